@@ -1,0 +1,89 @@
+"""RLBench and PerAct2 demonstrations as keyframe Zarr datasets.
+
+The public names are those in `__all__` here and in `training`, `geometry`, `keyframes` and
+`export`. Each is imported on first use, so importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from peract2_zarr.config import KeyframeSettings, Settings
+    from peract2_zarr.conversion.api import convert
+    from peract2_zarr.conversion.writer import StoreWriter
+    from peract2_zarr.edit import merge, pack, rechunk, split, subset
+    from peract2_zarr.episode import Episode
+    from peract2_zarr.errors import (
+        DataError,
+        EpisodesUnknownError,
+        MissingExtraError,
+        Peract2ZarrError,
+        UsageError,
+    )
+    from peract2_zarr.inspection import inspect_keyframes
+    from peract2_zarr.sample import make_sample
+    from peract2_zarr.statistics import stats
+    from peract2_zarr.store.reader import Store, open_store
+    from peract2_zarr.summary import info
+    from peract2_zarr.tasks import TASKS
+    from peract2_zarr.validation import validate
+    from peract2_zarr.viewer import view
+
+__all__ = [
+    "TASKS",
+    "DataError",
+    "Episode",
+    "EpisodesUnknownError",
+    "KeyframeSettings",
+    "MissingExtraError",
+    "Peract2ZarrError",
+    "Settings",
+    "Store",
+    "StoreWriter",
+    "UsageError",
+    "convert",
+    "info",
+    "inspect_keyframes",
+    "make_sample",
+    "merge",
+    "open_store",
+    "pack",
+    "rechunk",
+    "split",
+    "stats",
+    "subset",
+    "validate",
+    "view",
+]
+
+_HOMES = {
+    "config": "KeyframeSettings Settings",
+    "conversion.api": "convert",
+    "conversion.writer": "StoreWriter",
+    "edit": "merge pack rechunk split subset",
+    "episode": "Episode",
+    "errors": "DataError EpisodesUnknownError MissingExtraError Peract2ZarrError UsageError",
+    "inspection": "inspect_keyframes",
+    "sample": "make_sample",
+    "statistics": "stats",
+    "store.reader": "Store open_store",
+    "summary": "info",
+    "tasks": "TASKS",
+    "validation": "validate",
+    "viewer": "view",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("peract2-zarr")
+    if name in ("export", "geometry", "keyframes", "training"):
+        return importlib.import_module(f"{__name__}.{name}")
+    for module, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

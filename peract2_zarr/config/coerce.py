@@ -1,0 +1,106 @@
+"""Check values against the type hints of a settings class, forgiving only what is unambiguous."""
+
+import dataclasses
+import functools
+import numbers
+import os
+import re
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from peract2_zarr.errors import UsageError
+from peract2_zarr.text import listing, unknown
+
+T = TypeVar("T")
+
+_hints = functools.cache(typing.get_type_hints)
+_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def coerce_fields(settings: Any) -> None:
+    """Bring each field of a frozen dataclass to its declared type."""
+    for name, hint in _hints(type(settings)).items():
+        value = getattr(settings, name)
+        try:
+            object.__setattr__(settings, name, _coerce(value, hint))
+        except TypeError:
+            raise UsageError(f"{name} is {value!r}, but has to be {_describe(hint)}.") from None
+
+
+def update(settings: T, changes: Mapping[str, Any]) -> T:
+    """A copy with `changes` applied. A nested table changes only the keys that it names."""
+    hints = _hints(type(settings))
+    known = {}
+    for key, value in changes.items():
+        name = key.strip().lower().replace("-", "_")
+        if name not in hints:
+            raise UsageError(_unknown_key(key, hints))
+        if name in known:
+            raise UsageError(f"{name} is given twice. Keep one.")
+        nested = dataclasses.is_dataclass(hints[name]) and isinstance(value, Mapping)
+        known[name] = update(getattr(settings, name), value) if nested else value
+    return dataclasses.replace(settings, **known)  # type: ignore[type-var]
+
+
+def _unknown_key(key: str, hints: Mapping[str, Any]) -> str:
+    nested = [
+        f"{name}.{inner}"
+        for name, hint in hints.items()
+        if dataclasses.is_dataclass(hint)
+        for inner in _hints(hint)
+    ]
+    message = unknown("setting", key, [*hints, *nested])
+    return message if nested else f"{message} Other settings go above the first [table]."
+
+
+def _coerce(value: Any, hint: Any) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        for option in arguments:
+            try:
+                return _coerce(value, option)
+            except TypeError:
+                continue
+    elif origin is Literal:
+        if isinstance(value, str) and value.strip().lower() in arguments:
+            return value.strip().lower()
+    elif origin is tuple:
+        items = [value] if isinstance(value, str) else list(value)
+        if arguments[-1] is ... or len(items) == len(arguments):
+            return tuple(_coerce(item, arguments[0]) for item in items)
+    elif origin is dict:
+        if isinstance(value, Mapping):
+            return {key: _coerce(item, arguments[1]) for key, item in value.items()}
+    elif hint in (int, float):
+        return _number(value, hint)
+    elif hint is Path and isinstance(value, str | os.PathLike):
+        return Path(value).expanduser()
+    elif dataclasses.is_dataclass(hint) and isinstance(hint, type) and isinstance(value, Mapping):
+        return update(hint(), value)
+    elif hint is Any or isinstance(value, hint):
+        return value.strip() if hint is str else value
+    raise TypeError(hint)
+
+
+def _number(value: Any, kind: type) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?\d+(\.\d+)?\s*", value):
+        value = float(value)
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or (kind is int and not float(value).is_integer()):
+        raise TypeError(kind)
+    return kind(value)
+
+
+def _describe(hint: Any) -> str:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(_describe(option) for option in arguments if option is not type(None))
+    if origin is Literal:
+        return f"one of {listing(arguments)}"
+    if origin is tuple:
+        count = "" if arguments[-1] is ... else f" of {len(arguments)}"
+        return f"a list{count}, each {_describe(arguments[0])}"
+    return "a path" if hint is Path else _WORDS.get(hint, "a table")

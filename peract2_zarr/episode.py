@@ -1,0 +1,82 @@
+"""One demonstration, free of any file layout or simulator class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.schema import UNIT_TOLERANCE, Array
+from peract2_zarr.text import spans
+
+
+class Cameras(Protocol):
+    """Calibration and frames, loaded on demand. A frame's `kind` is rgb, depth or mask."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The cameras that have calibration."""
+
+    def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
+        """Camera to world (4, 4) and the camera matrix (3, 3)."""
+
+    def has_frames(self, camera: str, kind: str) -> bool:
+        """Whether frames of this kind were recorded at all."""
+
+    def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
+        """Name the frames among `steps` that are absent, if any are."""
+
+    def frame(self, camera: str, kind: str, step: int) -> Array:
+        """rgb (H, W, 3) uint8, depth (H, W) in metres, or mask (H, W) handles."""
+
+    def checksum(self, camera: str, kind: str, step: int) -> int:
+        """A checksum of the frame as recorded, found without decoding it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """Whole-episode arrays. With two hands, hand 0 is the left. Absent fields are None."""
+
+    task: str
+    variation: int
+    poses: Array  # (steps, hands, 7): position in the world, then an xyzw quaternion
+    gripper_open: Array  # (steps, hands)
+    cameras: Cameras
+    joint_positions: Array | None = None  # (steps, hands, joints)
+    joint_velocities: Array | None = None  # (steps, hands, joints)
+    ignore_collisions: Array | None = None  # (steps, hands)
+    arrivals: tuple[int, ...] | None = None  # steps at which a task waypoint is reached
+    instructions: tuple[str, ...] = ()
+    checksum: int = 0  # of the recording, frames aside
+    notes: tuple[str, ...] = ()  # what a user should be told about how it was read
+
+    def __post_init__(self) -> None:
+        finite = np.isfinite(self.poses).all(axis=(1, 2)) & np.isfinite(self.gripper_open).all(1)
+        _refuse(~finite, "the gripper pose or state is NaN or infinite")
+        _refuse((np.abs(self.poses) > 1e6).any(axis=(1, 2)), "the gripper pose is beyond 1e6")
+        lengths = np.linalg.norm(self.poses[..., 3:], axis=-1)
+        _refuse((lengths < 1e-6).any(axis=1), "the gripper's quaternion is zero")
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    @property
+    def hands(self) -> int:
+        return self.poses.shape[1]
+
+    @property
+    def states(self) -> Array:
+        """(steps, hands, 8): each pose followed by its gripper."""
+        return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
+
+    @property
+    def has_unit_quaternions(self) -> bool:
+        lengths = np.linalg.norm(self.poses[..., 3:], axis=-1)
+        return bool((np.abs(lengths - 1) <= UNIT_TOLERANCE).all())
+
+
+def _refuse(bad: Array, what: str) -> None:
+    if bad.any():
+        steps = spans(np.flatnonzero(bad).tolist())
+        raise DataError(f"{what} at step {steps}. Record the episode again, or remove it.")

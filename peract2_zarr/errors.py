@@ -1,0 +1,27 @@
+"""The errors that the package raises on purpose. Each message says where, why and what to do."""
+
+
+class Peract2ZarrError(Exception):
+    """Base of every error that is meant to be read by a user."""
+
+    exit_status = 1
+
+
+class DataError(Peract2ZarrError):
+    """A source, a store or the disk under it is not as it has to be."""
+
+
+class EpisodesUnknownError(DataError):
+    """A store has no episode ids, and its rows are not in an order that reveals them."""
+
+
+class UsageError(Peract2ZarrError, ValueError):
+    """The call itself is wrong: a path, a name or a setting."""
+
+    exit_status = 2
+
+
+class MissingExtraError(Peract2ZarrError, ImportError):
+    """An optional dependency is not installed."""
+
+    exit_status = 2

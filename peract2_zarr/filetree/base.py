@@ -1,0 +1,51 @@
+"""What every tree offers."""
+
+import errno
+import os
+import weakref
+from pathlib import Path
+from typing import Protocol
+
+from peract2_zarr.text import byte_size
+
+NO_LIMIT = 1 << 62
+
+
+class Tree(Protocol):
+    """Members are named by paths with `/`; the root is "". Failures are `OSError`s."""
+
+    path: Path
+
+    def list(self, folder: str) -> dict[str, bool]:
+        """Each name in `folder`, and whether it is a folder itself."""
+
+    def size(self, member: str) -> int: ...
+
+    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+        """The whole member. One larger than `limit` is refused before it is read."""
+
+    def read_part(self, member: str, start: int, size: int) -> bytes: ...
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise OSError(errno.EFBIG, f"it has {byte_size(size)}; the limit is {byte_size(limit)}")
+
+
+def not_found(member: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), member)
+
+
+def read_at(descriptor: int, start: int, size: int) -> bytes:
+    """Read without a file position, which threads and forked processes would share."""
+    data = os.pread(descriptor, size, start)
+    while len(data) < size and (more := os.pread(descriptor, size - len(data), start + len(data))):
+        data += more
+    return data
+
+
+def open_for(owner: object, path: Path) -> int:
+    """A descriptor that is closed when `owner` is collected."""
+    descriptor = os.open(path, os.O_RDONLY)
+    weakref.finalize(owner, os.close, descriptor)
+    return descriptor

@@ -1,0 +1,43 @@
+"""A folder as a tree."""
+
+import os
+from pathlib import Path
+
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, read_at
+
+
+class FolderTree:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._prefix = f"{path}/"
+
+    def list(self, folder: str) -> dict[str, bool]:
+        with os.scandir(self._prefix + folder) as entries:
+            return {entry.name: _is_folder(entry) for entry in entries}
+
+    def size(self, member: str) -> int:
+        return os.stat(self._prefix + member).st_size
+
+    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+        # O_NONBLOCK: opening a named pipe would otherwise wait for ever.
+        descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            size = os.fstat(descriptor).st_size
+            check_size(size, limit)
+            return read_at(descriptor, 0, size)
+        finally:
+            os.close(descriptor)
+
+    def read_part(self, member: str, start: int, size: int) -> bytes:
+        descriptor = os.open(self._prefix + member, os.O_RDONLY)
+        try:
+            return read_at(descriptor, start, size)
+        finally:
+            os.close(descriptor)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that points at itself.
+        return False

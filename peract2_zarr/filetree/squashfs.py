@@ -1,0 +1,173 @@
+"""A squashfs image as a tree, through PySquashfsImage made lazy.
+
+As shipped, the library reads every inode when it opens an image, and a PerAct2 download has
+hundreds of thousands. The subclass here visits only the folders that are asked for.
+"""
+
+import contextlib
+import errno
+import functools
+import lzma
+import os
+import struct
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import deflate
+import numcodecs
+from PySquashfsImage import SquashFsImage
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found, open_for, read_at
+from peract2_zarr.text import byte_size
+
+_FOLDER, _FILE = 1, 2
+_METADATA_BLOCK = 8192
+_Entry = tuple[int, int, int]  # kind, inode block, inode offset
+
+# By the format's compression id: (block, largest unpacked size) -> bytes.
+_UNPACKERS = {
+    1: lambda block, most: deflate.zlib_decompress(block, most),
+    4: lambda block, most: lzma.LZMADecompressor().decompress(block, most),
+    6: lambda block, most: numcodecs.Zstd().decode(block),
+}
+
+
+class _Cursor:
+    """A file object whose position is not shared with forked processes."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = open_for(self, path)
+        self._position = 0
+
+    def seek(self, position: int) -> None:
+        self._position = position
+
+    def read(self, size: int) -> bytes:
+        data = read_at(self._descriptor, self._position, size)
+        self._position += len(data)
+        return data
+
+
+class _LazyImage(SquashFsImage):
+    def _initialize(self) -> None:
+        self._read_super()
+        self._read_uids_guids()
+        unpack_block = SquashFsImage._read_data_block.__wrapped__
+        self._read_data_block = functools.lru_cache(8)(functools.partial(unpack_block, self))
+        self._fragment_blocks: dict[int, Any] = {}
+
+    def _get_compressor(self, compression_id: int) -> "_LazyImage":
+        self._unpack = _UNPACKERS[compression_id]
+        return self
+
+    def uncompress(self, block: bytes, _size: int, _expected: int) -> bytes:
+        return bytes(self._unpack(block, max(self._sblk.block_size, _METADATA_BLOCK)))
+
+    def _read_fragment(self, fragment: int) -> tuple[int, int]:
+        block, offset = divmod(fragment * 16, _METADATA_BLOCK)
+        self._fd.seek(self._sblk.fragment_table_start + 8 * block)
+        entry = self._read_metadata(self._fragment_blocks, self._read_long(), offset, 16)[0]
+        start, size = struct.unpack_from("<QI", entry)
+        return start, size
+
+    def entries(self, block: int, offset: int) -> dict[str, _Entry]:
+        inode = self._read_inode(block, offset)
+        if inode.data <= 3:  # The size of a listing is stored plus three.
+            return {}
+        start = self._sblk.directory_table_start + inode.start
+        listing = self._read_directory_data(start, inode.offset, inode.data - 3)[0]
+        found, at = {}, 0
+        while at < len(listing):
+            count, inode_block = struct.unpack_from("<II", listing, at)
+            at += 12
+            for _ in range(count + 1):
+                inode_offset, _, kind, size = struct.unpack_from("<HhHH", listing, at)
+                name = listing[at + 8 : at + 9 + size].decode(errors="replace")
+                found[name] = (kind, inode_block, inode_offset)
+                at += 9 + size
+        return found
+
+
+class SquashfsTree:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        _check_superblock(path)
+        self._lock = threading.RLock()
+        with self._reading():
+            self._image = _LazyImage(_Cursor(path))
+        self._entries = functools.lru_cache(64)(self._find_entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SquashfsTree, (self.path,)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except OSError:
+            raise
+        except Exception as error:  # The library has no error of its own for a damaged image.
+            raise OSError(errno.EIO, f"the squashfs image is damaged: {error!r}") from error
+
+    def _find_entries(self, folder: str) -> dict[str, _Entry]:
+        if not folder:
+            return self._image.entries(*divmod(self._image.sblk.root_inode, 1 << 16))
+        kind, block, offset = self._entry(folder)
+        if kind != _FOLDER:
+            raise not_found(folder)
+        return self._image.entries(block, offset)
+
+    def _entry(self, member: str) -> _Entry:
+        folder, _, name = member.rpartition("/")
+        entry = self._entries(folder).get(name)
+        if entry is None:
+            raise not_found(member)
+        return entry
+
+    def _inode(self, member: str) -> Any:
+        kind, block, offset = self._entry(member)
+        if kind != _FILE:
+            raise OSError(errno.ELOOP, "it is no plain file; links in archives are not followed")
+        return self._image._read_inode(block, offset)
+
+    def list(self, folder: str) -> dict[str, bool]:
+        with self._reading():
+            return {name: entry[0] == _FOLDER for name, entry in self._entries(folder).items()}
+
+    def size(self, member: str) -> int:
+        with self._reading():
+            return self._inode(member).data
+
+    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+        with self._reading():
+            inode = self._inode(member)
+            check_size(inode.data, limit)
+            return self._image.read_file(inode)
+
+    def read_part(self, member: str, start: int, size: int) -> bytes:
+        return self.read(member)[start : start + size]
+
+
+def _check_superblock(path: Path) -> None:
+    with open(path, "rb") as file:
+        head, size = file.read(96), os.fstat(file.fileno()).st_size
+    if not b"hsqs".startswith(head[:4]):
+        raise DataError(
+            f"{path} is neither a squashfs image nor a zip file. If it is a download, fetch it "
+            "again; if it is another kind of archive, unpack it first."
+        )
+    expected = struct.unpack_from("<Q", head, 40)[0] if len(head) == 96 else 96
+    if size < expected:
+        raise DataError(
+            f"{path} is a truncated download: it has {byte_size(size)} of "
+            f"{byte_size(expected)}. Download it again."
+        )
+    if struct.unpack_from("<H", head, 20)[0] not in _UNPACKERS:
+        raise DataError(
+            f"{path} is compressed with none of gzip, xz and zstd. Unpack it with unsquashfs "
+            "(apt-get install squashfs-tools) and convert the folder."
+        )

@@ -1,0 +1,130 @@
+"""A zip file as a tree. `zipfile` reads the index; members are read without a shared position."""
+
+import contextlib
+import errno
+import lzma
+import stat
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import deflate
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found, open_for, read_at
+
+_DAMAGE = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, zlib.error, lzma.LZMAError)
+
+
+class _Member(NamedTuple):
+    header: int
+    packed: int
+    size: int
+    method: int
+    crc: int
+
+
+_LINK, _ENCRYPTED = -1, -2
+
+
+class ZipTree:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor = open_for(self, path)
+        self._folders: dict[str, dict[str, _Member | None]] = {"": {}}
+        try:
+            with zipfile.ZipFile(path) as archive:
+                entries = archive.infolist()
+                archive.NameToInfo.clear()
+        except (*_DAMAGE, struct.error) as error:
+            raise DataError(
+                f"{path} is not a whole zip file ({error}): the download is probably truncated. "
+                "Download it again."
+            ) from error
+        entries.reverse()
+        while entries:  # Each entry is freed as its smaller record is made.
+            self._add(entries.pop())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ZipTree, (self.path,)
+
+    def _add(self, entry: zipfile.ZipInfo) -> None:
+        name = entry.filename.replace("\\", "/")
+        if not entry.flag_bits & 0x800:  # Many tools write UTF-8 without saying so.
+            with contextlib.suppress(UnicodeError):
+                name = name.encode("cp437").decode()
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if not parts or ".." in parts or len(parts) > 100:
+            return
+        if name.endswith("/"):
+            self._folder("/".join(parts))
+            return
+        method = entry.compress_type
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            method = _LINK
+        elif entry.flag_bits & 1:
+            method = _ENCRYPTED
+        self._folder("/".join(parts[:-1]))[parts[-1]] = _Member(
+            entry.header_offset, entry.compress_size, entry.file_size, method, entry.CRC
+        )
+
+    def _folder(self, folder: str) -> dict[str, _Member | None]:
+        if folder not in self._folders:
+            parent, _, name = folder.rpartition("/")
+            self._folder(parent)[name] = None
+            self._folders[folder] = {}
+        return self._folders[folder]
+
+    def _member(self, member: str) -> _Member:
+        folder, _, name = member.rpartition("/")
+        found = self._folders.get(folder, {}).get(name)
+        if found is None:
+            raise not_found(member)
+        return found
+
+    def list(self, folder: str) -> dict[str, bool]:
+        if folder not in self._folders:
+            raise not_found(folder)
+        return {name: member is None for name, member in self._folders[folder].items()}
+
+    def size(self, member: str) -> int:
+        return self._member(member).size
+
+    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+        found = self._member(member)
+        check_size(max(found.size, found.packed), limit)
+        try:
+            data = self._unpack(found)
+        except (*_DAMAGE, deflate.DeflateError) as error:
+            raise OSError(errno.EIO, f"the zip file is damaged: {error}") from error
+        if deflate.crc32(data) != found.crc:
+            raise OSError(errno.EIO, "the zip file is damaged: the checksum differs")
+        return data
+
+    def read_part(self, member: str, start: int, size: int) -> bytes:
+        found = self._member(member)
+        if found.method != zipfile.ZIP_STORED:
+            return self.read(member)[start : start + size]
+        return read_at(self._descriptor, self._start(found) + start, size)
+
+    def _start(self, member: _Member) -> int:
+        header = read_at(self._descriptor, member.header, 30)
+        if len(header) < 30 or header[:4] != b"PK\x03\x04":
+            raise OSError(errno.EIO, "the zip file is damaged: a member has no header")
+        return member.header + 30 + sum(struct.unpack_from("<HH", header, 26))
+
+    def _unpack(self, member: _Member) -> bytes:
+        if member.method == _LINK:
+            raise OSError(errno.ELOOP, "it is a link, and links in archives are not followed")
+        if member.method == _ENCRYPTED:
+            raise OSError(errno.EACCES, "it is encrypted; unpack the zip file first")
+        if member.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with zipfile.ZipFile(self.path) as archive:
+                entry = next(e for e in archive.infolist() if e.header_offset == member.header)
+                return archive.read(entry)
+        data = read_at(self._descriptor, self._start(member), member.packed)
+        if member.method == zipfile.ZIP_STORED:
+            return data
+        return bytes(deflate.deflate_decompress(data, member.size)) if member.size else b""

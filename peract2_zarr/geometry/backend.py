@@ -1,0 +1,44 @@
+"""Let one formula serve NumPy and torch, without importing torch."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+Tensor = Any  # A NumPy array or a torch tensor; results are of the same kind.
+
+
+def namespace(value: Tensor) -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(value, torch.Tensor) else np
+
+
+def floating(value: Tensor) -> Tensor:
+    """`value` in float32 or wider: float16 is too coarse to compute in."""
+    xp = namespace(value)
+    if xp is np:
+        value = np.asarray(value)
+        return value.astype(np.promote_types(value.dtype, np.float32), copy=False)
+    return value.to(xp.promote_types(value.dtype, xp.float32))
+
+
+def like(value: Any, other: Tensor) -> Tensor:
+    """`value` with the kind, type and device of `other`."""
+    xp = namespace(other)
+    if xp is np:
+        return np.asarray(value, dtype=other.dtype)
+    return xp.as_tensor(value, dtype=other.dtype, device=other.device)
+
+
+def length(vector: Tensor) -> Tensor:
+    return namespace(vector).sqrt((vector * vector).sum(-1))
+
+
+def unit(vector: Tensor) -> Tensor:
+    vector = floating(vector)
+    return vector / length(vector)[..., None]
+
+
+def join(*parts: Tensor) -> Tensor:
+    """Concatenate along the last axis."""
+    return namespace(parts[0]).concatenate(parts, -1)

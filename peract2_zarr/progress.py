@@ -1,0 +1,20 @@
+"""Progress bars and notices. Both go to stderr."""
+
+import logging
+import sys
+from typing import Any
+
+notice = logging.getLogger("peract2_zarr").warning
+
+
+def progress_bar(total: int, label: str, unit: str, show: bool, done: int = 0) -> Any:
+    """A tqdm bar that redraws rarely when stderr is a log file."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0  # No monitor thread: workers may be forked while a bar is open.
+
+    interval = 0.1 if sys.stderr.isatty() else 10
+    return Bar(
+        total=total, initial=done, desc=label, unit=unit, disable=not show, mininterval=interval
+    )

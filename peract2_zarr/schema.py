@@ -1,0 +1,80 @@
+"""Every array of a store: its name, axes, type, unit and frame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FORMAT_VERSION = 1
+STEP_SECONDS = 0.05
+BIMANUAL_CAMERAS = ("front", "wrist_left", "wrist_right")
+SINGLE_ARM_CAMERAS = ("front", "wrist", "left_shoulder", "right_shoulder", "overhead")
+IMAGE_SIZE = (256, 256)
+
+# How far stored values may be from a unit quaternion and from a rotation matrix (in float16).
+UNIT_TOLERANCE = 2e-3
+RIGID_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Field:
+    """What one row of an array holds."""
+
+    axes: tuple[str | int, ...]
+    dtypes: tuple[str, ...]  # The first is the default.
+    meaning: str
+
+
+_POSE = "x y z (m, world), qx qy qz qw, gripper_open"
+_JOINTS = "joint angles (rad), gripper_open"
+_HALF = ("float16", "float32")
+_IDS = ("uint8", "uint16", "int32")
+
+FIELDS = {
+    "rgb": Field(("camera", 3, "height", "width"), ("uint8",), "colour"),
+    "depth": Field(("camera", "height", "width"), _HALF, "metres along the optical axis"),
+    "mask": Field(("camera", "height", "width"), ("int32",), "simulator object handles"),
+    "extrinsics": Field(("camera", 4, 4), _HALF, "camera to world"),
+    "intrinsics": Field(("camera", 3, 3), _HALF, "camera matrix (px)"),
+    "proprioception": Field(("history", "hand", 8), ("float32",), _POSE),
+    "action": Field(("horizon", "hand", 8), ("float32",), _POSE),
+    "action_mask": Field(("horizon",), ("bool",), "false where the action is padding"),
+    "proprioception_joints": Field((1, "hand", "joint"), ("float32",), _JOINTS),
+    "action_joints": Field(("horizon", "hand", "joint"), ("float32",), _JOINTS),
+    "ignore_collisions": Field(("hand",), ("bool",), "as recorded at the next keyframe"),
+    "task_id": Field((), _IDS, "index into the task list"),
+    "variation": Field((), _IDS, "variation of the task"),
+    "episode_id": Field((), ("int32",), "index into the episode list"),
+    "frame_id": Field((), ("int32",), "step in the recording"),
+}
+IMAGE_ARRAYS = ("rgb", "depth", "mask")
+CAMERA_ARRAYS = tuple(name for name, field in FIELDS.items() if "camera" in field.axes)
+POSE_ARRAYS = ("proprioception", "action")
+REQUIRED_ARRAYS = (*POSE_ARRAYS, "task_id", "variation")
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """The shape of one row, and its type."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def row_bytes(self) -> int:
+        return int(np.prod(self.shape, dtype=np.int64)) * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"({', '.join(['N', *map(str, self.shape)])}) {self.dtype}"
+
+
+def is_small(name: str, spec: ArraySpec) -> bool:
+    """Whether the array is cheap enough to be held in memory whole."""
+    return name not in IMAGE_ARRAYS and spec.row_bytes <= 16384
+
+
+def hand_names(hands: int) -> tuple[str, ...]:
+    return {1: ("arm",), 2: ("left", "right")}.get(hands, tuple(f"hand_{i}" for i in range(hands)))

@@ -1,0 +1,74 @@
+"""Wording shared by messages and reports: lists, counts, sizes, tables and differences."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def listing(items: Iterable[object], most: int = 30) -> str:
+    """`a, b, c and 4 more`."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest if names else "none"
+
+
+def bullets(lines: Sequence[str], most: int = 12) -> str:
+    """Indented lines, to follow a sentence that ends in a colon."""
+    rest = [f"and {len(lines) - most} more"] if len(lines) > most else []
+    return "".join(f"\n  {line}" for line in [*lines[:most], *rest]) + "\n"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def spans(numbers: Iterable[int], most: int = 8) -> str:
+    """`0-3, 7, 9-12`."""
+    runs: list[list[int]] = []
+    for number in sorted(numbers):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return listing((a if a == b else f"{a}-{b}" for a, b in runs), most)
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> str:
+    """A sentence that rejects `name`, suggests the nearest valid one and lists them all."""
+    names = [str(item) for item in known]
+    close = difflib.get_close_matches(name, names, 1) if isinstance(name, str) else []
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return f"Unknown {kind} {name!r}.{hint} Those that exist: {listing(names, 60)}."
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns; those that hold only numbers are aligned to the right."""
+    body = [[f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in rows]
+    columns = []
+    for title, *cells in zip(header, *body, strict=True):
+        width = max(map(len, [title, *cells]))
+        numeric = not any(cell.strip("0123456789.,%-") for cell in cells)
+        columns.append([c.rjust(width) if numeric else c.ljust(width) for c in [title, *cells]])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def differences(
+    old: Mapping[str, Any], new: Mapping[str, Any], words: tuple[str, str] = ("before", "now")
+) -> list[str]:
+    """One line for each key whose values differ, showing both. Nested keys are dotted."""
+    lines = []
+    for key in {**old, **new}:
+        a, b = old.get(key, "absent"), new.get(key, "absent")
+        if isinstance(a, Mapping) and isinstance(b, Mapping):
+            lines += [f"{key}.{line}" for line in differences(a, b, words)]
+        elif a != b:
+            lines.append(f"{key}: {a} {words[0]}, {b} {words[1]}")
+    return lines
