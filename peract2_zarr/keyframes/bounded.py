@@ -1,0 +1,84 @@
+"""The fewest keyframes that keep a path within a tolerance of the segments between them.
+
+This is a shortest path through the graph whose edges are the admissible segments, as in
+Automatic Waypoint Extraction (Shi et al., 2023). Testing every edge against every step is
+cubic, so the search is breadth first and lazy: a few probe steps reject most edges, and the
+full test runs only on an edge that would reach a new step. The result is still the true minimum.
+"""
+
+import numpy as np
+
+from peract2_zarr.geometry.backend import unit
+from peract2_zarr.keyframes.quality import arc_angle, segment_distance
+from peract2_zarr.schema import Array
+
+_BATCH = 100_000  # Edges or steps that are tested at once, which bounds the memory.
+
+
+class _Path:
+    def __init__(self, poses: Array, metres: float, degrees: float | None) -> None:
+        self._positions = np.ascontiguousarray(poses[..., :3])
+        self._quats = unit(poses[..., 3:7])
+        self._metres, self._degrees = metres, degrees
+
+    def strays(self, step: Array, start: Array, end: Array) -> Array:
+        """For each edge, whether a hand at `step` is outside the tolerance."""
+        at = (step, start, end)
+        bad = segment_distance(*(self._positions.take(i, 0) for i in at)) > self._metres
+        if self._degrees is not None:
+            bad |= arc_angle(*(self._quats.take(i, 0) for i in at)) > self._degrees
+        return bad.any(axis=1) & (step > start)  # Rounding must not make a start stray.
+
+    def witnesses(self, start: Array, end: Array) -> Array:
+        """For each edge, a step that strays from it, or -1 if it is admissible."""
+        counts = end - start
+        if counts.sum() > _BATCH and len(start) > 1:
+            halves = zip(np.array_split(start, 2), np.array_split(end, 2), strict=True)
+            return np.concatenate([self.witnesses(*half) for half in halves])
+        edge = np.repeat(np.arange(len(start)), counts)
+        step = np.arange(len(edge)) + np.repeat(end - np.cumsum(counts), counts)
+        bad = self.strays(step, start[edge], end[edge])
+        edge, step = edge[bad], step[bad]
+        # The middle one of the strays is the likeliest to stray from similar edges too.
+        edges, first, strays = np.unique(edge, return_index=True, return_counts=True)
+        found = np.full(len(start), -1)
+        found[edges] = step[first + strays // 2]
+        return found
+
+    def connect(self, starts: Array, ends: Array, parent: Array) -> None:
+        """Give each of `ends` that has an admissible edge the latest of `starts` as its parent."""
+        row, column = np.nonzero(ends[:, None] > starts[::-1])
+        start, end = starts[::-1][column], ends[row]
+        for quarter in (2, 1, 3):
+            keep = ~self.strays(start + (end - start) * quarter // 4, start, end)
+            start, end = start[keep], end[keep]
+        while len(end):
+            _, first, group = np.unique(end, return_index=True, return_inverse=True)
+            witness = self.witnesses(start[first], end[first])
+            reached = first[witness < 0]
+            parent[end[reached]] = start[reached]
+            keep = witness[group] >= 0
+            start, end, step = start[keep], end[keep], witness[group][keep]
+            keep = ~self.strays(step, start, end)
+            start, end = start[keep], end[keep]
+
+
+def fewest_keyframes(poses: Array, metres: float, degrees: float | None = None) -> list[int]:
+    """The steps to add between the first and the last of `poses` (steps, hands, 7)."""
+    path, last = _Path(poses, metres, degrees), len(poses) - 1
+    parent = np.full(last + 1, -1)
+    parent[0] = 0
+    frontier = np.array([0])
+    while True:
+        waiting = parent < 0
+        path.connect(frontier, np.array([last]), parent)
+        if parent[last] >= 0:
+            break
+        ends = np.flatnonzero(waiting[:last])
+        for block in np.array_split(ends, len(ends) * len(frontier) // _BATCH + 1):
+            path.connect(frontier, block, parent)
+        frontier = np.flatnonzero(waiting & (parent >= 0))
+    steps = [last]
+    while steps[-1]:
+        steps.append(int(parent[steps[-1]]))
+    return steps[-2:0:-1]

@@ -1,0 +1,72 @@
+"""The large-pose-change rule: motion accumulates from a keyframe until it is too much."""
+
+import math
+
+import numpy as np
+
+from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.geometry import rotation_angle
+from peract2_zarr.geometry.rotations import rotation_vector
+from peract2_zarr.schema import STEP_SECONDS, Array
+
+# A step shorter than this has no direction worth the name.
+_JITTER_METRES = 0.001
+_WINDOW = 256
+
+
+def retained(seconds: float, half_life: float | None) -> float:
+    """The share of accumulated motion that is left after `seconds`."""
+    return 1.0 if half_life is None else 0.5 ** (seconds / half_life)
+
+
+def half_life_of(loss_per_second: float) -> float:
+    """The half-life of a decay that loses this share of the motion every second."""
+    return math.log(0.5) / math.log(1 - loss_per_second) if loss_per_second else math.inf
+
+
+def accumulate(motions: Array, half_life: float | None, seconds: float = STEP_SECONDS) -> Array:
+    """Running sums of (steps, ..., 3), in which the total so far decays before each addition."""
+    totals, keep = np.array(motions, float), retained(seconds, half_life)
+    for step in range(1, len(totals)):
+        totals[step] += keep * totals[step - 1]
+    return totals
+
+
+def angle_between(a: Array, b: Array) -> Array:
+    """The angle in degrees between directions (..., 3); 0 if one has no length."""
+    sine = np.linalg.norm(np.cross(a, b), axis=-1)
+    return np.degrees(np.arctan2(sine, (a * b).sum(axis=-1) + 0.0))
+
+
+def next_pose_change(poses: Array, settings: KeyframeSettings) -> tuple[int, str] | None:
+    """The first step of (steps, hands, 7) at which the rule fires, counted from step 0."""
+    window = _WINDOW
+    while (found := _first(poses[:window], settings)) is None and window < len(poses):
+        window *= 4
+    return found
+
+
+def _first(poses: Array, settings: KeyframeSettings) -> tuple[int, str] | None:
+    positions, quats = poses[..., :3], poses[..., 3:]
+    if settings.half_life is None:
+        displacement = positions[1:] - positions[0]
+        turned = rotation_angle(quats[1:], quats[0])
+    else:
+        displacement = accumulate(np.diff(positions, axis=0), settings.half_life)
+        turns = accumulate(rotation_vector(quats[:-1], quats[1:]), settings.half_life)
+        turned = np.linalg.norm(turns, axis=-1)
+    distance = np.linalg.norm(displacement, axis=-1)
+    fired = {
+        "pose_change": (distance > settings.max_distance)
+        | (turned > math.radians(settings.max_angle))
+    }
+    if settings.turn_angle is not None:
+        # The corner is the step from which the hand leaves in the new direction.
+        onward = np.diff(positions[1:], axis=0)
+        fired["corner"] = (
+            (angle_between(displacement[:-1], onward) > settings.turn_angle)
+            & (distance[:-1] >= max(settings.min_distance, _JITTER_METRES))
+            & (np.linalg.norm(onward, axis=-1) >= _JITTER_METRES)
+        )
+    firsts = [(int(at.any(axis=1).argmax()) + 1, why) for why, at in fired.items() if at.any()]
+    return min(firsts, default=None)

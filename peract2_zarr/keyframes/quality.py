@@ -1,0 +1,60 @@
+"""Measures of how well keyframes describe a recording."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from peract2_zarr.geometry import rotation_angle
+from peract2_zarr.schema import Array
+
+IDLE_METRES = 0.005
+IDLE_DEGREES = 2.0
+
+
+def motion(a: Array, b: Array) -> tuple[Array, Array]:
+    """Metres and degrees, each (...), between poses (..., 7 or more)."""
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    metres = np.linalg.norm(b[..., :3] - a[..., :3], axis=-1)
+    return metres, np.degrees(rotation_angle(a[..., 3:7], b[..., 3:7]))
+
+
+def is_idle(current: Array, target: Array) -> Array:
+    """(...) whether no hand in (..., hands, 8) moves or changes its gripper."""
+    metres, degrees = motion(current, target)
+    same_grip = (current[..., 7] > 0.5) == (target[..., 7] > 0.5)
+    return ((metres < IDLE_METRES) & (degrees < IDLE_DEGREES) & same_grip).all(axis=-1)
+
+
+def segment_distance(point: Array, start: Array, end: Array) -> Array:
+    """(...) distance of points (..., 3) from the straight segments `start` to `end`."""
+    along, offset = end - start, point - start
+    squared = np.maximum(_dot(along, along), 1e-300)
+    away = offset - (np.clip(_dot(offset, along), 0, squared) / squared)[..., None] * along
+    return np.sqrt(_dot(away, away))
+
+
+def arc_angle(quat: Array, start: Array, end: Array) -> Array:
+    """(...) degrees between unit quaternions and the shortest turn from `start` to `end`."""
+    cosine = _dot(start, end)
+    end = np.where(cosine[..., None] < 0, -end, end)
+    cosine = np.abs(cosine)
+    across = end - cosine[..., None] * start
+    sine = np.sqrt(_dot(across, across))
+    x, y = _dot(quat, start), _dot(quat, across) / np.maximum(sine, 1e-9)
+    # The nearest point of the great circle counts only if it lies between the two ends.
+    inside = (x * y > 0) & (np.abs(y) * cosine < np.abs(x) * sine)
+    nearest = np.where(inside, np.hypot(x, y), np.maximum(np.abs(x), np.abs(_dot(quat, end))))
+    return np.degrees(2 * np.arccos(np.minimum(nearest, 1)))
+
+
+def path_error(poses: Array, steps: Sequence[int]) -> float:
+    """The furthest that a hand in (steps, hands, 7) is from the segment between its keyframes."""
+    xyz = poses[..., :3]
+    pairs = [(a, b) for a, b in itertools.pairwise(steps) if b > a + 1]
+    errors = (segment_distance(xyz[a:b], xyz[a], xyz[b]).max() for a, b in pairs)
+    return float(max(errors, default=0))
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return np.einsum("...i,...i->...", a, b)

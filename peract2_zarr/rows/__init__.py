@@ -1,0 +1,1 @@
+"""An episode and its keyframes become the arrays of the schema."""

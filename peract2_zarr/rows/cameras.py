@@ -1,0 +1,85 @@
+"""The rows of the arrays that have a camera axis."""
+
+from collections.abc import Iterator, Sequence
+
+import deflate
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.errors import DataError
+from peract2_zarr.rows import resize
+from peract2_zarr.rows.layout import Layout, nominal_size
+from peract2_zarr.rows.narrow import narrow_into, narrowed
+from peract2_zarr.schema import Array, ArraySpec
+
+
+def frame_rows(
+    episode: Episode,
+    steps: Sequence[int],
+    layout: Layout,
+    settings: Settings,
+    kind: str,
+    spec: ArraySpec,
+    sizes: dict[str, resize.Size],
+) -> Iterator[tuple[str, Array]]:
+    """Also notes in `sizes` each camera's recorded size, which its intrinsics refer to."""
+    row = np.empty((1, *spec.shape), spec.dtype)
+    for step in steps:
+        for out, camera in zip(row[0], layout.cameras, strict=True):
+            frame = episode.cameras.frame(camera, kind, step)
+            what, size = f"{camera}_{kind} at step {step}", frame.shape[:2]
+            if sizes.setdefault(camera, size) != size:
+                raise DataError(
+                    f"{what} is {_pixels(size)}, but the camera's other frames are "
+                    f"{_pixels(sizes[camera])}, and one calibration cannot fit mixed sizes. "
+                    "Unpack the task again, or pass --images none."
+                )
+            if size != layout.size:
+                if settings.size is None:
+                    raise DataError(
+                        f"{what} is {_pixels(size)}, but other frames are {_pixels(layout.size)}. "
+                        f"Pass --size {min(*size, *layout.size)} to bring mixed sizes to one."
+                    )
+                method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
+                frame = method(frame, layout.size)
+            if kind == "depth":
+                narrow_into(frame, out, what, "--depth-dtype")
+            else:
+                out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
+        yield kind, row
+
+
+def _pixels(size: resize.Size) -> str:
+    return f"{size[1]}x{size[0]}"
+
+
+def calibration_rows(
+    episode: Episode,
+    steps: Sequence[int],
+    layout: Layout,
+    settings: Settings,
+    specs: dict[str, ArraySpec],
+    sizes: dict[str, resize.Size],
+) -> Iterator[tuple[str, Array]]:
+    extrinsics = np.empty((len(steps), len(layout.cameras), 4, 4))
+    intrinsics = np.empty((len(steps), len(layout.cameras), 3, 3))
+    for at, camera in enumerate(layout.cameras):
+        for row, step in enumerate(steps):
+            extrinsics[row, at], intrinsics[row, at] = episode.cameras.calibration(camera, step)
+        if settings.size is not None:
+            old = sizes.get(camera) or nominal_size(episode, camera)
+            intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
+    for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
+        yield name, narrowed(values, specs[name], f"a camera's {name}", "--calibration-dtype")
+
+
+def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:
+    """One checksum over the recorded frames that the rows are made of."""
+    checksums = [
+        episode.cameras.checksum(camera, kind, step)
+        for kind in layout.kinds
+        for camera in layout.cameras
+        for step in steps[:-1]
+    ]
+    return deflate.crc32(np.array(checksums, "<u4").tobytes())

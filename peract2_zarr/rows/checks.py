@@ -1,0 +1,71 @@
+"""Whether an episode fits a layout, and which option converts it if not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.rows.layout import Layout, filmed_cameras
+from peract2_zarr.text import bullets, counted, listing
+
+
+def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id: int) -> list[str]:
+    """Everything that stands between the episode and the layout, each with its remedy."""
+    if episode.hands != layout.hands:
+        return [
+            f"it has {counted(episode.hands, 'arm')}, but the other episodes have {layout.hands}. "
+            "Convert them apart, with --tasks."
+        ]
+    problems = []
+    recorded, filmed = episode.cameras.names, filmed_cameras(episode)
+    if lacking := [camera for camera in layout.cameras if camera not in recorded]:
+        problems.append(
+            f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
+            f"Pass --cameras {' '.join(filmed or recorded) or 'none'} to convert the rest."
+        )
+    if filmed and layout.cameras and settings.images == "auto" and "rgb" not in layout.kinds:
+        problems.append(
+            "it has camera frames, but the other episodes have none. Pass --images none to "
+            "convert all without."
+        )
+    joints = episode.joint_positions
+    if settings.joints and joints is None:
+        problems.append("its joint_positions are absent. Pass --no-joints to convert the rest.")
+    elif settings.joints and joints is not None and joints.shape[2] != layout.joints:
+        problems.append(
+            f"its arms do not have {layout.joints} joints like the others. Pass --no-joints."
+        )
+    if settings.ignore_collisions and episode.ignore_collisions is None:
+        problems.append("its ignore_collisions is absent. Leave out --ignore-collisions.")
+    most = np.iinfo(settings.id_dtype).max
+    for what, value in (("variation", episode.variation), ("task id", task_id)):
+        if value > most:
+            wider = "uint16" if value < 2**16 else "int32"
+            remedy = f"Pass --id-dtype {wider}" if value < 2**31 else "Renumber it"
+            problems.append(f"its {what} is {value}; {settings.id_dtype} ends at {most}. {remedy}.")
+    return problems
+
+
+def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> list[str]:
+    cameras = episode.cameras
+    missing = {
+        (camera, kind): text
+        for camera in layout.cameras
+        for kind in layout.kinds
+        if camera in cameras.names and (text := cameras.describe_missing(camera, kind, steps))
+    }
+    if not missing:
+        return []
+    whole = [kind for kind in layout.kinds if all(kind != lost for _, lost in missing)]
+    left = [c for c in layout.cameras if c in cameras.names and all(c != at for at, _ in missing)]
+    pictures = [kind for kind in whole if kind != "mask"]
+    if len(whole) == len(layout.kinds) - 1 and "mask" in set(layout.kinds) - set(whole):
+        option = "leave out --masks"
+    elif left:
+        option = f"pass --cameras {' '.join(left)}"
+    else:
+        option = f"pass --images {pictures[0] if len(pictures) == 1 else 'none'}"
+    first, *rest = missing.values()
+    more = f"; also:{bullets(rest, 5)}" if rest else ". "
+    return [f"{first}{more}Unpack the task again, or {option} to convert the rest."]

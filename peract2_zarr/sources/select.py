@@ -1,0 +1,107 @@
+"""Choose and order the episodes of a source as the settings ask."""
+
+import dataclasses
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from peract2_zarr.config import Settings
+from peract2_zarr.config.load import read_text
+from peract2_zarr.errors import UsageError
+from peract2_zarr.progress import notice
+from peract2_zarr.sources.reference import EPISODE_NAME, EpisodeRef, natural_key
+from peract2_zarr.tasks import TASKS, current_name, extend_tasks
+from peract2_zarr.text import counted, listing, spans, unknown
+
+
+def task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
+    """The tasks of the settings' list, then all others that occur, in the order of their ids."""
+    present = {ref.task for ref in refs}
+    ordered = [task for task in TASKS if task in present] + sorted(present)
+    return extend_tasks([current_name(task) for task in settings.task_list], ordered)
+
+
+def select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
+    """The wanted episodes in the order of the rows, each with any keyframes listed for it."""
+    present = sorted({ref.task for ref in refs})
+    for task in settings.task_keyframes:
+        if task not in (*present, *TASKS, *settings.task_list):
+            raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
+    order = extend_tasks([t for t in TASKS if t in present], task_names(refs, settings))
+    if settings.splits is not None:
+        splits = sorted({ref.split for ref in refs if ref.split})
+        refs = [ref for ref in refs if ref.split in _known("split", settings.splits, splits)]
+    if settings.tasks is not None:
+        wanted = [current_name(task) for task in settings.tasks]
+        _known("task", wanted, sorted({ref.task for ref in refs}))
+        refs = [ref for ref in refs if ref.task in wanted]
+    if settings.keyframes_file is not None:
+        refs = _with_listed_steps(refs, settings.keyframes_file)
+
+    def key(ref: EpisodeRef) -> tuple[object, ...]:
+        below = ref.origin.partition("/")[2]
+        path = below.split("/") if settings.preset == "3dfa" else natural_key(below)
+        return order.index(ref.task), ref.split or "", path
+
+    return sorted(refs, key=key)
+
+
+def _known(kind: str, wanted: Sequence[str], present: Sequence[str]) -> Sequence[str]:
+    for name in wanted:
+        if name not in present:
+            raise UsageError(unknown(kind, name, present))
+    return wanted
+
+
+def _with_listed_steps(refs: Sequence[EpisodeRef], path: Path) -> list[EpisodeRef]:
+    text = read_text(path)
+    try:
+        listed = {
+            key.replace("\\", "/").strip("/"): tuple(steps)
+            for key, steps in json.loads(text).items()
+        }
+    except (ValueError, AttributeError, TypeError) as error:
+        raise UsageError(
+            f"{path} is not a JSON object of step lists ({error}). Write it as "
+            '{"TASK/all_variations/episodes/episode0": [0, 40, 95]}.'
+        ) from error
+    chosen, used = [], set()
+    for ref in refs:
+        parts = ref.location.split("/")
+        # The longest end of the episode's path wins.
+        keys = ["/".join(parts[i:]) for i in range(len(parts))] + [ref.name, ref.origin]
+        key = max((key for key in keys if key in listed), key=len, default=None)
+        used.add(key)
+        chosen.append(ref if key is None else dataclasses.replace(ref, steps=listed[key]))
+    if used == {None}:
+        raise UsageError(f"{path} names no episode of the source. Use keys like {refs[0].name!r}.")
+    if unused := [key for key in listed if key not in used]:
+        notice(f"{path} lists {counted(len(unused), 'episode')} not read: {listing(unused, 3)}.")
+    return chosen
+
+
+def survey(refs: Sequence[EpisodeRef]) -> list[str]:
+    """Signs of an unfinished download, and other things worth knowing before a long run."""
+    numbers = defaultdict(set)
+    for ref in refs:
+        folder, _, name = ref.name.rpartition("/")
+        if ref.member and (match := EPISODE_NAME.fullmatch(name)) and len(match[1]) < 7:
+            numbers[folder].add(int(match[1]))
+    gaps = [
+        f"{folder} lacks {spans(set(range(max(seen))) - seen, 4)}"
+        for folder, seen in numbers.items()
+        if len(seen) <= max(seen)
+    ]
+    counts = Counter(ref.task for ref in refs)
+    usual = sorted(counts.values())[len(counts) // 2]
+    few = [f"{task} has {count}" for task, count in counts.items() if count < usual]
+    renamed = {(old, ref.task) for ref in refs if (old := ref.origin.split("/")[0]) != ref.task}
+    twice = [name for name, count in Counter(ref.name for ref in refs).items() if count > 1]
+    found = {
+        "Gaps in the episode numbers": gaps,
+        f"Fewer episodes than the usual {usual}": few,
+        "Earlier task names": [f"{old} is read as {new}" for old, new in sorted(renamed)],
+        "In more than one source, and taken from each": twice,
+    }
+    return [f"{title}: {listing(items, 6)}." for title, items in found.items() if items]

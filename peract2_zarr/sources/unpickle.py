@@ -1,0 +1,99 @@
+"""Load a pickle without importing or running anything that it names."""
+
+import contextlib
+import gc
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.sources.inert import PickledArray, PickledBuffer, PickledDtype, PickledScalar
+from peract2_zarr.sources.opcodes import check_opcodes
+
+_NUMPY: dict[tuple[str, str], type] = {
+    ("numpy", "ndarray"): PickledArray,
+    ("numpy", "dtype"): PickledDtype,
+    **{
+        (f"numpy.{core}.{module}", name): stand_in
+        for core in ("core", "_core")
+        for module, name, stand_in in [
+            ("multiarray", "_reconstruct", PickledArray),
+            ("multiarray", "scalar", PickledScalar),
+            ("numeric", "_frombuffer", PickledBuffer),
+        ]
+    },
+}
+# Later protocols have opcodes for these; protocol 3 has to name them.
+_CONTAINERS = {("builtins", name) for name in ("set", "frozenset", "bytearray")}
+
+
+class Record:
+    """Any RLBench or PyRep object: its attributes and nothing else."""
+
+    def __init__(self, *_arguments: Any, **_keywords: Any) -> None:
+        pass
+
+
+class _Refused(Exception):
+    pass
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) in _NUMPY:
+            return _NUMPY[module, name]
+        if module.partition(".")[0] in ("rlbench", "pyrep") or (module, name) in _CONTAINERS:
+            # A new class for each file, because a pickle can set attributes on a class.
+            return type("Record", (Record,), {})
+        raise _Refused(f"{module}.{name}"[:200])
+
+
+class _WholeInput:
+    """Offers all bytes at once, so that the unpickler reads exactly what was checked.
+
+    Fed frame by frame, it would drop the end of a frame that stops within an instruction.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        self._rest = memoryview(data)
+
+    def peek(self, _size: int = 0) -> memoryview:
+        return self._rest
+
+    def read(self, size: int) -> memoryview:
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
+
+    def readline(self) -> bytes:
+        return b""
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Loading makes tens of thousands of containers, which would set off the collector often."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def unpickle(data: bytes, name: str) -> Any:
+    """The content of the file `name`, with `Record`s and NumPy stand-ins for its objects."""
+    try:
+        check_opcodes(data)
+        with collector_paused():
+            return _Unpickler(_WholeInput(data)).load()  # type: ignore[arg-type]
+    except _Refused as error:
+        raise DataError(
+            f"{name} names {str(error)!r}, which is not on the allow list (RLBench and PyRep "
+            "classes, NumPy arrays). Nothing was run. If you trust the file, save it again "
+            "without that object."
+        ) from None
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        cause = str(error)[:200] or type(error).__name__
+        raise DataError(
+            f"{name} is not a readable pickle: {cause}. Download or unpack it again."
+        ) from error
