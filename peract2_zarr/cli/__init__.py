@@ -1,0 +1,63 @@
+"""The `peract2-zarr` command. Each subcommand is a module with a `run(arguments)`."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import peract2_zarr
+from peract2_zarr.errors import Peract2ZarrError
+from peract2_zarr.text import unknown
+
+_COMMANDS = {
+    "sample": "write a small synthetic source to try things on",
+    "convert": "turn demonstrations into a keyframe store",
+    "info": "show a store's arrays, tasks and provenance",
+    "validate": "check a store or a replay folder",
+    "stats": "counts, workspace and normalisation statistics",
+    "keyframes": "list or plot a source's keyframes without converting it",
+    "view": "make an offline HTML viewer of a store or a source",
+    "subset": "copy some tasks, episodes or cameras into a new store",
+    "merge": "join stores into a new one",
+    "split": "divide a store into train and val",
+    "rechunk": "change a store's chunks, order, codec or Zarr format",
+    "pack": "put a store into one zip file that is read in place",
+    "export": "write a JSONL replay or a Rerun recording",
+}
+
+
+def _usage() -> str:
+    lines = "".join(f"  {name:<11}{text}\n" for name, text in _COMMANDS.items())
+    return (
+        "usage: peract2-zarr COMMAND [OPTIONS]\n\n"
+        "RLBench and PerAct2 demonstrations as keyframe Zarr datasets.\n\n"
+        f"commands:\n{lines}\n`peract2-zarr COMMAND --help` shows a command's options."
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a problem with the data, 2 a wrong call, 130 interrupted."""
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
+    if name in ("-h", "--help", "--version"):
+        print(peract2_zarr.__version__ if name == "--version" else _usage())
+        return 0
+    if name not in _COMMANDS:
+        print(unknown("command", name, _COMMANDS) if name else _usage(), file=sys.stderr)
+        return 2
+    try:
+        status = importlib.import_module(f"{__name__}.{name}").run(rest) or 0
+        sys.stdout.flush()
+    except Peract2ZarrError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        more = " Run the same command to carry on." if name == "convert" else ""
+        print(f"Interrupted.{more}", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"error: {error}. Check the path, its rights and the free space.", file=sys.stderr)
+        return 1
+    return status

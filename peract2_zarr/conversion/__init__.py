@@ -1,0 +1,1 @@
+"""From sources to stores: plan, work in parallel, commit in order."""

@@ -1,0 +1,80 @@
+"""The `convert` call."""
+
+import os
+import time
+from contextlib import AbstractContextManager
+from typing import Any
+
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.conversion.plan import Plan, make_plans
+from peract2_zarr.conversion.report import ConversionReport
+from peract2_zarr.conversion.run import Run
+from peract2_zarr.conversion.workers import Workers, local_workers
+from peract2_zarr.errors import UsageError
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.sources.discover import Source
+from peract2_zarr.store.staging import check_replaceable
+
+
+def convert(
+    source: Source,
+    out: str | os.PathLike[str],
+    *,
+    config: Config = None,
+    append: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    rule: Rule | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> ConversionReport:
+    """Convert demonstrations to a keyframe store. The same call resumes an interrupted one.
+
+    Args:
+        source: One or more folders or archives, each holding splits, tasks, a task or an episode.
+        out: `X.zarr` for one store. If the source has splits, a folder gets a store for each.
+        config: A TOML file, or `Settings`.
+        append: Add the episodes that an existing store lacks.
+        overwrite: Replace an existing store, once the new one is complete.
+        dry_run: Write nothing; report every problem, and the rows and size to expect.
+        rule: Your own keyframe rule, a function from an `Episode` to steps.
+        scheduler: The address of a Dask scheduler, a Dask client, or any `Executor`.
+        progress: Show a bar on stderr.
+        **settings: Fields of `Settings`, such as `preset`, `tasks`, `cameras`, `size`, `workers`
+            and `on_error`. They override `config`.
+    """
+    start = time.perf_counter()
+    if append and overwrite:
+        raise UsageError("--append and --overwrite exclude each other. Pass one.")
+    chosen = load_settings(config, **settings)
+    plans = make_plans(source, out, chosen, rule)
+    for plan in plans:
+        check_replaceable(plan.out)
+    with _workers(plans, scheduler) as workers:
+        runs = [Run(plan, workers, append, overwrite, progress) for plan in plans]
+        stores = [run.rehearse() if dry_run else run.write() for run in runs]
+    blocked = any(
+        store.status == "dry run"
+        and store.skipped
+        and (chosen.on_error == "stop" or not store.episodes)
+        for store in stores
+    )
+    return ConversionReport(stores, time.perf_counter() - start, ok=not blocked)
+
+
+def _workers(plans: list[Plan], scheduler: Any) -> AbstractContextManager[Workers]:
+    recipe = plans[0].recipe
+    if scheduler is None:
+        jobs = max(len(plan.refs) for plan in plans)
+        return local_workers(recipe.settings.workers, jobs, recipe.rule)
+    from peract2_zarr.conversion.cluster import cluster_workers
+
+    # One episode of each task: tasks may be links to different file systems.
+    paths = {
+        (ref.tree, ref.split, ref.task): ref.location if ref.tree.is_dir() else str(ref.tree)
+        for plan in plans
+        for ref in plan.refs
+        if ref.size
+    }
+    return cluster_workers(scheduler, sorted(set(paths.values())), recipe.settings.workers)

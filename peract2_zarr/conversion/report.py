@@ -1,0 +1,91 @@
+"""What a conversion did, or would do."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from peract2_zarr.rows.layout import NO_FRAMES
+from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.text import byte_size, counted, table
+
+
+@dataclass(frozen=True)
+class StoreReport:
+    path: Path
+    status: Literal["written", "appended", "up to date", "dry run"]
+    metadata: StoreMetadata
+    added: int = 0  # Episodes that this run, or the run it resumed, added.
+    resumed: int = 0  # Those of them that an earlier run had committed.
+    size: int = 0  # Bytes of the chunks that were added.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def episodes(self) -> int:
+        return len(self.metadata.episodes)
+
+    @property
+    def rows(self) -> int:
+        return sum(record.rows for record in self.metadata.episodes)
+
+    @property
+    def skipped(self) -> list[str]:
+        """Each bad episode with its reason."""
+        return [f"{entry['origin']}: {entry['reason']}" for entry in self.metadata.skipped]
+
+    def __str__(self) -> str:
+        content = f"{counted(self.episodes, 'episode')}, {counted(self.rows, 'row')}"
+        if self.status == "up to date":
+            lines = [f"{self.path} is up to date: {content}."]
+        else:
+            size = byte_size(self.size)
+            head = {
+                "written": f"Wrote {self.path}: {content}, {size}.",
+                "appended": f"Added {counted(self.added, 'episode')} ({size}) to {self.path}: "
+                f"now {content}.",
+                "dry run": f"Dry run, nothing written. {self.path} would get {content}, {size}.",
+            }
+            lines = [task_table(self.metadata.episodes), "", head[self.status]]
+        if self.resumed:
+            lines.append(f"Resumed after {counted(self.resumed, 'episode')}.")
+        lines += self.metadata.describe_absences()
+        if NO_FRAMES in self.metadata.absent.values():
+            lines.append("For code that insists on them, --blank-images adds both as zeros.")
+        lines += self.notes
+        if self.skipped:
+            verb = "Problems in" if self.status == "dry run" else "Skipped"
+            lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
+            lines += ["  " + line.replace("\n", "\n  ") for line in self.skipped]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class ConversionReport:
+    """One entry in `stores` for each split. `str()` gives the summary."""
+
+    stores: list[StoreReport]
+    seconds: float
+    ok: bool = True  # False if a dry run found what would stop the conversion.
+
+    @property
+    def episodes(self) -> int:
+        return sum(store.episodes for store in self.stores)
+
+    @property
+    def rows(self) -> int:
+        return sum(store.rows for store in self.stores)
+
+    @property
+    def skipped(self) -> list[str]:
+        return [line for store in self.stores for line in store.skipped]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.stores)) + f"\nTook {self.seconds:.1f} s."
+
+
+def task_table(records: Sequence[EpisodeRecord]) -> str:
+    episodes, rows = Counter(record.task for record in records), Counter[str]()
+    for record in records:
+        rows[record.task] += record.rows
+    return table(["task", "episodes", "rows"], [[t, n, rows[t]] for t, n in episodes.items()])

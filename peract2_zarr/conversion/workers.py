@@ -1,0 +1,107 @@
+"""Run jobs on an executor, in order, with a bounded number in flight."""
+
+import collections
+import contextlib
+import ctypes
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from dataclasses import dataclass
+from typing import TypeVar
+
+from peract2_zarr.cores import usable_cores
+from peract2_zarr.errors import DataError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None  # None runs the jobs in this process.
+    count: int
+    can_reach: Callable[[str], bool] = lambda _folder: True
+    lost: tuple[type[BaseException], ...] = (BrokenExecutor,)
+
+    def map(self, job: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        """Results in the order of `items`, so the output never depends on the workers."""
+        if self.executor is None:
+            yield from map(job, items)
+            return
+        flying: collections.deque[Future[R]] = collections.deque()
+        try:
+            for item in items:
+                flying.append(self.executor.submit(job, item))
+                if len(flying) > 3 * self.count:
+                    yield flying.popleft().result()
+            while flying:
+                yield flying.popleft().result()
+        except self.lost as error:
+            raise DataError(
+                "A worker died, perhaps killed for lack of memory. Run the same command again, "
+                "with fewer --workers if it recurs; it carries on where it stopped."
+            ) from error
+        finally:
+            # Jobs that have started may still write to the spool, so let them end first.
+            wait([future for future in flying if not future.cancel()], timeout=60)
+
+
+@contextlib.contextmanager
+def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterator[Workers]:
+    """Processes on this machine; threads if `shared`, such as a lambda, cannot be sent to one."""
+    count = min(count or usable_cores(), jobs)
+    if count <= 1:
+        yield Workers(None, 1)
+        return
+    pool: Executor
+    if multiprocessing.current_process().daemon or not _can_pickle(shared):
+        pool = ThreadPoolExecutor(count)
+    else:
+        # Forking saves each worker the imports, and asks no `__main__` guard of a user's script.
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        pool = ProcessPoolExecutor(count, context, _prepare_worker, (os.getpid(),))
+    try:
+        yield Workers(pool, count)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _can_pickle(value: object) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
+
+
+def _prepare_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    keep_freed_memory()
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each frame's buffers to the kernel, only to fault them in again."""
+    if (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)) is not None:
+        mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD

@@ -1,0 +1,218 @@
+"""One array's Zarr metadata, in format 2 or 3.
+
+It is read and written here rather than through zarr, so that the bytes of a store do not depend
+on which zarr is installed, and so that no command pays for importing it.
+"""
+
+import base64
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.filetree import Tree
+from peract2_zarr.schema import ArraySpec
+
+CHECKSUM_FILE = ".crc32"  # In the array's folder: zarr 3 warns of strange files in a group's.
+COMPACT_ROWS = 4096
+
+Json = dict[str, Any]
+_SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
+_BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+
+
+def blosc(codec: str) -> Json:
+    level = {"lz4": 1, "zstd": 3}[codec]
+    return {"blocksize": 0, "clevel": level, "cname": codec, "id": "blosc", "shuffle": 1}
+
+
+@dataclass(frozen=True)
+class ArrayMeta:
+    spec: ArraySpec
+    rows: int = 0
+    chunk_rows: int = 1
+    codecs: tuple[Json, ...] = ()  # As numcodecs configs, in the order of encoding.
+    fill_value: Any = 0
+    zarr_format: int = 2
+    shard_chunks: int = 0  # Chunks in a shard; 0 without shards.
+    attributes: Json = field(default_factory=dict)
+    # The rest matters only for arrays that others wrote.
+    key_prefix: str = ""
+    separator: str = "."
+    index_tail: int = 0  # Bytes after a shard's index.
+    grid: tuple[int, ...] = ()  # Files across each axis of a row, if any has more than one.
+    direct: bool = True  # Whether numcodecs alone can read it; otherwise zarr does.
+
+    @property
+    def chunks(self) -> int:
+        return math.ceil(self.rows / self.chunk_rows)
+
+    def key(self, index: int, within: tuple[int, ...] | None = None) -> str:
+        """The name of the file that is `index`-th along the rows."""
+        if within is None:
+            return f"{self.key_prefix}{index}{f'{self.separator}0' * len(self.spec.shape)}"
+        return self.key_prefix + self.separator.join(map(str, (index, *within)))
+
+    def documents(self) -> dict[str, Json]:
+        """The metadata files, by name."""
+        if self.zarr_format == 3:
+            return {"zarr.json": self._format_3()}
+        dtype = self.spec.dtype
+        has_compressor = bool(self.codecs) and self.codecs[-1]["id"] == "blosc"
+        array = {
+            "chunks": [self.chunk_rows, *self.spec.shape],
+            "compressor": self.codecs[-1] if has_compressor else None,
+            "dtype": dtype.descr if dtype.names else dtype.str,
+            "fill_value": _zero(dtype),
+            "filters": list(self.codecs[: -1 if has_compressor else None]) or None,
+            "order": "C",
+            "shape": [self.rows, *self.spec.shape],
+            "zarr_format": 2,
+        }
+        return {".zarray": array} | ({".zattrs": self.attributes} if self.attributes else {})
+
+    def _format_3(self) -> Json:
+        dtype, config = self.spec.dtype, self.codecs[-1]
+        text = dtype.kind == "O"
+        options = {key: config[key] for key in ("blocksize", "clevel", "cname")} | {
+            "shuffle": _SHUFFLES[config["shuffle"]],
+            "typesize": 1 if text else dtype.itemsize,
+        }
+        codecs: list[Json] = [
+            {"name": "vlen-utf8", "configuration": {}} if text else _BYTES,
+            {"name": "blosc", "configuration": options},
+        ]
+        shape = [self.chunk_rows, *self.spec.shape]
+        if self.shard_chunks:
+            inner = {"chunk_shape": shape, "codecs": codecs, "index_codecs": [_BYTES]}
+            codecs = [{"name": "sharding_indexed", "configuration": inner}]
+            shape = [self.chunk_rows * self.shard_chunks, *self.spec.shape]
+        return {
+            "attributes": self.attributes,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shape}},
+            "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
+            "codecs": codecs,
+            "data_type": "string" if text else dtype.name,
+            "fill_value": _zero(dtype),
+            "node_type": "array",
+            "shape": [self.rows, *self.spec.shape],
+            "zarr_format": 3,
+        }
+
+
+def _zero(dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "V":
+        return base64.b64encode(bytes(dtype.itemsize)).decode()
+    zeros = {"b": False, "f": 0.0, "c": [0.0, 0.0], "O": "", "U": "", "S": ""}
+    return zeros.get(dtype.kind, 0)
+
+
+def read_json(tree: Tree, member: str) -> Json | None:
+    """A metadata file, or None if there is none."""
+    try:
+        document = json.loads(tree.read(member))
+        if not isinstance(document, dict):
+            raise ValueError("it is no JSON object")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"{tree.path / member} cannot be read ({error}). Copy the store again."
+        ) from error
+    return document
+
+
+def read_array_meta(tree: Tree, folder: str) -> ArrayMeta | None:
+    """None if `folder` holds no array with rows."""
+    try:
+        if (document := read_json(tree, f"{folder}/.zarray")) is not None:
+            attributes = read_json(tree, f"{folder}/.zattrs") or {}
+            return _from_format_2(document, attributes) if document["shape"] else None
+        document = read_json(tree, f"{folder}/zarr.json")
+        return _from_format_3(document) if document and document.get("shape") else None
+    except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
+        raise DataError(
+            f"{tree.path / folder} has damaged metadata ({error!r}). Copy the store again."
+        ) from error
+
+
+def _grid(shape: list[int], chunks: list[int]) -> tuple[int, ...]:
+    counts = tuple(math.ceil(a / b) for a, b in zip(shape[1:], chunks[1:], strict=True))
+    return counts if any(count > 1 for count in counts) else ()
+
+
+def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
+    shape, chunks, dtype = document["shape"], document["chunks"], document["dtype"]
+    codecs = (*(document.get("filters") or ()), *filter(None, [document["compressor"]]))
+    if any(codec["id"] == "pickle" for codec in codecs):
+        raise ValueError("its codec is pickle, which could run code")
+    dtype = np.dtype(dtype if isinstance(dtype, str) else [tuple(part) for part in dtype])
+    return ArrayMeta(
+        spec=ArraySpec(tuple(shape[1:]), dtype.newbyteorder("=")),
+        rows=int(shape[0]),
+        chunk_rows=max(int(chunks[0]), 1),
+        codecs=codecs,
+        fill_value=document.get("fill_value"),
+        attributes=attributes,
+        separator=document.get("dimension_separator") or ".",
+        grid=_grid(shape, chunks),
+        direct=chunks[1:] == shape[1:] and document["order"] == "C" and dtype.isnative,
+    )
+
+
+def _from_format_3(document: Json) -> ArrayMeta:
+    shape, outer = document["shape"], document["chunk_grid"]["configuration"]["chunk_shape"]
+    chain, inner, tail, plain = document["codecs"], outer, 0, True
+    sharded = len(chain) == 1 and chain[0]["name"] == "sharding_indexed"
+    if sharded:
+        shard = chain[0]["configuration"]
+        chain, inner = shard["codecs"], shard["chunk_shape"]
+        tail = 4 * (len(shard["index_codecs"]) - 1)
+        plain = shard.get("index_location", "end") == "end" and shard["index_codecs"][0] == _BYTES
+    codecs = [_as_numcodecs(codec) for codec in chain]
+    dtype = _dtype_3(document["data_type"])
+    direct = plain and None not in codecs and inner[1:] == outer[1:] == shape[1:]
+    keys = document["chunk_key_encoding"]
+    default = keys["name"] == "default"
+    separator = keys.get("configuration", {}).get("separator", "/" if default else ".")
+    return ArrayMeta(
+        spec=ArraySpec(tuple(shape[1:]), dtype),
+        rows=int(shape[0]),
+        chunk_rows=inner[0] if direct else outer[0],
+        codecs=tuple(codec for codec in codecs if codec),
+        fill_value=document.get("fill_value"),
+        zarr_format=3,
+        shard_chunks=outer[0] // inner[0] if sharded and direct else 0,
+        attributes=document.get("attributes", {}),
+        key_prefix=f"c{separator}" if default else "",
+        separator=separator,
+        index_tail=tail,
+        grid=_grid(shape, outer),
+        direct=direct,
+    )
+
+
+def _dtype_3(data_type: Any) -> np.dtype[Any]:
+    if isinstance(data_type, str):
+        return np.dtype(object if data_type == "string" else data_type)
+    options = data_type["configuration"]
+    if data_type["name"] == "fixed_length_utf32":
+        return np.dtype(f"U{options['length_bytes'] // 4}")
+    if data_type["name"] == "null_terminated_bytes":
+        return np.dtype(f"S{options['length_bytes']}")
+    kind = data_type["name"].removeprefix("numpy.")
+    return np.dtype(f"{kind}[{options['scale_factor']}{options['unit']}]")
+
+
+def _as_numcodecs(codec: Json) -> Json | None:
+    """A format 3 codec as a numcodecs config: empty if it does nothing, None if there is none."""
+    name, options = codec["name"], codec.get("configuration", {})
+    if name == "bytes":
+        return {} if options.get("endian", "little") == "little" else None
+    if name == "blosc":
+        same = {key: options[key] for key in ("blocksize", "clevel", "cname")}
+        return {"id": name, "shuffle": _SHUFFLES.index(options["shuffle"]), **same}
+    return {"id": name} if name in ("zstd", "gzip", "vlen-utf8") else None

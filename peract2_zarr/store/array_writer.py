@@ -1,0 +1,106 @@
+"""Write arrays and the root group, file by file."""
+
+import array
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+import deflate
+import numpy as np
+
+from peract2_zarr.schema import Array
+from peract2_zarr.store.array_meta import CHECKSUM_FILE, ArrayMeta, Json
+from peract2_zarr.store.codec import ChunkCodec
+from peract2_zarr.store.metadata import ATTRIBUTE, StoreMetadata
+
+
+def write_file(path: str, data: bytes, append: bool = False) -> None:
+    """Faster than `open`, which matters when most files hold a hundred bytes."""
+    flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        done = os.write(descriptor, data)
+        while done < len(data):
+            done += os.write(descriptor, data[done:])
+    finally:
+        os.close(descriptor)
+
+
+def _write_documents(folder: Path, documents: dict[str, Json]) -> None:
+    for name, document in documents.items():
+        text = json.dumps(document, sort_keys=True, separators=(", ", ": "))
+        write_file(f"{folder}/{name}", text.encode())
+
+
+def finish_array(folder: Path, meta: ArrayMeta, checksums: Array) -> None:
+    write_file(f"{folder}/{CHECKSUM_FILE}", checksums.astype("<u4").tobytes())
+    _write_documents(folder, meta.documents())
+
+
+def finish_group(
+    folder: Path, metadata: StoreMetadata, attributes: Json, zarr_format: int = 2
+) -> None:
+    """The last files of a store: only now does zarr take the folder for one."""
+    attributes = attributes | {ATTRIBUTE: metadata.to_json()}
+    if zarr_format == 3:
+        group = {"attributes": attributes, "node_type": "group", "zarr_format": 3}
+        _write_documents(folder, {"zarr.json": group})
+    else:
+        _write_documents(folder, {".zattrs": attributes, ".zgroup": {"zarr_format": 2}})
+
+
+class ArrayWriter:
+    """Streams rows, or chunks that are already compressed, into a new array."""
+
+    def __init__(self, folder: Path, meta: ArrayMeta) -> None:
+        folder.mkdir(parents=True)
+        self._folder, self._meta, self._codec = folder, meta, ChunkCodec(meta)
+        self._rows = 0
+        self._checksums = array.array("I")
+        self._waiting: list[Array] = []
+        self._shard_sizes: list[int] = []
+
+    def add_rows(self, rows: Array) -> None:
+        size = self._meta.chunk_rows
+        while len(rows):
+            room = size - self._rows % size
+            self._waiting.append(rows[:room])
+            self._rows += len(self._waiting[-1])
+            rows = rows[room:]
+            if self._rows % size == 0:
+                self._flush_rows()
+
+    def add_chunk(self, packed: bytes, rows: int) -> None:
+        """`packed` has this array's codec and shape. Only the last chunk may have fewer rows."""
+        self._rows += rows
+        self._write(packed)
+
+    def _flush_rows(self) -> None:
+        pieces, self._waiting = self._waiting, []
+        self._write(self._codec.encode(pieces[0] if len(pieces) == 1 else np.concatenate(pieces)))
+
+    def _path(self, chunk: int) -> str:
+        return f"{self._folder}/{self._meta.key(chunk // (self._meta.shard_chunks or 1))}"
+
+    def _write(self, packed: bytes) -> None:
+        write_file(self._path(len(self._checksums)), packed, append=bool(self._shard_sizes))
+        self._checksums.append(deflate.crc32(packed))
+        if self._meta.shard_chunks:
+            self._shard_sizes.append(len(packed))
+            if len(self._shard_sizes) == self._meta.shard_chunks:
+                self._close_shard()
+
+    def _close_shard(self) -> None:
+        sizes, self._shard_sizes = np.array(self._shard_sizes), []
+        index = np.full((self._meta.shard_chunks, 2), 2**64 - 1, "<u8")
+        index[: len(sizes)] = np.stack([np.cumsum(sizes) - sizes, sizes], axis=1)
+        write_file(self._path(len(self._checksums) - 1), index.tobytes(), append=True)
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._flush_rows()
+        if self._shard_sizes:
+            self._close_shard()
+        meta = dataclasses.replace(self._meta, rows=self._rows)
+        finish_array(self._folder, meta, np.array(self._checksums))

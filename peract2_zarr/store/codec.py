@@ -1,0 +1,72 @@
+"""Compress and decompress chunks through numcodecs."""
+
+import struct
+from typing import Any
+
+import numcodecs
+import numcodecs.blosc
+import numpy as np
+
+from peract2_zarr.schema import Array
+from peract2_zarr.store.array_meta import ArrayMeta
+
+# Blosc's own threads write blocks in whichever order they finish, so the bytes would vary.
+# Chunks are processed in parallel instead. zarr 3 makes the same choice when it is imported.
+numcodecs.blosc.use_threads = False
+
+_BLOSC_HEADER = 16
+
+
+class ChunkCodec:
+    def __init__(self, meta: ArrayMeta) -> None:
+        self.shape = (meta.chunk_rows, *meta.spec.shape)
+        self._dtype = meta.spec.dtype
+        self._codecs: list[Any] = [numcodecs.get_codec(dict(config)) for config in meta.codecs]
+        self._ends_in_blosc = bool(meta.codecs) and meta.codecs[-1]["id"] == "blosc"
+        self._only_blosc = self._ends_in_blosc and len(meta.codecs) == 1
+        self._size = meta.chunk_rows * meta.spec.row_bytes
+
+    def encode(self, rows: Array) -> bytes:
+        """One chunk. Fewer rows than it holds are padded, as Zarr requires of the last one."""
+        data: Any = np.ascontiguousarray(rows, self._dtype)
+        if len(data) < self.shape[0]:
+            padding = "" if self._dtype.kind == "O" else np.zeros((), self._dtype)
+            data = np.full(self.shape, padding, self._dtype)
+            data[: len(rows)] = rows
+        for codec in self._codecs:
+            data = codec.encode(data)
+        return bytes(data)
+
+    def check(self, packed: bytes, size: int | None = None) -> None:
+        """Raise `ValueError` unless Blosc's header fits a chunk of `size` bytes.
+
+        Blosc itself trusts the header, and would read past the end of a truncated chunk.
+        """
+        size = len(packed) if size is None else size
+        if not size:
+            raise ValueError("it is empty")
+        if not self._ends_in_blosc:
+            return
+        if len(packed) < _BLOSC_HEADER:
+            raise ValueError("it is truncated")
+        unpacked, _, expected = struct.unpack_from("<III", packed, 4)
+        if size != expected:
+            raise ValueError(f"it has {size:,} of {expected:,} bytes")
+        if self._only_blosc and unpacked != self._size:
+            raise ValueError(f"it unpacks to {unpacked:,} bytes, not {self._size:,}")
+
+    def decode(self, packed: bytes, out: Array) -> None:
+        """Fill `out`, which is contiguous and of a chunk's size. Raises `ValueError`."""
+        self.check(packed)
+        try:
+            if self._only_blosc and self._dtype.kind in "fiub":
+                numcodecs.blosc.decompress(packed, out)
+                return
+            data: Any = packed
+            for codec in reversed(self._codecs):
+                data = codec.decode(data)
+            if self._dtype.kind != "O":
+                data = np.frombuffer(data, self._dtype)
+            out[...] = data.reshape(out.shape)
+        except Exception as error:  # Each codec has errors of its own.
+            raise ValueError(f"it does not decompress: {error}") from error

@@ -1,0 +1,47 @@
+"""The `instructions.json` that lies beside stores, where existing training code looks for it."""
+
+import contextlib
+import fcntl
+import json
+import os
+from pathlib import Path
+
+from peract2_zarr.progress import notice
+from peract2_zarr.store.metadata import Instructions, unite_instructions
+
+FILE_NAME = "instructions.json"
+
+
+def read_instructions(folder: Path) -> Instructions | None:
+    """Empty if there is no such file; None, with a notice, if it is something else."""
+    path = folder / FILE_NAME
+    try:
+        table = json.loads(path.read_bytes())
+        texts = [texts for variations in table.values() for texts in variations.values()]
+        if not all(isinstance(t, list) and all(isinstance(s, str) for s in t) for t in texts):
+            raise ValueError("expected lists of texts")
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, AttributeError) as error:
+        notice(f"{path} is no table of task, variation and texts ({error}), so it is left alone.")
+        return None
+    return table
+
+
+def add_instructions(folder: Path, instructions: Instructions) -> None:
+    """Add to the file, which may serve other stores in the folder too."""
+    if not instructions:
+        return
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        # Train and val may be converted at the same time. Not every file system locks folders.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        known = read_instructions(folder)
+        if known is None or (united := unite_instructions([known, instructions])) == known:
+            return
+        temporary = folder / f".{FILE_NAME}.{os.getpid()}"
+        temporary.write_text(json.dumps(united, indent=1, sort_keys=True) + "\n")
+        temporary.replace(folder / FILE_NAME)
+    finally:
+        os.close(lock)

@@ -1,0 +1,249 @@
+"""Read rows, batches and episodes as NumPy arrays."""
+
+import copy
+import functools
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.errors import EpisodesUnknownError, UsageError
+from peract2_zarr.schema import CAMERA_ARRAYS, Array, ArraySpec
+from peract2_zarr.store.columns import Columns
+from peract2_zarr.store.episodes import StoredEpisode, group_rows
+from peract2_zarr.store.group import open_group
+from peract2_zarr.store.metadata import StoreMetadata
+from peract2_zarr.tasks import current_name
+from peract2_zarr.text import listing, spans, unknown
+
+Rows = slice | Sequence[int] | Array
+Names = str | Iterable[str] | None
+Numbers = int | Iterable[int] | None
+
+
+class Store:
+    """A read-only store, or a selection from one. Use `open_store` to get one.
+
+    `store[7]` is a row and `store[[7, 2]]` a batch, each a dict of arrays by name.
+    `store["rgb"]` is one array, read when it is indexed.
+    """
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self.path = columns.group.path
+        self.metadata: StoreMetadata = columns.group.metadata
+        self.arrays = tuple(columns.arrays)
+        self.cameras = tuple(self.metadata.cameras)
+        self.hands: int = columns.arrays["action"].spec.shape[1]
+        self.source_rows: Array = np.arange(columns.rows)
+        """For each row, its number in the whole store."""
+
+    def __len__(self) -> int:
+        return len(self.source_rows)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r}, rows={len(self)}, arrays={self.arrays})"
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self.row(index) for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return StoreArray(self, key)
+        return self.batch(key) if isinstance(key, slice) or np.ndim(key) else self.row(key)
+
+    def row(self, index: int) -> dict[str, Any]:
+        return {name: rows[0] for name, rows in self.batch([operator.index(index)]).items()}
+
+    def batch(self, rows: Rows) -> dict[str, Array]:
+        return {name: self.read(name, rows) for name in self.arrays}
+
+    def episode(self, index: int) -> dict[str, Array]:
+        """All rows of `episodes[index]`, in the order of time."""
+        return self.batch(self.episodes[index].rows)
+
+    def spec(self, name: str) -> ArraySpec:
+        """The shape and type of one row of an array."""
+        if name not in self._columns.arrays:
+            reason = self.metadata.absent.get(name)
+            why = f" It is absent: {reason}." if reason else ""
+            raise UsageError(f"{self.path}: {unknown('array', name, self._columns.arrays)}{why}")
+        spec = self._columns.arrays[name].spec
+        if self._camera_indices(name) is None:
+            return spec
+        return ArraySpec((len(self.cameras), *spec.shape[1:]), spec.dtype)
+
+    def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
+        """Rows of one array, decompressed straight into `out` if that is given."""
+        spec, wanted = self.spec(name), self._resolve(rows)
+        shape = (len(wanted), *spec.shape)
+        if out is None:
+            out = np.empty(shape, spec.dtype)
+        elif (out.shape, out.dtype) != (shape, spec.dtype) or not out.flags.c_contiguous:
+            raise UsageError(f"out has to be a contiguous {spec.dtype} array of shape {shape}.")
+        array, cameras = self._columns.arrays[name], self._camera_indices(name)
+        if self._columns.is_small(name):
+            values = self._columns[name][wanted]
+            out[...] = values if cameras is None else values[:, cameras]
+        elif cameras is None:
+            array.read_into(wanted.tolist(), out)
+        else:
+            for at, row in enumerate(wanted.tolist()):
+                out[at] = array.read([row])[0, cameras]
+        return out
+
+    def _resolve(self, rows: Rows) -> Array:
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows) if len(rows) else np.zeros(0, int)
+        try:
+            return self.source_rows[rows]
+        except IndexError as error:
+            raise IndexError(f"{self.path} has {len(self):,} rows here: {error}") from None
+
+    def _camera_indices(self, name: str) -> list[int] | None:
+        if name not in CAMERA_ARRAYS or list(self.cameras) == self.metadata.cameras:
+            return None
+        return [self.metadata.cameras.index(camera) for camera in self.cameras]
+
+    @functools.cached_property
+    def tasks(self) -> tuple[str, ...]:
+        """Task names by `task_id`. An id that the store does not name is called `task_N`."""
+        names, ids = self.metadata.tasks, self._columns["task_id"]
+        top = min(int(ids.max(initial=0)), 65535) if len(ids) else -1
+        return (*names, *(f"task_{i}" for i in range(len(names), top + 1)))
+
+    def task_name(self, row: int) -> str:
+        return self.tasks[int(self._columns["task_id"][self.source_rows[row]])]
+
+    def instructions(self, row: int) -> tuple[str, ...]:
+        """Every instruction for the row's task and variation; empty if none was recorded."""
+        variation = int(self._columns["variation"][self.source_rows[row]])
+        return tuple(
+            self.metadata.instructions.get(self.task_name(row), {}).get(str(variation), ())
+        )
+
+    @property
+    def has_episodes(self) -> bool:
+        """Whether episode ids are stored or can be recovered."""
+        try:
+            self._columns.episode_ids()
+        except EpisodesUnknownError:
+            return False
+        return True
+
+    @functools.cached_property
+    def episodes(self) -> list[StoredEpisode]:
+        """The episodes by ascending id. Raises `EpisodesUnknownError` unless `has_episodes`."""
+        ids = self._columns.episode_ids()[self.source_rows]
+        frames = self.read("frame_id") if "frame_id" in self._columns.arrays else None
+        variations = self.read("variation")
+        records = self.metadata.episodes if "episode_id" in self._columns.arrays else []
+        return [
+            StoredEpisode(
+                id=(number := int(ids[rows[0]])),
+                task=self.task_name(rows[0]),
+                variation=int(variations[rows[0]]),
+                rows=rows,
+                origin=records[number].origin if 0 <= number < len(records) else None,
+            )
+            for rows in group_rows(ids, frames)
+        ]
+
+    def select(
+        self,
+        *,
+        tasks: Names = None,
+        variations: Numbers = None,
+        episodes: Numbers = None,
+        arrays: Names = None,
+        cameras: Names = None,
+    ) -> "Store":
+        """A view of the rows that match every filter; `episodes` are ids. Nothing is copied."""
+        rows = self.source_rows
+        if tasks is not None:
+            ids = self._columns["task_id"][rows]
+            present = {self.tasks[i]: i for i in np.unique(ids).tolist()}
+            names = [name if name in present else current_name(name) for name in _several(tasks)]
+            rows = rows[np.isin(ids, [present[n] for n in self._among("task", names, present)])]
+        if variations is not None:
+            rows = self._keep(rows, "variation", self._columns["variation"], _several(variations))
+        if episodes is not None:
+            rows = self._keep(rows, "episode", self._columns.episode_ids(), _several(episodes))
+        view = copy.copy(self)
+        vars(view).pop("episodes", None)
+        view.source_rows = rows
+        if arrays is not None:
+            view.arrays = self._among("array", _several(arrays), self.arrays)
+        if cameras is not None:
+            view.cameras = self._among("camera", _several(cameras), self.cameras)
+        return view
+
+    def _among(self, kind: str, wanted: list[str], known: Iterable[str]) -> tuple[str, ...]:
+        if not wanted:
+            raise UsageError(f"No {kind} is chosen. Those in {self.path}: {listing(known)}.")
+        for name in wanted:
+            if name not in known:
+                reason = self.metadata.absent.get(name) if kind == "array" else None
+                why = f" It is absent: {reason}." if reason else ""
+                raise UsageError(f"{self.path}: {unknown(kind, name, known)}{why}")
+        return tuple(dict.fromkeys(wanted))
+
+    def _keep(self, rows: Array, kind: str, values: Array, wanted: list[int]) -> Array:
+        present = set(np.unique(values[rows]).tolist())
+        absent = sorted(set(wanted) - present)
+        if absent or not wanted:
+            raise UsageError(
+                f"{self.path}: the selection has no {kind} {listing(absent)}. "
+                f"Those that exist: {spans(present, 30)}."
+            )
+        return rows[np.isin(values[rows], wanted)]
+
+
+class StoreArray:
+    """One array of a store, indexed like a NumPy array."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        spec = store.spec(name)
+        self._store, self.name = store, name
+        self.shape, self.dtype = (len(store), *spec.shape), spec.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, *rest = key if isinstance(key, tuple) else (key,)
+        if rows is ...:
+            return self._store.read(self.name)[key]
+        if isinstance(rows, slice) or np.ndim(rows):
+            return self._store.read(self.name, rows)[(slice(None), *rest)]
+        return self._store.read(self.name, [rows])[(0, *rest)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._store.read(self.name), dtype)
+
+
+def _several(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | int | np.integer) else list(value)
+
+
+StoreLike = Store | str | os.PathLike[str]
+
+
+def open_store(path: StoreLike, *, fill_missing: bool = False, **selection: Any) -> Store:
+    """Open a store in a folder or a zip file, whoever wrote it.
+
+    `selection` is passed to `Store.select`. A missing frame or pose is an error unless
+    `fill_missing`, which reads it as zarr does: as the array's fill value.
+    """
+    store = path if isinstance(path, Store) else Store(Columns(open_group(path, fill_missing)))
+    return store.select(**selection) if selection else store
+
+
+def columns_of(store: Store) -> Columns:
+    """The layer under a store, for the parts of this package that work on whole arrays."""
+    return store._columns

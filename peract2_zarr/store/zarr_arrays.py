@@ -1,0 +1,69 @@
+"""Read through zarr the arrays whose chunks cut across rows or need its codecs."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.filetree import FolderTree
+from peract2_zarr.schema import IMAGE_ARRAYS, Array
+from peract2_zarr.store.arrays import StoredArray
+
+
+class ZarrArray(StoredArray):
+    """Here a "chunk" is all the files that hold one run of rows."""
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """Opened for each read, since zarr's zip store does not survive a fork."""
+        import zarr
+        import zarr.storage
+
+        if self.meta.zarr_format == 3 and zarr.__version__.startswith("2."):
+            raise DataError(
+                f"{self._tree.path / self._folder} is laid out in a way that needs zarr 3. Run "
+                '`pip install "zarr>=3"` (Python 3.11 or later).'
+            )
+        if isinstance(self._tree, FolderTree):
+            yield zarr.open_array(store=str(self._tree.path / self._folder), mode="r")
+            return
+        store = zarr.storage.ZipStore(str(self._tree.path), mode="r")
+        try:
+            yield zarr.open_array(store=store, path=self._folder, mode="r")
+        finally:
+            store.close()
+
+    def probe(self, chunk: int) -> None:
+        grid = self.meta.grid or (1,) * len(self.spec.shape)
+        # A piece of a pose or a matrix can well be all zeros.
+        if self.meta.grid and self.name not in IMAGE_ARRAYS:
+            return
+        for within in itertools.product(*map(range, grid)):
+            try:
+                if not self._tree.size(f"{self._folder}/{self.meta.key(chunk, within)}"):
+                    raise ValueError("it is empty")
+            except (OSError, ValueError) as error:
+                self._absent(chunk, error)
+
+    def read_chunk(self, chunk: int, out: Array, strict: bool = True) -> bool:
+        first = chunk * self.meta.chunk_rows
+        rows = range(first, min(first + self.meta.chunk_rows, self.meta.rows))
+        self.read_into(rows, out[: len(rows)])
+        return True
+
+    def read_into(self, rows: Sequence[int], out: Array) -> None:
+        wanted = np.asarray(rows, np.int64)
+        chunks = wanted // self.meta.chunk_rows
+        with self._opened() as array:
+            for chunk in np.unique(chunks).tolist():
+                self.probe(chunk)
+                try:
+                    out[chunks == chunk] = array.oindex[wanted[chunks == chunk]]
+                except Exception as error:  # Each codec has errors of its own.
+                    raise self.fault(chunk, f"is damaged ({error})") from error
+
+    def read_all(self, strict: bool = False) -> Array:
+        return self.read(range(self.meta.rows))
