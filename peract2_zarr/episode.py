@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class Episode:
         return bool((np.abs(lengths - 1) <= UNIT_TOLERANCE).all())
 
 
-def _refuse(bad: Array, what: str) -> None:
+def _refuse(bad: Any, what: str) -> None:
     if bad.any():
         steps = spans(np.flatnonzero(bad).tolist())
         raise DataError(f"{what} at step {steps}. Record the episode again, or remove it.")

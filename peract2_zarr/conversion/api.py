@@ -9,11 +9,11 @@ from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.conversion.plan import Plan, make_plans
 from peract2_zarr.conversion.report import ConversionReport
 from peract2_zarr.conversion.run import Run
-from peract2_zarr.conversion.workers import Workers, local_workers
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.sources.discover import Source
 from peract2_zarr.store.staging import check_replaceable
+from peract2_zarr.workers import Workers, local_workers
 
 
 def convert(

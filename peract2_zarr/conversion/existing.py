@@ -9,7 +9,6 @@ from pathlib import Path
 import deflate
 
 from peract2_zarr.conversion.job import Failed, Recipe
-from peract2_zarr.conversion.workers import Workers
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.sources.reference import EpisodeRef
 from peract2_zarr.store.array_meta import ArrayMeta, Json
@@ -17,13 +16,14 @@ from peract2_zarr.store.group import Group, open_group
 from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.staging import check_replaceable
 from peract2_zarr.text import bullets, differences
+from peract2_zarr.workers import Workers
 
 
 def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
     """All that has to be equal for two runs to write into one store."""
     arrays = {}
     for name, meta in metas.items():
-        codecs = "+".join(codec.get("cname", codec["id"]) for codec in meta.codecs)
+        codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
         arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}"
     shape = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
     return (metadata.settings or {}) | shape

@@ -64,7 +64,7 @@ class Recipe:
 
     def metadata(self) -> StoreMetadata:
         """That of a store with no episodes yet."""
-        name = self.rule and getattr(self.rule, "__qualname__", type(self.rule).__name__)
+        name = None if self.rule is None else getattr(self.rule, "__qualname__", "custom")
         return StoreMetadata(
             tasks=self.tasks,
             cameras=list(self.layout.cameras),

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from peract2_zarr.conversion.existing import describe, describe_change, identity
 from peract2_zarr.conversion.job import Failed, Recipe
-from peract2_zarr.conversion.workers import Workers
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.reference import EpisodeRef
@@ -14,6 +13,7 @@ from peract2_zarr.store.builder import earlier_run
 from peract2_zarr.store.group import Group
 from peract2_zarr.store.staging import Staging
 from peract2_zarr.text import bullets, differences
+from peract2_zarr.workers import Workers
 
 
 def run_header(recipe: Recipe, base: Group | None, refs: Sequence[EpisodeRef] | None) -> Json:

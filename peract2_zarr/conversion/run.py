@@ -11,7 +11,6 @@ from peract2_zarr.conversion.job import Converted, Failed, Recipe
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.conversion.resume import run_header, usable_entries
-from peract2_zarr.conversion.workers import Workers
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.sources.reference import EpisodeRef
@@ -24,6 +23,7 @@ from peract2_zarr.store.metadata import StoreMetadata
 from peract2_zarr.store.staging import Staging, is_taken, write_failure
 from peract2_zarr.tasks import extend_tasks
 from peract2_zarr.text import bullets, counted
+from peract2_zarr.workers import Workers
 
 
 @dataclass

@@ -106,7 +106,7 @@ def _fixed_marks(
 
 def _has_moved(poses: Array, start: Array, limits: KeyframeSettings) -> Array:
     metres, degrees = motion(start, poses)
-    return ((metres >= limits.min_distance) | (degrees >= limits.min_angle)).any(axis=-1)
+    return (metres.max(axis=-1) >= limits.min_distance) | (degrees.max(axis=-1) >= limits.min_angle)
 
 
 def _add_motion_marks(

@@ -19,7 +19,7 @@ def gripper_changes(gripper_open: Array, threshold: float = 0.5) -> list[int]:
 def resting(episode: Episode, rest_speed: float) -> Array:
     """(steps,) whether all arms are at rest. Velocities that were not recorded are derived."""
     if episode.joint_velocities is not None:
-        return (np.abs(episode.joint_velocities) <= rest_speed).all(axis=(1, 2))
+        return np.abs(episode.joint_velocities).max(axis=(1, 2)) <= rest_speed
     if episode.joint_positions is not None:
         change = np.abs(np.diff(episode.joint_positions, axis=0)).max(axis=2)
     else:

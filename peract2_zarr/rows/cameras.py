@@ -68,7 +68,7 @@ def calibration_rows(
         for row, step in enumerate(steps):
             extrinsics[row, at], intrinsics[row, at] = episode.cameras.calibration(camera, step)
         if settings.size is not None:
-            old = sizes.get(camera) or nominal_size(episode, camera)
+            old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
     for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
         yield name, narrowed(values, specs[name], f"a camera's {name}", "--calibration-dtype")

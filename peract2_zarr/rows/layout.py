@@ -16,6 +16,7 @@ from peract2_zarr.schema import (
     IMAGE_ARRAYS,
     IMAGE_SIZE,
     SINGLE_ARM_CAMERAS,
+    Array,
     ArraySpec,
 )
 
@@ -42,7 +43,7 @@ class Layout:
             "history": settings.history,
             "horizon": settings.horizon,
         }
-        dtypes = {"depth": settings.depth_dtype}
+        dtypes: dict[str, str] = {"depth": settings.depth_dtype}
         dtypes |= dict.fromkeys(("extrinsics", "intrinsics"), settings.calibration_dtype)
         dtypes |= dict.fromkeys(("task_id", "variation"), settings.id_dtype)
         wanted = {name: name in (*self.kinds, *self.blank) for name in IMAGE_ARRAYS}
@@ -76,9 +77,17 @@ def filmed_cameras(episode: Episode) -> tuple[str, ...]:
     )
 
 
-def nominal_size(episode: Episode, camera: str) -> tuple[int, int]:
+def usual_cameras(episode: Episode) -> tuple[str, ...]:
+    """The documented three; with one arm, those that were recorded."""
+    if episode.hands == 2:
+        return BIMANUAL_CAMERAS
+    own = filmed_cameras(episode) or episode.cameras.names
+    known = [camera for camera in SINGLE_ARM_CAMERAS if camera in own]
+    return tuple(dict.fromkeys([*known, *own])) or SINGLE_ARM_CAMERAS[:1]
+
+
+def nominal_size(intrinsics: Array) -> tuple[int, int]:
     """The frame size that the principal point implies, for a camera that has no frames."""
-    intrinsics = episode.cameras.calibration(camera, 0)[1]
     height, width = 2 * intrinsics[1, 2], 2 * intrinsics[0, 2]
     plausible = all(side.is_integer() and 1 <= side <= 8192 for side in (height, width))
     return (int(height), int(width)) if plausible else IMAGE_SIZE
@@ -92,22 +101,15 @@ def choose_layout(
 ) -> Layout:
     """The layout that `episode` suggests. Whether it then fits is `check_episode`'s question."""
     filmed = filmed_cameras(episode)
-    cameras = settings.cameras
-    if cameras is None and episode.hands == 2:
-        cameras = BIMANUAL_CAMERAS
-    elif cameras is None:
-        own = filmed or episode.cameras.names
-        known = [camera for camera in SINGLE_ARM_CAMERAS if camera in own]
-        cameras = tuple(dict.fromkeys([*known, *own])) or SINGLE_ARM_CAMERAS[:1]
-
+    cameras = usual_cameras(episode) if settings.cameras is None else settings.cameras
     both = ("rgb", "depth") if filmed or source_has_frames else ()
-    kinds = {"auto": both, "none": ()}.get(settings.images, (settings.images,))
+    kinds: tuple[str, ...] = {"auto": both, "none": ()}.get(settings.images, (settings.images,))
     blank = ("rgb", "depth") if settings.blank_images and not kinds else ()
     kinds += ("mask",) if settings.masks else ()
     size = settings.image_size or IMAGE_SIZE
     if settings.image_size is None and cameras:
         with contextlib.suppress(DataError):
-            size = nominal_size(episode, cameras[0])
+            size = nominal_size(episode.cameras.calibration(cameras[0], 0)[1])
             if kinds:
                 first = find_keyframes(episode, steps=listed)[0].step if listed else 0
                 size = episode.cameras.frame(cameras[0], kinds[0], first).shape[:2]

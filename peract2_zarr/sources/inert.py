@@ -4,6 +4,7 @@ NumPy never sees a pickle's arguments: the stand-ins only keep them. An array is
 checks, when it is asked for, which is also faster since most arrays never are.
 """
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ class PickledArray(list[Any]):
     """`ndarray` and `_reconstruct`. A list only so that unpickling runs no Python code."""
 
     __slots__ = ()
-    __init__ = object.__init__  # type: ignore[assignment]
+    __init__ = object.__init__
     __setstate__ = list.append
 
 
@@ -62,8 +63,11 @@ def to_array(value: Any) -> Array:
 
 
 def to_floats(value: Any) -> Array:
+    array = to_array(value)
+    if array.dtype == np.float64:
+        return array
     with np.errstate(invalid="ignore"):  # Casting a signalling NaN.
-        return np.asarray(to_array(value), np.float64)
+        return array.astype(np.float64)
 
 
 def to_texts(value: Any) -> list[str]:
@@ -103,14 +107,16 @@ def stack_vectors(values: Sequence[Any]) -> Array:
 def _join_alike(values: Sequence[Any]) -> Array | None:
     """All the values from one buffer, if they share a shape and a type."""
     try:
-        _, shape, dtype, fortran, first = values[0][0]
-        states = [value[0] for value in values]
-        if fortran or not all(
-            s[1] == shape and s[2] is dtype and s[3] is False and len(s[4]) == len(first)
-            for s in states
-        ):
-            return None
-        return _from_bytes(b"".join([s[4] for s in states]), dtype, (len(values), *shape), "C")
+        _, shapes, dtypes, fortran, buffers = zip(*[value[0] for value in values], strict=True)
+        alike = (
+            all(type(side) is int for side in shapes[0])
+            and shapes.count(shapes[0]) == len(values)
+            and not any(fortran)
+            and len(set(map(len, buffers))) == 1
+            and len({_dtype(dtype) for dtype in set(dtypes)}) == 1
+        )
+        shape = (len(values), *shapes[0])
+        return _from_bytes(b"".join(buffers), dtypes[0], shape, "C") if alike else None
     except (*_MALFORMED, ValueError):
         return None
 
@@ -144,13 +150,21 @@ def _build(value: Any, budget: list[int], depth: int) -> Array:
     raise TypeError(kind)
 
 
-def _from_bytes(data: Any, dtype: Any, shape: Any, order: Any) -> Array:
-    code, byte_order = dtype.arguments[0], dtype.state[1]
-    if not re.fullmatch(r"[<>|=](f[248]|[iu][1248]|b1|U\d{1,5})", byte_order + code):
+def _dtype(pickled: Any) -> np.dtype[Any]:
+    return _parse_dtype(pickled.state[1] + pickled.arguments[0])
+
+
+@functools.lru_cache(64)
+def _parse_dtype(code: str) -> np.dtype[Any]:
+    if not re.fullmatch(r"[<>|=](f[248]|[iu][1248]|b1|U\d{1,5})", code):
         raise ValueError("it is not an array of numbers")
+    return np.dtype(code)
+
+
+def _from_bytes(data: Any, dtype: Any, shape: Any, order: Any) -> Array:
+    kind = _dtype(dtype)
     if len(shape) > 8 or not all(type(side) is int and 0 <= side < 1 << 40 for side in shape):
         raise ValueError("its shape is malformed")
-    kind = np.dtype(byte_order + code)
     if math.prod(shape) * kind.itemsize != len(data):
         raise ValueError(f"it claims the shape {tuple(shape)} but holds {len(data):,} bytes")
     return np.frombuffer(data, kind).reshape(shape, order=order)

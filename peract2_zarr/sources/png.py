@@ -51,7 +51,7 @@ def _split(data: bytes) -> tuple[list[bytes], bytes]:
     """The signature, header and palette, and the compressed pixels, with checksums verified."""
     if not _SIGNATURE.startswith(data[:8]):
         raise ValueError("it is not a PNG")
-    head, packed, view, at = [_SIGNATURE], [], memoryview(data), 8
+    head, packed, view, at = [_SIGNATURE], list[memoryview](), memoryview(data), 8
     while at + 12 <= len(data):
         size, kind = struct.unpack_from(">I4s", data, at)
         end = at + 12 + size

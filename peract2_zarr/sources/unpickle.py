@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from peract2_zarr.errors import DataError
+from peract2_zarr.sources import memory_cap
 from peract2_zarr.sources.inert import PickledArray, PickledBuffer, PickledDtype, PickledScalar
 from peract2_zarr.sources.opcodes import check_opcodes
 
@@ -25,6 +26,8 @@ _NUMPY: dict[tuple[str, str], type] = {
 }
 # Later protocols have opcodes for these; protocol 3 has to name them.
 _CONTAINERS = {("builtins", name) for name in ("set", "frozenset", "bytearray")}
+# A file of this size is too small to exceed a limit that only the opcode check enforces.
+_CAPPED_BYTES = 16_000_000
 
 
 class Record:
@@ -80,12 +83,20 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _load(data: bytes) -> Any:
+    with collector_paused():
+        return _Unpickler(_WholeInput(data)).load()  # type: ignore[arg-type]
+
+
 def unpickle(data: bytes, name: str) -> Any:
     """The content of the file `name`, with `Record`s and NumPy stand-ins for its objects."""
+    if memory_cap.is_usable() and len(data) <= _CAPPED_BYTES:
+        # On any failure the checked way below decides, so that messages do not depend on this.
+        with contextlib.suppress(Exception), memory_cap.capped((16 << 20) + 30 * len(data)):
+            return _load(data)
     try:
         check_opcodes(data)
-        with collector_paused():
-            return _Unpickler(_WholeInput(data)).load()  # type: ignore[arg-type]
+        return _load(data)
     except _Refused as error:
         raise DataError(
             f"{name} names {str(error)!r}, which is not on the allow list (RLBench and PyRep "

@@ -18,6 +18,7 @@ from peract2_zarr.schema import ArraySpec
 
 CHECKSUM_FILE = ".crc32"  # In the array's folder: zarr 3 warns of strange files in a group's.
 COMPACT_ROWS = 4096
+COMPRESSORS = ("blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma")
 
 Json = dict[str, Any]
 _SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
@@ -61,7 +62,7 @@ class ArrayMeta:
         if self.zarr_format == 3:
             return {"zarr.json": self._format_3()}
         dtype = self.spec.dtype
-        has_compressor = bool(self.codecs) and self.codecs[-1]["id"] == "blosc"
+        has_compressor = bool(self.codecs) and self.codecs[-1]["id"] in COMPRESSORS
         array = {
             "chunks": [self.chunk_rows, *self.spec.shape],
             "compressor": self.codecs[-1] if has_compressor else None,

@@ -38,16 +38,20 @@ def finish_array(folder: Path, meta: ArrayMeta, checksums: Array) -> None:
     _write_documents(folder, meta.documents())
 
 
+def group_documents(metadata: StoreMetadata, attributes: Json, zarr_format: int) -> dict[str, Json]:
+    attributes = attributes | {ATTRIBUTE: metadata.to_json()}
+    if zarr_format == 3:
+        return {"zarr.json": {"attributes": attributes, "node_type": "group", "zarr_format": 3}}
+    return {".zattrs": attributes, ".zgroup": {"zarr_format": 2}}
+
+
 def finish_group(
     folder: Path, metadata: StoreMetadata, attributes: Json, zarr_format: int = 2
 ) -> None:
     """The last files of a store: only now does zarr take the folder for one."""
-    attributes = attributes | {ATTRIBUTE: metadata.to_json()}
-    if zarr_format == 3:
-        group = {"attributes": attributes, "node_type": "group", "zarr_format": 3}
-        _write_documents(folder, {"zarr.json": group})
-    else:
-        _write_documents(folder, {".zattrs": attributes, ".zgroup": {"zarr_format": 2}})
+    arrays = sorted(entry.name for entry in folder.iterdir() if entry.is_dir())
+    metadata = dataclasses.replace(metadata, arrays=arrays)
+    _write_documents(folder, group_documents(metadata, attributes, zarr_format))
 
 
 class ArrayWriter:

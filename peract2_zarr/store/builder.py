@@ -116,7 +116,8 @@ class StoreBuilder:
         raw = self._metas["episode_id"].chunk_rows > 1
         id_pieces = [ids.tobytes()] if raw else [self._id_codec.encode(ids[:1])] * record.rows
         checksums = encoded.checksums | {"episode_id": list(map(deflate.crc32, id_pieces))}
-        for name, pieces in [*encoded.pieces.items(), ("episode_id", id_pieces)]:
+        every_piece: dict[str, Sequence[bytes | str]] = {**encoded.pieces, "episode_id": id_pieces}
+        for name, pieces in every_piece.items():
             meta, folder = self._metas[name], f"{self._staging.store}/{name}/"
             for row, piece in enumerate(pieces, self.rows):
                 if isinstance(piece, str):

@@ -32,6 +32,7 @@ class StoreMetadata:
     tasks: list[str]
     cameras: list[str]
     action: str = "keyframe"  # keyframe, rows or path
+    arrays: list[str] = field(default_factory=list)  # As written, so that a lost one is noticed.
     blank: list[str] = field(default_factory=list)  # Arrays of zeros that hold no data.
     absent: dict[str, str] = field(default_factory=dict)  # Usual arrays that are left out, and why.
     settings: dict[str, Any] | None = None  # None if the rows were not all made one known way.

@@ -24,6 +24,7 @@ from typing import TypeVar
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import DataError
+from peract2_zarr.sources import memory_cap
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -92,6 +93,7 @@ def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     keep_freed_memory()
+    memory_cap.claim_process()
 
 
 def _exit_with(parent: int) -> None:

@@ -1,0 +1,143 @@
+"""Write the synthetic demonstrations as PerAct2's generator would."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.errors import UsageError
+from peract2_zarr.geometry import pose_to_matrix
+from peract2_zarr.outputs import appearing
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.sample import pickles, scene
+from peract2_zarr.sample.render import render
+from peract2_zarr.schema import STEP_SECONDS, Array
+from peract2_zarr.sources.pixels import metres_to_pixels
+from peract2_zarr.sources.png import encode_png
+from peract2_zarr.sources.reference import RECORDING
+from peract2_zarr.store.staging import is_taken, output_path
+from peract2_zarr.workers import local_workers
+
+_MARKER = ".peract2-zarr-sample"
+
+
+@dataclass(frozen=True)
+class _Job:
+    folder: Path
+    task: str
+    variation: int
+    size: int
+    seed: tuple[int, ...]
+
+
+def make_sample(
+    out: str | os.PathLike[str],
+    *,
+    episodes: int = 3,
+    splits: Sequence[str] = (),
+    size: int = 256,
+    seed: int = 0,
+    progress: bool = True,
+) -> Path:
+    """Write two tasks of `episodes` each, in every one of `splits` if any, and return the folder.
+
+    A sample that was made with the same arguments is left as it is.
+    """
+    if episodes < 1 or not 8 <= size <= 2048 or seed < 0:
+        raise UsageError("A sample needs 1 episode or more, a size from 8 to 2048 and a seed >= 0.")
+    if not all(name.isidentifier() for name in splits) or len(set(splits)) < len(splits):
+        raise UsageError(f"The splits are {list(splits)}, but have to be different plain names.")
+    path = output_path(out)
+    made_with = f"episodes={episodes} splits={list(splits)} size={size} seed={seed}\n"
+    if (path / _MARKER).is_file() and (path / _MARKER).read_text() == made_with:
+        return path
+    if is_taken(path):
+        raise UsageError(f"{path} already exists. Choose a new folder, or delete it first.")
+    with appearing(path) as tree:
+        jobs = [
+            _Job(
+                tree / split / task / f"all_variations/episodes/episode{number}",
+                task,
+                number % len(scene.COLOURS),
+                size,
+                (seed, split_number, task_number, number),
+            )
+            for split_number, split in enumerate(splits or [""])
+            for task_number, task in enumerate(scene.OBJECTS)
+            for number in range(episodes)
+        ]
+        with (
+            local_workers(None, len(jobs)) as workers,
+            progress_bar(len(jobs), path.name, "episode", progress) as bar,
+        ):
+            for _ in workers.map(_write_episode, jobs):
+                bar.update()
+        (tree / _MARKER).write_text(made_with)
+    return path
+
+
+def _write_episode(job: _Job) -> None:
+    steps = scene.demonstrate(job.task, np.random.default_rng(job.seed))
+    colour, thing = list(scene.COLOURS)[job.variation], scene.OBJECTS[job.task][0]
+    joints = np.array([scene.joint_angles(step) for step in steps])
+    velocities = np.diff(joints, axis=0, prepend=joints[:1]) / STEP_SECONDS
+    observations = []
+    for at, step in enumerate(steps):
+        misc = _film(job, step, at, colour) | {"variation_index": job.variation}
+        arms = {}
+        for hand, side in enumerate(("left", "right")):
+            arms[side] = _arm(step, hand, joints[at, hand], velocities[at, hand])
+            if step.waypoints is not None:
+                misc[f"{side}_demo_waypoint"] = pose_to_matrix(step.waypoints[hand])
+        state = (step.object_to_world[:3, 3].copy(),)
+        observations.append(
+            pickles.BimanualObservation(
+                perception_data={}, task_low_dim_state=state, misc=misc, **arms
+            )
+        )
+    files = {
+        RECORDING: pickles.Demo(_observations=observations, random_seed=None, variation_number=0),
+        "variation_number.pkl": job.variation,
+        "variation_descriptions.pkl": [
+            f"lift the {colour} {thing}",
+            f"pick up the {colour} {thing} with both hands",
+        ],
+    }
+    for name, content in files.items():
+        (job.folder / name).write_bytes(pickles.dumps(content))
+
+
+def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
+    """Write one step's frames, and return its calibration."""
+    boxes, misc = scene.boxes(step, job.task, colour), dict[str, Any]()
+    for name, camera in scene.cameras(step, job.size).items():
+        rgb, depth, handles = render(boxes, camera, job.size)
+        frames = {
+            "rgb": rgb,
+            "depth": metres_to_pixels(depth, camera.near, camera.far),
+            "mask": handles.astype("<u4")[..., None].view(np.uint8)[..., :3],
+        }
+        for kind, pixels in frames.items():
+            (job.folder / f"{name}_{kind}").mkdir(parents=True, exist_ok=True)
+            (job.folder / f"{name}_{kind}/{kind}_{at:04d}.png").write_bytes(encode_png(pixels))
+        misc[f"{name}_camera_extrinsics"] = camera.camera_to_world
+        misc[f"{name}_camera_intrinsics"] = camera.intrinsics
+        misc[f"{name}_camera_near"], misc[f"{name}_camera_far"] = camera.near, camera.far
+    return misc
+
+
+def _arm(step: scene.Step, hand: int, joints: Array, velocities: Array) -> pickles.Recorded:
+    return pickles.UnimanualObservationData(
+        joint_velocities=velocities.copy(),
+        joint_positions=joints.copy(),
+        joint_forces=None,
+        gripper_open=float(step.is_open),
+        gripper_pose=step.poses[hand].copy(),
+        gripper_matrix=pose_to_matrix(step.poses[hand]),
+        gripper_joint_positions=None,
+        gripper_touch_forces=None,
+        ignore_collisions=np.array(float(not step.is_open)),
+    )

@@ -1,0 +1,44 @@
+"""Let the kernel bound a load's memory, which is free where checking every opcode is not.
+
+The limit holds for a whole process, so only a worker that runs nothing else may use it.
+"""
+
+import contextlib
+import copyreg
+import mmap
+import resource
+from collections.abc import Iterator
+
+_usable = False
+
+
+def claim_process() -> None:
+    """Declare that this process only loads episodes, one at a time."""
+    global _usable
+    # A registered pickle extension could bypass the allow list; the opcode check refuses those.
+    if getattr(copyreg, "_inverted_registry", True):
+        return
+    with contextlib.suppress(OSError, ValueError), capped(1 << 24):
+        try:
+            mmap.mmap(-1, 1 << 26).close()
+        except OSError:  # So this system does enforce the limit.
+            _usable = True
+
+
+def is_usable() -> bool:
+    return _usable
+
+
+@contextlib.contextmanager
+def capped(more_bytes: int) -> Iterator[None]:
+    """Allocations beyond `more_bytes` in all raise `MemoryError`."""
+    with open("/proc/self/statm", "rb", buffering=0) as file:
+        cap = int(file.read().split()[0]) * mmap.PAGESIZE + more_bytes
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(
+        resource.RLIMIT_AS, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard)
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))

@@ -1,0 +1,134 @@
+"""Counts, bounds and normalisation statistics of a store."""
+
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.errors import DataError
+from peract2_zarr.geometry import relative_pose
+from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.store.reader import Store, StoreLike, columns_of, open_store
+from peract2_zarr.text import table
+
+_QUANTILES = {"min": 0, "q01": 0.01, "q50": 0.5, "q99": 0.99, "max": 1}
+_POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw", "open")
+
+
+def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> dict[str, Any]:
+    """Statistics as JSON-ready values. `depth` reads every depth frame for its range.
+
+    Each entry of `arrays` has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, shaped
+    (hands, values). Padded actions and earlier history are left out.
+    """
+    store = open_store(store)
+    columns, rows = columns_of(store), store.source_rows
+    if not len(store):
+        raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
+    current, action = store.read("proprioception")[:, -1], store.read("action")
+    real = np.ones(action.shape[:2], bool)
+    if "action_mask" in columns.arrays:
+        real = store.read("action_mask")
+    samples = {"action": action[real], "proprioception": current}
+    if "action_joints" in columns.arrays:
+        samples["action_joints"] = store.read("action_joints")[real]
+    if "proprioception_joints" in columns.arrays:
+        samples["proprioception_joints"] = store.read("proprioception_joints")[:, -1]
+    sound = all(np.isfinite(values).all() for values in samples.values())
+    if not sound or not (
+        action[..., 3:7].any(axis=-1).all() and current[..., 3:7].any(axis=-1).all()
+    ):
+        raise DataError(
+            f"{store.path} holds NaN, infinity or a zero quaternion. `peract2-zarr validate` "
+            "names the rows."
+        )
+    samples["relative_action"] = relative_pose(action, current[:, None])[real]
+
+    idle = is_idle(current, columns.next_keyframes()[rows])
+    ids = columns.episode_ids()[rows] if store.has_episodes else None
+
+    def counts(chosen: Array) -> dict[str, Any]:
+        return {
+            "rows": int(chosen.sum()),
+            "episodes": None if ids is None else len(np.unique(ids[chosen])),
+            "idle_share": float(idle[chosen].mean()),
+        }
+
+    task_ids, variations, tasks = store.read("task_id"), store.read("variation"), {}
+    for task in np.unique(task_ids).tolist():
+        mine = task_ids == task
+        each = {str(v): counts(mine & (variations == v)) for v in np.unique(variations[mine])}
+        tasks[store.tasks[task]] = counts(mine) | {"variations": each}
+    positions = np.concatenate([current, samples["action"]])[..., :3]
+    has_depth = depth and "depth" in store.arrays and "depth" not in store.metadata.blank
+    return counts(np.ones(len(store), bool)) | {
+        "tasks": tasks,
+        "workspace": {
+            hand: {"min": positions[:, i].min(0).tolist(), "max": positions[:, i].max(0).tolist()}
+            for i, hand in enumerate(hand_names(store.hands))
+        },
+        "arrays": {name: _distribution(values) for name, values in samples.items()},
+        "depth": _depth_range(store, progress) if has_depth else None,
+    }
+
+
+def _distribution(values: Array) -> dict[str, Any]:
+    values = values.astype(np.float64)
+    quantiles = np.quantile(values, list(_QUANTILES.values()), axis=0).tolist()
+    moments = {"mean": values.mean(axis=0).tolist(), "std": values.std(axis=0).tolist()}
+    return moments | dict(zip(_QUANTILES, quantiles, strict=True))
+
+
+def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
+    low, high = np.full(len(store.cameras), np.inf), np.full(len(store.cameras), -np.inf)
+    with progress_bar(len(store), "depth", "row", progress) as bar:
+        for start in range(0, len(store), 8):
+            frames = store.read("depth", slice(start, start + 8))
+            # Positive floats sort as their bits do, and integers compare much faster than float16.
+            bits = frames.view(f"u{frames.itemsize}")
+            least, most = (f(bits, axis=(0, 2, 3)).view(frames.dtype) for f in (np.min, np.max))
+            if np.signbit(most).any() or not np.isfinite(most).all():
+                finite = np.isfinite(frames)
+                least = frames.min(axis=(0, 2, 3), where=finite, initial=np.inf)
+                most = frames.max(axis=(0, 2, 3), where=finite, initial=-np.inf)
+            low, high = np.minimum(low, least), np.maximum(high, most)
+            bar.update(len(frames))
+    return {
+        camera: {"min": float(a), "max": float(b)}
+        for camera, a, b in zip(store.cameras, low, high, strict=True)
+        if a <= b
+    }
+
+
+def format_stats(found: dict[str, Any]) -> str:
+    def line(task: str, variation: str, counts: dict[str, Any]) -> list[Any]:
+        episodes = "-" if counts["episodes"] is None else counts["episodes"]
+        return [task, variation, episodes, counts["rows"], f"{counts['idle_share']:.1%}"]
+
+    tasks = []
+    for task, counts in found["tasks"].items():
+        several = len(counts["variations"]) > 1
+        tasks.append(line(task, "all" if several else next(iter(counts["variations"])), counts))
+        tasks += [line("", v, each) for v, each in counts["variations"].items() if several]
+    bounds = [
+        [hand, *(f"{a:.3f} to {b:.3f}" for a, b in zip(box["min"], box["max"], strict=True))]
+        for hand, box in found["workspace"].items()
+    ]
+    parts = [
+        table(["task", "variation", "episodes", "rows", "idle"], [*tasks, line("all", "", found)]),
+        table(["workspace (m)", "x", "y", "z"], bounds),
+    ]
+    for name in ("action", "action_joints"):
+        if spread := found["arrays"].get(name):
+            joints = [f"j{i}" for i in range(1, len(spread["mean"][0]))]
+            lines = [
+                [f"{hand} {label}", *(f"{values[h][i]:.3f}" for values in spread.values())]
+                for h, hand in enumerate(found["workspace"])
+                for i, label in enumerate(_POSE_PARTS if name == "action" else [*joints, "open"])
+            ]
+            parts.append(table([name, *spread], lines))
+    if found["depth"]:
+        ranges = [[c, f"{r['min']:.3f}", f"{r['max']:.3f}"] for c, r in found["depth"].items()]
+        parts.append(table(["depth (m)", "min", "max"], ranges))
+    return "\n\n".join(parts)

@@ -1,0 +1,80 @@
+"""What a store holds, at a glance."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.schema import FIELDS
+from peract2_zarr.store.reader import StoreLike, columns_of, open_store
+from peract2_zarr.text import counted, listing, table
+
+
+def info(store: StoreLike) -> dict[str, Any]:
+    """Arrays, tasks and provenance, as JSON-ready values. No frame is read."""
+    store = open_store(store)
+    group, metadata = columns_of(store).group, store.metadata
+    episodes = Counter(e.task for e in store.episodes) if store.has_episodes else None
+    ids, counts = np.unique(store.read("task_id"), return_counts=True)
+    return {
+        "path": str(store.path),
+        "format_version": None if group.foreign else metadata.format_version,
+        "zarr_format": group.zarr_format,
+        "rows": len(store),
+        "episodes": None if episodes is None else episodes.total(),
+        "hands": store.hands,
+        "cameras": list(store.cameras),
+        "arrays": {
+            name: {
+                "shape": [len(store), *store.spec(name).shape],
+                "dtype": str(store.spec(name).dtype),
+                "rows_per_chunk": group.arrays[name].meta.chunk_rows,
+            }
+            for name in store.arrays
+        },
+        "absent": metadata.absent,
+        "blank": metadata.blank,
+        "tasks": {
+            store.tasks[task]: {
+                "id": task,
+                "episodes": None if episodes is None else episodes[store.tasks[task]],
+                "rows": rows,
+            }
+            for task, rows in zip(ids.tolist(), counts.tolist(), strict=True)
+        },
+        "instructions": sum(len(t) for v in metadata.instructions.values() for t in v.values()),
+        "settings": metadata.settings,
+        "skipped": metadata.skipped,
+        "edits": metadata.edits,
+        "notes": metadata.describe_absences(),
+    }
+
+
+def format_info(found: dict[str, Any]) -> str:
+    episodes = "episodes unknown (no ids, and the rows are not in their order)"
+    if found["episodes"] is not None:
+        episodes = counted(found["episodes"], "episode")
+    made = ["written by other code"] if found["format_version"] is None else []
+    made += [f"preset {found['settings']['preset']}"] if found["settings"] else []
+    made += [edit["command"] for edit in found["edits"]]
+    arrays = [
+        [name, tuple(a["shape"]), a["dtype"], FIELDS[name].meaning if name in FIELDS else ""]
+        for name, a in found["arrays"].items()
+    ]
+    tasks = [
+        [t["id"], name, "-" if t["episodes"] is None else t["episodes"], t["rows"]]
+        for name, t in found["tasks"].items()
+    ]
+    lines = [
+        f"{found['path']}: {counted(found['rows'], 'row')}, {episodes}",
+        f"{counted(found['hands'], 'hand')}; cameras: {listing(found['cameras'])}; "
+        f"{counted(found['instructions'], 'instruction')}",
+        f"Zarr format {found['zarr_format']}; {', then '.join(made)}",
+        "",
+        table(["array", "shape", "dtype", "holds"], arrays),
+        *found["notes"],
+        "",
+        table(["id", "task", "episodes", "rows"], tasks),
+        *(f"Skipped {entry['origin']}: {entry['reason']}" for entry in found["skipped"]),
+    ]
+    return "\n".join(lines)
