@@ -1,0 +1,11 @@
+"""Feed PyTorch from a store. Needs the extra `torch`."""
+
+from peract2_zarr.extras import require
+
+require("torch")
+
+from peract2_zarr.training.dataset import KeyframeDataset  # noqa: E402
+from peract2_zarr.training.loader import Loader, make_loader  # noqa: E402
+from peract2_zarr.training.normaliser import Normaliser  # noqa: E402
+
+__all__ = ["KeyframeDataset", "Loader", "Normaliser", "make_loader"]

@@ -1,0 +1,79 @@
+"""A map-style dataset for a stock `DataLoader`."""
+
+import operator
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset, get_worker_info
+
+from peract2_zarr.cores import usable_cores
+from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.store.reader import StoreLike, open_store
+from peract2_zarr.training.batches import Batch, BatchMaker, items_of
+
+MOST_THREADS = 8
+_ROWS_PER_THREAD = 4
+
+
+class KeyframeDataset(Dataset[Any]):
+    """Items are dicts of tensors by array name, plus `task` and `instruction` as text.
+
+    Args:
+        path: A store's path, or an open `Store`.
+        relative_actions: Give `action` as the motion from the current pose, along the world's
+            axes. `geometry.absolute_pose` undoes it.
+        rotation: How rotations in `proprioception` and `action` are written: xyzw, wxyz or 6d.
+        point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in world coordinates.
+        transform: Called on each item; what it returns is the item.
+        seed: With the epoch, decides which instruction a row gets. A row without any gets "".
+        **selection: `tasks`, `variations`, `episodes`, `arrays` and `cameras`, as for `open_store`.
+    """
+
+    def __init__(
+        self,
+        path: StoreLike,
+        *,
+        relative_actions: bool = False,
+        rotation: RotationFormat = "xyzw",
+        point_clouds: bool = False,
+        transform: Callable[[Batch], Any] | None = None,
+        seed: int = 0,
+        **selection: Any,
+    ) -> None:
+        self.store = open_store(path, **selection)
+        self.transform = transform
+        self._maker = BatchMaker(self.store, relative_actions, rotation, point_clouds, seed)
+        # In shared memory, so that persistent workers see it change.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+
+    def __len__(self) -> int:
+        return len(self.store)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Draw the instructions afresh. Call it before iterating, as for `DistributedSampler`."""
+        self._epoch.fill_(epoch)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._items([operator.index(index)])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """`DataLoader` asks for a whole batch through this."""
+        if type(self).__getitem__ is not KeyframeDataset.__getitem__:  # A subclass's has to run.
+            return [self[index] for index in indices]
+        return self._items(indices)
+
+    def _items(self, indices: Sequence[int]) -> list[Any]:
+        # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
+        threads = 1 if get_worker_info() else min(usable_cores(), MOST_THREADS)
+        parts = max(1, min(threads, len(indices) // _ROWS_PER_THREAD))
+        jobs, finish = self._maker.begin(np.asarray(indices, np.int64), parts, int(self._epoch))
+        if len(jobs) > 1:
+            with ThreadPoolExecutor(len(jobs)) as pool:
+                list(pool.map(lambda job: job(), jobs))
+        elif jobs:
+            jobs[0]()
+        items = items_of(finish())
+        return items if self.transform is None else list(map(self.transform, items))

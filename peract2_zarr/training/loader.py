@@ -1,0 +1,155 @@
+"""The fast path: threads decompress straight into the batches."""
+
+import collections
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.utils.data import default_collate
+
+from peract2_zarr.cores import usable_cores
+from peract2_zarr.errors import UsageError
+from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.store.reader import StoreLike, open_store
+from peract2_zarr.text import bullets, differences
+from peract2_zarr.training.batches import Batch, BatchMaker, items_of
+from peract2_zarr.training.dataset import MOST_THREADS
+from peract2_zarr.training.sampling import Sampling
+
+
+class Loader:
+    """Each iteration is the next epoch. Use `make_loader` to get one."""
+
+    def __init__(
+        self,
+        maker: BatchMaker,
+        sampling: Sampling,
+        threads: int,
+        prefetch: int,
+        transform: Callable[[Batch], Any] | None,
+    ) -> None:
+        self.store = maker.store
+        self._maker, self._sampling, self._transform = maker, sampling, transform
+        self._threads, self._prefetch = threads, prefetch
+        self._next = (0, 0)  # The epoch and batch at which the next iteration starts.
+        self._position = (0, 0)  # Those of the first batch that has not been handed out.
+        self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+
+    def __len__(self) -> int:
+        return len(self._sampling)
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch, first = self._position = self._next
+        self._next = (epoch + 1, 0)
+        iterator = self._epoch(epoch, first)
+        self._running.add(iterator)
+        return iterator
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next iteration's epoch. A loaded position within that epoch is kept."""
+        if epoch < 0:
+            raise UsageError(f"epoch is {epoch}, but has to be 0 or more.")
+        if epoch != self._next[0]:
+            self._position = self._next = (epoch, 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was handed out, for a checkpoint."""
+        epoch, batch = self._position
+        return {"epoch": epoch, "batch": batch, "sampling": self._shared_settings()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration go on from `state`, which may be any rank's."""
+        if found := differences(state["sampling"], self._shared_settings(), ("saved", "now")):
+            raise UsageError(
+                f"The loader's state was saved with other settings:{bullets(found)}Use the same, "
+                "or start an epoch afresh with set_epoch."
+            )
+        self._position = self._next = (int(state["epoch"]), int(state["batch"]))
+
+    def close(self) -> None:
+        """End the threads of unfinished iterators that are still held. Dropping one does too."""
+        for iterator in list(self._running):
+            iterator.close()
+
+    def _shared_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self._sampling).items() if name != "rank"}
+
+    def _epoch(self, epoch: int, first: int) -> Generator[Any, None, None]:
+        batches = self._sampling.batches(epoch, self.store.read("task_id"))
+        ahead: collections.deque[tuple[list[Future[None]], Callable[[], Batch]]]
+        ahead = collections.deque()
+        pool = ThreadPoolExecutor(self._threads, "peract2-zarr-loader")
+        try:
+            for number in range(first, len(batches)):
+                for rows in batches[number + len(ahead) : number + self._prefetch + 1]:
+                    jobs, finish = self._maker.begin(rows, self._threads, epoch)
+                    ahead.append(([pool.submit(job) for job in jobs], finish))
+                futures, finish = ahead.popleft()
+                batch = finish()  # The small arrays, while the threads are still at the frames.
+                for future in futures:
+                    future.result()
+                if self._transform is not None:
+                    batch = default_collate(list(map(self._transform, items_of(batch))))
+                last = number + 1 == len(batches)
+                self._position = (epoch + 1, 0) if last else (epoch, number + 1)
+                yield batch
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def make_loader(
+    path: StoreLike,
+    batch_size: int = 64,
+    shuffle: bool = True,
+    *,
+    seed: int = 0,
+    drop_last: bool = False,
+    balance_tasks: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
+    threads: int | None = None,
+    prefetch: int = 2,
+    pin_memory: bool | None = None,
+    relative_actions: bool = False,
+    rotation: RotationFormat = "xyzw",
+    point_clouds: bool = False,
+    transform: Callable[[Batch], Any] | None = None,
+    **selection: Any,
+) -> Loader:
+    """Batches like those of a `DataLoader` over `KeyframeDataset`, whose options it shares.
+
+    Args:
+        seed: With the epoch, decides the order and the instructions.
+        drop_last: Give only full batches.
+        balance_tasks: Draw equally many rows from every task. The epoch keeps its length.
+        rank, world_size: This process's share. Default: those of `torch.distributed`.
+        threads: Threads that decompress. Default: the usable cores, up to 8.
+        prefetch: Batches prepared ahead.
+        pin_memory: Default: whether CUDA is available.
+        transform: Called on each item, after which the items are collated again.
+    """
+    if (threads is not None and threads < 1) or prefetch < 0:
+        raise UsageError(f"threads is {threads} and prefetch {prefetch}; the least are 1 and 0.")
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        world_size = torch.distributed.get_world_size() if world_size is None else world_size
+        rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
+    if rank is None and world_size not in (None, 1):
+        raise UsageError(f"world_size is {world_size}, so pass this process's rank too.")
+    store = open_store(path, **selection)
+    sampling = Sampling(
+        rows=len(store),
+        batch_size=batch_size,
+        shuffle=shuffle,
+        drop_last=drop_last,
+        balance_tasks=balance_tasks,
+        seed=seed,
+        rank=rank or 0,
+        world_size=1 if world_size is None else world_size,
+    )
+    pinned = pin_memory is not False and torch.cuda.is_available()
+    maker = BatchMaker(store, relative_actions, rotation, point_clouds, seed, pinned)
+    return Loader(
+        maker, sampling, threads or min(usable_cores(), MOST_THREADS), prefetch, transform
+    )

@@ -1,0 +1,66 @@
+"""Which rows a rank gets in an epoch, and in which batches."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from peract2_zarr.errors import UsageError
+from peract2_zarr.schema import Array
+
+
+@dataclass(frozen=True)
+class Sampling:
+    rows: int
+    batch_size: int
+    shuffle: bool
+    drop_last: bool
+    balance_tasks: bool
+    seed: int
+    rank: int
+    world_size: int
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1 or self.seed < 0 or not 0 <= self.rank < self.world_size:
+            raise UsageError(
+                f"batch_size is {self.batch_size}, seed {self.seed} and rank {self.rank} of "
+                f"{self.world_size}. They have to be >= 1, >= 0 and from 0 to world_size - 1."
+            )
+        if not len(self):
+            raise UsageError(
+                f"{self.rows} rows over {self.world_size} ranks give no batch. Use fewer ranks, "
+                "or with drop_last a smaller batch_size."
+            )
+        if self.balance_tasks and not self.shuffle:
+            raise UsageError("balance_tasks draws rows at random, so it needs shuffle=True.")
+
+    def __len__(self) -> int:
+        """The same on every rank, or a collective operation would wait for ever."""
+        fewest, most = self.rows // self.world_size, math.ceil(self.rows / self.world_size)
+        if self.drop_last:
+            return fewest // self.batch_size
+        return min(math.ceil(most / self.batch_size), fewest)
+
+    def batches(self, epoch: int, task_ids: Array) -> list[Array]:
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(self.rows) if self.shuffle else np.arange(self.rows)
+        mine = order[self.rank :: self.world_size]
+        if self.balance_tasks:
+            mine = self._balanced(order, task_ids, len(mine), random)
+        mine = mine[: len(self) * self.batch_size]
+        # A rank that is one row short makes its last batch from the end of the one before.
+        starts = np.minimum(
+            np.arange(len(self)) * self.batch_size, len(mine) - len(self) + np.arange(len(self))
+        )
+        return np.split(mine, starts[1:])
+
+    def _balanced(
+        self, order: Array, task_ids: Array, count: int, random: np.random.Generator
+    ) -> Array:
+        """Equal numbers from each task, repeating a row only when its task has run out."""
+        tasks, picks = random.permutation(np.unique(task_ids)), []
+        for at, task in enumerate(tasks):
+            rows = order[task_ids[order] == task]
+            share = rows[self.rank % len(rows) :: self.world_size]
+            picks.append(np.resize(share, len(range(at, count, len(tasks)))))
+        return random.permutation(np.concatenate(picks))
