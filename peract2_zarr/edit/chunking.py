@@ -1,0 +1,70 @@
+"""How each array of a new store is cut up and compressed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peract2_zarr.config.settings import Codec
+from peract2_zarr.errors import UsageError
+from peract2_zarr.schema import ArraySpec, is_small
+from peract2_zarr.store.array_meta import COMPACT_ROWS, ArrayMeta, Json, blosc
+from peract2_zarr.text import byte_size, unknown
+
+SHARD_ROWS = 256
+_MOST_CHUNK_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Chunking:
+    """What is None stays as it is in the input."""
+
+    rows_per_chunk: int | None = None
+    compact: bool = False
+    codec: Codec | None = None
+    zarr_format: int | None = None
+    rows_per_shard: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.codec not in (None, "lz4", "zstd"):
+            raise UsageError(unknown("codec", self.codec, ("lz4", "zstd")))
+        if self.zarr_format not in (None, 2, 3):
+            raise UsageError(unknown("Zarr format", self.zarr_format, (2, 3)))
+        for name in ("rows_per_chunk", "rows_per_shard"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise UsageError(f"{name} is {value}, but has to be 1 or more.")
+
+    def meta(self, name: str, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> ArrayMeta:
+        """`old` is the array in the input, or one like it."""
+        small = is_small(name, spec)
+        rows = self.rows_per_chunk or (old.chunk_rows if small or old.direct else 1)
+        if self.compact and small:
+            rows = COMPACT_ROWS
+        if rows * spec.row_bytes > _MOST_CHUNK_BYTES:
+            raise UsageError(
+                f"{rows:,} rows of {name} make a chunk of {byte_size(rows * spec.row_bytes)}; the "
+                f"limit is {byte_size(_MOST_CHUNK_BYTES)}. Pass fewer --rows-per-chunk."
+            )
+        shard = 0
+        if zarr_format == 2 and self.rows_per_shard:
+            raise UsageError("Shards exist only in Zarr format 3. Pass --zarr-format 3 too.")
+        if zarr_format == 3:
+            wanted = self.rows_per_shard or old.shard_chunks * old.chunk_rows
+            shard = -(-(wanted or (SHARD_ROWS if self.zarr_format else 0)) // rows)
+            if spec.dtype.kind == "U":
+                spec = ArraySpec(spec.shape, np.dtype(object))
+            if spec.dtype.kind not in "fiubcO":
+                raise UsageError(
+                    f"{name} is {spec.dtype}, which Zarr format 3 lacks. Use format 2."
+                )
+        codecs = self._codecs(spec, old, zarr_format)
+        return ArrayMeta(spec, 0, rows, codecs, 0, zarr_format, shard, old.attributes)
+
+    def _codecs(self, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> tuple[Json, ...]:
+        text: tuple[Json, ...] = ({"id": "vlen-utf8"},) if spec.dtype.kind == "O" else ()
+        plain = [codec["id"] for codec in old.codecs[len(text) :]]
+        keepable = plain == ["blosc"] or (zarr_format == old.zarr_format == 2)
+        if self.codec is None and old.direct and old.spec.dtype == spec.dtype and keepable:
+            return old.codecs
+        if text and old.spec.dtype.kind == "O" and zarr_format == old.zarr_format == 2:
+            text = old.codecs[:1]  # Whichever codec turns its objects into bytes.
+        return (*text, blosc(self.codec or "lz4"))

@@ -1,0 +1,184 @@
+"""Stream parts of stores into a new one."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.cores import usable_cores
+from peract2_zarr.edit.chunking import Chunking
+from peract2_zarr.edit.output import EditReport
+from peract2_zarr.edit.part import Part
+from peract2_zarr.errors import UsageError
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.schema import CAMERA_ARRAYS, ArraySpec, is_small
+from peract2_zarr.store.array_meta import ArrayMeta
+from peract2_zarr.store.array_writer import ArrayWriter, finish_group
+from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata, unite_instructions
+from peract2_zarr.store.reader import columns_of
+from peract2_zarr.store.staging import Staging
+from peract2_zarr.tasks import extend_tasks
+from peract2_zarr.text import listing
+
+_BLOCK_BYTES = 8 << 20
+
+
+def write_parts(
+    staging: Staging,
+    parts: Sequence[Part],
+    edit: dict[str, Any],
+    progress: bool,
+    chunking: Chunking | None = None,
+    notes: Sequence[str] = (),
+) -> EditReport:
+    """Write the parts one after another. `edit` is the entry for the store's history."""
+    if staging.out.suffix.lower() == ".zip":
+        raise UsageError(
+            f"{staging.out}: write a .zarr folder, then run `peract2-zarr pack` on it."
+        )
+    chunking, notes = chunking or Chunking(), list(notes)
+    metadata = _metadata(parts, edit)
+    first = columns_of(parts[0].store).group
+    zarr_format = chunking.zarr_format or first.zarr_format
+    metas = {}
+    for name in parts[0].names:
+        if name in ("episode_id", "frame_id") and not metadata.episodes and len(parts) > 1:
+            continue
+        dtype = np.result_type(*(part.spec(name).dtype for part in parts))
+        like = dataclasses.replace(first.arrays["task_id"].meta, attributes={})
+        old = first.arrays[name].meta if name in first.arrays else like
+        spec = ArraySpec(parts[0].spec(name).shape, dtype)
+        metas[name] = chunking.meta(name, spec, old, zarr_format)
+    _write_arrays(staging, parts, metas, progress)
+
+    attributes: dict[str, Any] = {}
+    for group in (columns_of(part.store).group for part in reversed(parts)):
+        attributes |= group.attributes
+        others = [
+            n
+            for n, array in group.arrays.items()
+            if array.meta.rows != group.arrays["action"].meta.rows
+        ]
+        if others := others + group.other_members:
+            notes.append(f"Not carried along, having no value for each row: {listing(others)}.")
+    if not metadata.episodes:
+        notes.append("The store has no episode ids: an input's could not be recovered.")
+    finish_group(staging.store, metadata, attributes, zarr_format)
+    add_instructions(staging.out.parent, metadata.instructions)
+    rows = sum(len(part.rows) for part in parts)
+    return EditReport(staging.out, rows, len(metadata.episodes) or None, tuple(notes))
+
+
+def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
+    """The new store's metadata. The parts' task and episode ids are changed to fit it."""
+    stores = [part.store for part in parts]
+    tasks = extend_tasks((), (task for store in stores for task in store.tasks))
+    for part in parts:
+        if list(part.store.tasks) != tasks[: len(part.store.tasks)]:
+            old = part.store.read("task_id", part.rows)
+            dtype = np.promote_types(old.dtype, np.min_scalar_type(len(tasks) - 1))
+            part.replace(
+                "task_id", np.array([tasks.index(t) for t in part.store.tasks], dtype)[old]
+            )
+    records: list[EpisodeRecord] = []
+    if all(store.has_episodes for store in stores):
+        for part in parts:
+            records += part.number_episodes(len(records))
+            if any("frame_id" in store.arrays for store in stores):
+                part.keep_order()
+
+    known = [store.metadata for store in stores]
+    used = {record.task for record in records} or set(tasks)
+    instructions = unite_instructions(metadata.instructions for metadata in known)
+    same = all(metadata.settings == known[0].settings for metadata in known)
+    inputs = [{"name": s.path.name, "rows": len(s)} for s in stores]
+    if not same:
+        inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
+    earlier = [entry for metadata in known for entry in metadata.edits]
+    skipped = {str(entry): entry for metadata in known for entry in metadata.skipped}
+    return dataclasses.replace(
+        known[0],
+        tasks=tasks,
+        cameras=list(stores[0].cameras),
+        settings=known[0].settings if same and not edit.get("drop_idle") else None,
+        instructions={task: texts for task, texts in instructions.items() if task in used},
+        episodes=records,
+        skipped=list(skipped.values()),
+        edits=[*earlier, edit | {"inputs": inputs}],
+    )
+
+
+def _write_arrays(
+    staging: Staging, parts: Sequence[Part], metas: dict[str, ArrayMeta], progress: bool
+) -> None:
+    stop, lock = threading.Event(), threading.Lock()
+    total = len(metas) * sum(len(part.rows) for part in parts)
+
+    def advance(rows: int) -> bool:
+        with lock:
+            bar.update(rows)
+        return not stop.is_set()
+
+    def write(names: Sequence[str]) -> None:
+        try:
+            for name in names:
+                writer = ArrayWriter(staging.store / name, metas[name])
+                for part in parts:
+                    _copy(part, name, metas[name], writer, len(parts) == 1, advance)
+                writer.finish()
+        except BaseException:
+            stop.set()
+            raise
+
+    # Frames are copied mostly outside Python, so they gain from threads; small chunks do not.
+    small = [name for name, meta in metas.items() if is_small(name, meta.spec)]
+    jobs = [[name] for name in metas if name not in small] + [small]
+    with (
+        progress_bar(total, staging.out.name, "value", progress) as bar,
+        ThreadPoolExecutor(min(usable_cores(), 4)) as pool,
+    ):
+        try:
+            list(pool.map(write, jobs))
+        finally:
+            stop.set()
+
+
+def _copy(
+    part: Part,
+    name: str,
+    meta: ArrayMeta,
+    writer: ArrayWriter,
+    alone: bool,
+    advance: Callable[[int], bool],
+) -> None:
+    """`advance` is told of rows done, and answers whether to go on."""
+    if name in part.replaced:
+        writer.add_rows(part.replaced[name])
+        advance(len(part.rows))
+        return
+    columns = columns_of(part.store)
+    array, size = columns.arrays[name], meta.chunk_rows
+    old = array.meta
+    whole = alone and np.array_equal(part.rows, np.arange(old.rows))
+    unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
+    same_cameras = (
+        name not in CAMERA_ARRAYS or list(part.store.cameras) == columns.group.metadata.cameras
+    )
+    verbatim = old.direct and unchanged and same_cameras and (size == 1 or whole)
+    block = size * max(1, min(_BLOCK_BYTES // max(size * meta.spec.row_bytes, 1), 256))
+    for start in range(0, len(part.rows), block):
+        rows = part.rows[start : start + block]
+        if not verbatim:
+            writer.add_rows(part.store.read(name, rows))
+        for row in rows[::size].tolist() if verbatim else ():
+            count = min(size, old.rows - row)
+            if (packed := array.packed(row // size)) is None:
+                writer.add_rows(part.store.read(name, np.arange(row, row + count)))
+            else:
+                writer.add_chunk(packed, count)
+        if not advance(len(rows)):
+            return

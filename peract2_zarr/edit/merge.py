@@ -1,0 +1,89 @@
+"""Join stores."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.edit.copy import write_parts
+from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.part import Part
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.store.reader import Store
+from peract2_zarr.text import bullets, counted, differences
+
+
+def merge(
+    stores: Iterable[PathLike],
+    out: PathLike,
+    *,
+    drop_repeats: bool = False,
+    overwrite: bool = False,
+    fill_missing: bool = False,
+    progress: bool = True,
+) -> EditReport:
+    """Join stores in the given order. Tasks are matched by name, and episodes numbered afresh.
+
+    An episode that an earlier store has too is reported, and with `drop_repeats` left out.
+    """
+    paths = [stores] if isinstance(stores, str | os.PathLike) else list(stores)
+    if len(paths) < 2:
+        raise UsageError("merge needs two stores or more.")
+    inputs = [open_input(path, fill_missing) for path in paths]
+    found = [
+        line
+        for store in inputs[1:]
+        for line in differences(
+            _shape(inputs[0]), _shape(store), (f"in {inputs[0].path}", f"in {store.path}")
+        )
+    ]
+    if found:
+        raise DataError(
+            f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "
+            "settings; `peract2-zarr subset --cameras` can choose and order cameras."
+        )
+    parts, repeats = _parts(inputs, drop_repeats)
+    notes = []
+    if repeats:
+        fate = "left out" if drop_repeats else "kept (--drop-repeats leaves them out)"
+        notes.append(
+            f"{counted(len(repeats), 'repeated episode')}, {fate}:{bullets(repeats).rstrip()}"
+        )
+    if any(store.metadata.settings != inputs[0].metadata.settings for store in inputs):
+        notes.append("The inputs' keyframe rules or other settings differ, or are not recorded.")
+    with staged(out, inputs, overwrite) as staging:
+        edit = {"command": "merge", "drop_repeats": drop_repeats}
+        return write_parts(staging, parts, edit, progress, notes=notes)
+
+
+def _shape(store: Store) -> dict[str, Any]:
+    """What has to be equal. Ids are widened, and added where they lack."""
+    ids = ("task_id", "variation", "episode_id", "frame_id")
+    arrays = {name: str(store.spec(name)) for name in store.arrays if name not in ids}
+    metadata = store.metadata
+    return arrays | {
+        "cameras": metadata.cameras,
+        "actions": metadata.action,
+        "blank": metadata.blank,
+    }
+
+
+def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[str]]:
+    parts, repeats, seen = [], [], dict[bytes, str]()
+    for store in inputs:
+        keep, own = np.ones(len(store), bool), {}
+        for episode in store.episodes if store.has_episodes else ():
+            digest = hashlib.blake2b(f"{episode.task} {episode.variation}".encode())
+            for name in ("proprioception", "action"):
+                digest.update(store.read(name, episode.rows).tobytes())
+            name = f"episode {episode.id} ({episode.origin or episode.task}) of {store.path.name}"
+            own[digest.digest()] = name
+            if digest.digest() in seen:
+                repeats.append(f"{name} repeats {seen[digest.digest()]}")
+                keep[episode.rows] = not drop_repeats
+        seen = own | seen
+        if keep.any():
+            parts.append(Part(store, np.flatnonzero(keep)))
+    return parts, repeats

@@ -1,0 +1,45 @@
+"""Change how a store is laid out, and no value in it."""
+
+import numpy as np
+
+from peract2_zarr.config.settings import Codec
+from peract2_zarr.edit.chunking import Chunking
+from peract2_zarr.edit.copy import write_parts
+from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.part import Part
+from peract2_zarr.errors import UsageError
+
+
+def rechunk(
+    store: PathLike,
+    out: PathLike,
+    *,
+    rows_per_chunk: int | None = None,
+    compact: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    codec: Codec | None = None,
+    zarr_format: int | None = None,
+    rows_per_shard: int | None = None,
+    overwrite: bool = False,
+    fill_missing: bool = False,
+    progress: bool = True,
+) -> EditReport:
+    """Copy a store into another layout. What is not given stays as it is.
+
+    Args:
+        compact: Keep the small arrays in a few large chunks. zarr 2 still reads the result.
+        shuffle: Put the rows in a random order, decided by `seed`.
+        zarr_format: 2 or 3. Format 3 puts `rows_per_shard` rows (default 256) into one file.
+    """
+    if seed < 0:
+        raise UsageError(f"seed is {seed}, but has to be 0 or more.")
+    chunking = Chunking(rows_per_chunk, compact, codec, zarr_format, rows_per_shard)
+    whole = open_input(store, fill_missing)
+    rows = np.random.default_rng(seed).permutation(len(whole)) if shuffle else whole.source_rows
+    part = Part(whole, rows)
+    if shuffle and whole.has_episodes:
+        part.keep_order()
+    edit = {"command": "rechunk", **vars(chunking), "shuffle_seed": seed if shuffle else None}
+    with staged(out, [whole], overwrite) as staging:
+        return write_parts(staging, [part], edit, progress, chunking)

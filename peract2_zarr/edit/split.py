@@ -1,0 +1,53 @@
+"""Divide a store into train and val by whole episodes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from peract2_zarr.edit.copy import write_parts
+from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.part import Part
+from peract2_zarr.edit.subset import episodes_by_task
+from peract2_zarr.errors import UsageError
+from peract2_zarr.text import listing
+
+
+def split(
+    store: PathLike,
+    out: PathLike,
+    *,
+    val_fraction: float = 0.1,
+    seed: int = 0,
+    overwrite: bool = False,
+    fill_missing: bool = False,
+    progress: bool = True,
+) -> tuple[EditReport, EditReport]:
+    """Write `train.zarr` and `val.zarr` into the folder `out`.
+
+    Each task gives `val_fraction` of its episodes to val, and at least one to either side.
+    """
+    if not 0 < val_fraction < 1:
+        raise UsageError(f"val_fraction is {val_fraction}, but has to be between 0 and 1.")
+    whole = open_input(store, fill_missing)
+    groups = episodes_by_task(whole, seed)
+    in_val = np.zeros(len(whole), bool)
+    for group in groups.values():
+        for episode in group[: min(max(int(val_fraction * len(group) + 0.5), 1), len(group) - 1)]:
+            in_val[episode.rows] = True
+    single = [task for task, group in groups.items() if len(group) == 1]
+    if not in_val.any():
+        raise UsageError(
+            f"{whole.path} cannot be split: each task has one episode ({listing(single)}). "
+            "Choose episodes with `peract2-zarr subset` instead."
+        )
+    notes = [f"Only in train, having one episode: {listing(single)}."] if single else []
+    edit = {"command": "split", "val_fraction": val_fraction, "seed": seed}
+    with (
+        staged(Path(out) / "train.zarr", [whole], overwrite) as train,
+        staged(Path(out) / "val.zarr", [whole], overwrite) as val,
+    ):
+        rest, held_out = Part(whole, np.flatnonzero(~in_val)), Part(whole, np.flatnonzero(in_val))
+        return (
+            write_parts(train, [rest], edit | {"side": "train"}, progress),
+            write_parts(val, [held_out], edit | {"side": "val"}, progress, notes=notes),
+        )

@@ -1,0 +1,82 @@
+"""Copy part of a store."""
+
+import json
+import zlib
+from collections import defaultdict
+
+import numpy as np
+
+from peract2_zarr.edit.copy import write_parts
+from peract2_zarr.edit.idle import without_idle_rows
+from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.part import Part
+from peract2_zarr.errors import UsageError
+from peract2_zarr.store.episodes import StoredEpisode
+from peract2_zarr.store.reader import Names, Numbers, Store
+from peract2_zarr.text import counted
+
+
+def subset(
+    store: PathLike,
+    out: PathLike,
+    *,
+    tasks: Names = None,
+    variations: Numbers = None,
+    episodes: Numbers = None,
+    cameras: Names = None,
+    first: int | None = None,
+    random: int | None = None,
+    seed: int = 0,
+    drop_idle: bool = False,
+    overwrite: bool = False,
+    fill_missing: bool = False,
+    progress: bool = True,
+) -> EditReport:
+    """Copy the rows that match every filter. Task ids stay; episodes are numbered afresh.
+
+    Args:
+        episodes: Episode ids.
+        first, random: Of what matches, keep this many episodes of each task.
+        drop_idle: Leave out rows in which nothing moves, and chain history and targets again.
+        fill_missing: As for `open_store`.
+    """
+    count = random if first is None else first
+    if None not in (first, random) or (count is not None and count < 1):
+        raise UsageError("Pass either --first or --random, with 1 or more episodes.")
+    whole = open_input(store, fill_missing)
+    chosen = whole.select(tasks=tasks, variations=variations, episodes=episodes)
+    rows, notes = chosen.source_rows, []
+    if count is not None:
+        groups = episodes_by_task(chosen, None if random is None else seed)
+        rows = rows[np.sort(np.concatenate([e.rows for g in groups.values() for e in g[:count]]))]
+        notes += [
+            f"{task} has only {counted(len(group), 'episode')}."
+            for task, group in groups.items()
+            if len(group) < count
+        ]
+    part = Part(whole.select(cameras=cameras), rows)
+    if drop_idle:
+        part = without_idle_rows(part)
+        notes.append(f"Left out {counted(len(rows) - len(part.rows), 'idle row')}.")
+    asked = {"tasks": tasks, "variations": variations, "episodes": episodes, "cameras": cameras}
+    asked |= {"first": first, "random": random, "seed": random and seed}
+    given = {name: value for name, value in asked.items() if value is not None}
+    edit = json.loads(json.dumps(given, default=lambda v: list(v) if np.iterable(v) else int(v)))
+    with staged(out, [whole], overwrite) as staging:
+        edit = {"command": "subset", **edit, "drop_idle": drop_idle}
+        return write_parts(staging, [part], edit, progress, notes=notes)
+
+
+def episodes_by_task(store: Store, seed: int | None) -> dict[str, list[StoredEpisode]]:
+    """With a seed, each task's are shuffled, in a way that other tasks do not affect."""
+    groups = defaultdict(list)
+    for episode in store.episodes:
+        groups[episode.task].append(episode)
+    if seed is None:
+        return groups
+    if seed < 0:
+        raise UsageError(f"seed is {seed}, but has to be 0 or more.")
+    for task, group in groups.items():
+        order = np.random.default_rng([seed, zlib.crc32(task.encode())]).permutation(len(group))
+        groups[task] = [group[at] for at in order]
+    return groups
