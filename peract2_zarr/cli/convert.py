@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 from peract2_zarr.cli.parsing import Output, Switch
-from peract2_zarr.cli.settings import SettingsFlags, parse_with_settings, plain
+from peract2_zarr.cli.settings import AllFlags, Inline, Sources, parse_with_settings
 from peract2_zarr.conversion.api import convert
 
 
@@ -15,11 +15,11 @@ from peract2_zarr.conversion.api import convert
 class Options:
     """Turn demonstrations into a keyframe store. The same command resumes an interrupted run."""
 
-    source: Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE...")]
+    source: Sources
     """Folders, .zip or .squashfs files, each holding splits, tasks, one task or one episode."""
     out: Output
     """X.zarr for one store. If the source has splits, a folder gets a store for each."""
-    settings: SettingsFlags
+    settings: Annotated[AllFlags, Inline]
     config: Path | None = None
     """A TOML file of settings. Flags override it."""
     append: Switch = False
@@ -35,11 +35,11 @@ class Options:
 
 
 def run(arguments: list[str]) -> int:
-    options = parse_with_settings(Options, "convert", arguments)
+    options, settings = parse_with_settings(Options, AllFlags, "convert", arguments)
     report = convert(
         options.source,
         options.out,
-        config=plain(options.settings),
+        config=settings,
         append=options.append,
         overwrite=options.overwrite,
         dry_run=options.dry_run,

@@ -1,5 +1,6 @@
 """Turn a command's dataclass into its flags and help."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -22,3 +23,13 @@ def parse(options: type[T], command: str, arguments: list[str], **more: Any) -> 
         config=(tyro.conf.DisallowNone,),
         **more,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditOptions:
+    out: Output
+    """The new store. It appears when it is complete."""
+    overwrite: Switch = False
+    """Replace an existing store."""
+    fill_missing: Switch = False
+    """Read a missing frame or pose as the fill value, for stores that zarr 3 filled with zeros."""

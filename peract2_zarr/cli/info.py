@@ -1,0 +1,23 @@
+"""`peract2-zarr info`."""
+
+import json
+from dataclasses import dataclass
+
+from peract2_zarr.cli.parsing import StorePath, Switch, parse
+from peract2_zarr.summary import format_info, info
+
+
+@dataclass(frozen=True)
+class Options:
+    """Show a store's arrays, tasks and provenance."""
+
+    store: StorePath
+    """A store, in a folder or a zip file."""
+    json: Switch = False
+    """Print JSON."""
+
+
+def run(arguments: list[str]) -> None:
+    options = parse(Options, "info", arguments)
+    found = info(options.store)
+    print(json.dumps(found, indent=2) if options.json else format_info(found))

@@ -1,0 +1,33 @@
+"""`peract2-zarr stats`."""
+
+import json
+import sys
+from dataclasses import dataclass
+
+from peract2_zarr.cli.parsing import Names, StorePath, Switch, parse
+from peract2_zarr.statistics import format_stats, stats
+from peract2_zarr.store.reader import open_store
+
+
+@dataclass(frozen=True)
+class Options:
+    """Counts by task and variation, workspace bounds, and statistics for normalising."""
+
+    store: StorePath
+    """A store, in a folder or a zip file."""
+    json: Switch = False
+    """Print JSON, which training.Normaliser loads."""
+    tasks: Names = None
+    """Count only these tasks."""
+    depth: bool = True
+    """Read every depth frame to find the range."""
+
+
+def run(arguments: list[str]) -> None:
+    options = parse(Options, "stats", arguments)
+    found = stats(
+        open_store(options.store, tasks=options.tasks),
+        depth=options.depth,
+        progress=sys.stderr.isatty(),
+    )
+    print(json.dumps(found, indent=2) if options.json else format_stats(found))

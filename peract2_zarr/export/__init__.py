@@ -1,0 +1,7 @@
+"""Export episodes for other tools, and read replays back."""
+
+from peract2_zarr.export.replay_reader import Replay, open_replay, to_unity
+from peract2_zarr.export.replay_writer import export_replay
+from peract2_zarr.export.rerun import export_rerun
+
+__all__ = ["Replay", "export_replay", "export_rerun", "open_replay", "to_unity"]

@@ -1,0 +1,135 @@
+"""Write episodes as a JSONL replay."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.errors import UsageError
+from peract2_zarr.export import replay_format as form
+from peract2_zarr.export.replay_format import Record
+from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
+from peract2_zarr.geometry import quat_xyzw_to_wxyz
+from peract2_zarr.geometry.rotations import rotation_vector
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.outputs import appearing, result_path
+from peract2_zarr.schema import STEP_SECONDS, Array, hand_names
+from peract2_zarr.sources.discover import Source
+from peract2_zarr.store.staging import is_taken
+from peract2_zarr.tracks.opening import open_tracks
+from peract2_zarr.tracks.track import Track
+
+_REPLAY_FILE = re.compile(r"manifest\.json|ep_\d+\.jsonl|\.DS_Store")
+
+
+def export_replay(
+    source: Source,
+    out: str | os.PathLike[str],
+    *,
+    episodes: Iterable[int] | None = None,
+    per_task: int | None = None,
+    overwrite: bool = False,
+    config: Config = None,
+    rule: Rule | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Path:
+    """Write a replay folder: every step of a source, or the keyframes of a store.
+
+    `episodes` are ids in a store, and positions in a source. `config`, `rule` and `settings`
+    are as for `convert`.
+    """
+    tracks = open_tracks(source, load_settings(config, **settings), rule)
+    path = result_path(out, tracks.paths)
+    if is_taken(path):
+        if not path.is_dir() or not all(map(_REPLAY_FILE.fullmatch, os.listdir(path))):
+            raise UsageError(f"{path} holds other things than a replay. Choose a new folder.")
+        if not overwrite:
+            raise UsageError(f"{path} already exists. Pass --overwrite to replace it.")
+    listed, bounds = [], np.array(form.BOUNDS)
+    with appearing(path) as folder:
+        folder.mkdir()
+        for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress), 1):
+            name = f"ep_{number:06d}"
+            with open(folder / f"{name}.jsonl", "w") as file:
+                file.writelines(json.dumps(record) + "\n" for record in _records(track, name))
+            listed.append(
+                {"id": name, "file": f"{name}.jsonl", "scenario": track.task, "notes": track.name}
+            )
+            positions = track.states[..., :3].reshape(-1, 3)
+            bounds[0] = np.minimum(bounds[0], np.floor(positions.min(axis=0)))
+            bounds[1] = np.maximum(bounds[1], np.ceil(positions.max(axis=0)))
+        manifest = {
+            "schema_version": "1.0",
+            "coord_frame": form.FRAME,
+            "units": {"pos": "m", "vel": "m/s", "ang": "rad", "time": "s"},
+            "dt_nominal": STEP_SECONDS,
+            "gravity": [0.0, 0.0, -9.81],
+            # A robot whose origin is its base can reach below z = 0, which the format does not.
+            **({} if bounds.tolist() == form.BOUNDS else {"bounds": bounds.tolist()}),
+            "episodes": listed,
+        }
+        (folder / form.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    return path
+
+
+def _numbers(values: Array) -> Any:
+    return (np.round(values, 9) + 0.0).tolist()
+
+
+def _records(track: Track, name: str) -> Iterator[Record]:
+    states, times, last = track.states, times_of(track), len(track.states) - 1
+    agents = [hand if hand == "arm" else f"{hand}_hand" for hand in hand_names(states.shape[1])]
+    quats = states[..., 3:7]
+    lengths = np.linalg.norm(quats, axis=-1, keepdims=True)
+    quats = np.where(np.abs(lengths - 1) > form.UNIT_TOLERANCE / 2, quats / lengths, quats)
+    moves = np.diff(states[..., :3], axis=0), rotation_vector(quats[:-1], quats[1:])
+    scales = [float(np.abs(move).max()) or 1.0 for move in moves]
+    control = np.concatenate([move / scale for move, scale in zip(moves, scales, strict=True)], -1)
+    onward = np.minimum(np.arange(last + 1), last - 1)
+    v, w = ((move / np.diff(times)[:, None, None])[onward] for move in moves)
+    fields = {
+        "p": _numbers(states[..., :3]),
+        "q": _numbers(quat_xyzw_to_wxyz(quats)),
+        "v": _numbers(v),
+        "w": _numbers(w),
+        "u": _numbers(np.concatenate([control, np.zeros_like(control[:1])])),
+        "gripper_open": _numbers(states[..., 7]),
+    }
+    meta = {
+        "ep_id": name,
+        "coord_frame": form.FRAME,
+        "dt_nominal": NOMINAL_SECONDS if track.steps is None else STEP_SECONDS,
+        "timing": "nominal" if track.steps is None else "recorded",
+        "scenario": track.task,
+        "variation": track.variation,
+        "origin": track.name,
+        "instructions": list(track.instructions),
+        "u_scale": {"position_m": scales[0], "rotation_rad": scales[1], "frame": "world"},
+    }
+    yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
+
+    is_open = states[..., 7] > 0.5
+    for at, time in enumerate(times.tolist()):
+        events: list[Record] = []
+        if at in track.keyframes:
+            step = {} if track.steps is None else {"step": int(track.steps[at])}
+            events.append({"type": "keyframe", **step, "reasons": list(track.keyframes[at])})
+        for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]):
+            events.append(
+                {"type": "release" if is_open[at, hand] else "grasp", "agent": agents[hand]}
+            )
+        status = "finished" if at == last else "active"
+        each = {
+            agent: {key: values[at][hand] for key, values in fields.items()} | {"status": status}
+            for hand, agent in enumerate(agents)
+        }
+        yield {"t": time, "agents": each, "events": events}
+    duration = round(float(times[-1] - times[0]), 9)
+    counts = {"records": last + 1, "keyframes": len(track.keyframes)}
+    yield {"t": float(times[-1]), "summary": {"episode_duration": duration, **counts}}

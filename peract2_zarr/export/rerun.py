@@ -1,0 +1,123 @@
+"""Write episodes as a Rerun recording."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.export.selection import chosen_tracks, times_of
+from peract2_zarr.extras import require
+from peract2_zarr.geometry import quat_xyzw_to_matrix
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.outputs import appearing, result_path
+from peract2_zarr.schema import hand_names
+from peract2_zarr.sources.discover import Source
+from peract2_zarr.tracks.opening import open_tracks
+from peract2_zarr.tracks.track import Shot, Track
+
+_HAND_COLOURS = ((77, 171, 247), (255, 169, 77))
+_AXIS_METRES = 0.08
+
+
+def export_rerun(
+    source: Source,
+    out: str | os.PathLike[str],
+    *,
+    episodes: Iterable[int] | None = None,
+    per_task: int | None = None,
+    config: Config = None,
+    rule: Rule | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Path:
+    """Write an `.rrd` in which the episodes follow one another (extra `rerun`).
+
+    It has every pose, and the frames of the keyframes. The arguments are as for `export_replay`.
+    """
+    rr = require("rerun")
+    tracks = open_tracks(source, load_settings(config, **settings), rule)
+    path = result_path(out, tracks.paths, ".rrd")
+    with appearing(path) as temporary:
+        stream = rr.RecordingStream("peract2-zarr")
+        stream.save(temporary)
+        try:
+            stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
+            start = 0.0
+            for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress)):
+                stream.set_time("episode", sequence=number)
+                start = _log_track(rr, stream, track, start) + 1
+                stream.flush()
+        finally:
+            stream.disconnect()
+    return path
+
+
+def _log_track(rr: Any, stream: Any, track: Track, start: float) -> float:
+    """Returns the time of its end."""
+    times, hands = start + times_of(track), hand_names(track.states.shape[1])
+    stream.set_time("time", duration=times[0])
+    stream.log("world/cameras", rr.Clear(recursive=True))
+    stream.log("episode", rr.TextDocument("\n".join([track.name, *track.instructions])))
+    paths = track.states[..., :3].swapaxes(0, 1)
+    stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
+    for at, states in enumerate(track.states):
+        stream.set_time("time", duration=times[at])
+        for hand, state in zip(hands, states, strict=True):
+            rotation = quat_xyzw_to_matrix(state[3:7])
+            stream.log(
+                f"world/hands/{hand}", rr.Transform3D(translation=state[:3], mat3x3=rotation)
+            )
+            if at == 0:
+                axes = rr.Arrows3D(
+                    vectors=np.eye(3) * _AXIS_METRES, colors=np.eye(3, dtype=np.uint8) * 255
+                )
+                stream.log(f"world/hands/{hand}/axes", axes)
+            stream.log(f"gripper_open/{hand}", rr.Scalars(state[7]))
+        if at in track.keyframes:
+            stream.log("keyframes", rr.TextLog(", ".join(track.keyframes[at]) or "keyframe"))
+            for shot in track.shots(at):
+                _log_shot(rr, stream, with_positive_focals(shot))
+    return float(times[-1])
+
+
+def _log_shot(rr: Any, stream: Any, shot: Shot) -> None:
+    entity, pose = f"world/cameras/{rr.escape_entity_path_part(shot.camera)}", shot.camera_to_world
+    stream.log(entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]))
+    pinhole = rr.Pinhole(
+        image_from_camera=shot.intrinsics,
+        resolution=shot.size[::-1],
+        camera_xyz=rr.ViewCoordinates.RDF,
+        image_plane_distance=0.1,
+    )
+    stream.log(f"{entity}/image", pinhole)
+    rgb = depth = rr.Clear(recursive=False)
+    if shot.rgb is not None:
+        rgb = rr.Image(np.ascontiguousarray(shot.rgb))
+    if shot.depth is not None:
+        depth = rr.DepthImage(np.ascontiguousarray(shot.depth, np.float32), meter=1.0)
+    if shot.rgb is not None or shot.depth is not None or "missing" in shot.absence:
+        stream.log(f"{entity}/image/rgb", rgb)
+        stream.log(f"{entity}/image/depth", depth)
+
+
+def with_positive_focals(shot: Shot) -> Shot:
+    """The same rays with x to the right and y down, as Rerun needs.
+
+    Two negative focal lengths are half a turn about the optical axis. One alone is a mirror,
+    which no rotation can express, so then the frames are mirrored.
+    """
+    intrinsics = shot.intrinsics.copy()
+    if intrinsics[0, 0] * intrinsics[1, 1] < 0:
+        intrinsics[0] = (shot.size[1] - 1) * intrinsics[2] - intrinsics[0]
+        rgb, depth = (None if frame is None else frame[:, ::-1] for frame in (shot.rgb, shot.depth))
+        shot = dataclasses.replace(shot, rgb=rgb, depth=depth)
+    sign = np.sign(intrinsics[0, 0])
+    return dataclasses.replace(
+        shot,
+        intrinsics=intrinsics * [sign, sign, 1],
+        camera_to_world=shot.camera_to_world * [sign, sign, 1, 1],
+    )

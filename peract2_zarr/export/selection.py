@@ -1,0 +1,34 @@
+"""The tracks that an export covers, and their times."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from peract2_zarr.errors import EpisodesUnknownError
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.schema import STEP_SECONDS, Array
+from peract2_zarr.tracks.track import Track, Tracks
+
+NOMINAL_SECONDS = 1.0
+
+
+def chosen_tracks(
+    tracks: Tracks, episodes: Iterable[int] | None, per_task: int | None, progress: bool
+) -> Iterator[Track]:
+    if not tracks.has_episodes:
+        raise EpisodesUnknownError(
+            f"{tracks.paths[0]} has no episode ids, and its rows are not in their order, as after "
+            "a shuffle. Export the store in its original order, or its source."
+        )
+    entries = tracks.choose(episodes, per_task)
+    with progress_bar(len(entries), "export", "episode", progress) as bar:
+        for _, track in tracks.load(entries):
+            yield track
+            bar.update()
+
+
+def times_of(track: Track) -> Array:
+    """In seconds. Where a store does not know the steps, keyframes are a nominal second apart."""
+    if track.steps is None:
+        return np.arange(len(track.states)) * NOMINAL_SECONDS
+    return np.round(track.steps * STEP_SECONDS, 9)

@@ -1,0 +1,133 @@
+"""Find and measure the keyframes of every episode."""
+
+import dataclasses
+import functools
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.config import Preset, Settings
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.errors import DataError
+from peract2_zarr.extras import require
+from peract2_zarr.inspection.report import KeyframeReport
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.keyframes.quality import is_idle, motion, path_error
+from peract2_zarr.outputs import result_path
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.sources.discover import Source, discover, source_paths
+from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.sources.select import select
+from peract2_zarr.text import bullets
+from peract2_zarr.tracks.from_source import source_track
+from peract2_zarr.tracks.track import Track
+from peract2_zarr.workers import local_workers
+
+
+def inspect_keyframes(
+    source: Source,
+    *,
+    compare: Preset | None = None,
+    plot: str | os.PathLike[str] | None = None,
+    config: Config = None,
+    rule: Rule | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> KeyframeReport:
+    """The keyframes that `convert` would choose with the same `config`, `rule` and `settings`.
+
+    Args:
+        compare: A second preset, with its default thresholds, to show beside the first.
+        plot: A folder that gets one picture for each episode (extra `plot`).
+    """
+    chosen, paths = load_settings(config, **settings), source_paths(source)
+    refs = select(discover(paths), chosen)
+    pictures: list[Path | None] = [None] * len(refs)
+    if plot is not None:
+        require("matplotlib")
+        pictures = list(_picture_paths(result_path(plot, paths), refs))
+    other = compare and dataclasses.replace(
+        Settings(preset=compare), default_variation=chosen.default_variation
+    )
+    episodes, skipped = list[Any](), list[Any]()
+    with (
+        local_workers(chosen.workers, len(refs), rule) as workers,
+        progress_bar(len(refs), "keyframes", "episode", progress) as bar,
+    ):
+        job = functools.partial(_analyse, chosen, rule, other)
+        for result in workers.map(job, zip(refs, pictures, strict=True)):
+            (skipped if isinstance(result, str) else episodes).append(result)
+            bar.update()
+    if not episodes:
+        raise DataError(f"No episode could be read:{bullets(skipped).rstrip()}")
+    return KeyframeReport(chosen.preset, compare, episodes, skipped)
+
+
+def _picture_paths(folder: Path, refs: list[EpisodeRef]) -> list[Path]:
+    seen, paths = Counter[str](), []
+    for ref in refs:
+        name = "_".join(part for part in ref.name.split("/") if part != "episodes")
+        seen[name] += 1
+        paths.append(folder / f"{name}{f'_{seen[name]}' if seen[name] > 1 else ''}.png")
+    return paths
+
+
+def _analyse(
+    settings: Settings,
+    rule: Rule | None,
+    other: Settings | None,
+    job: tuple[EpisodeRef, Path | None],
+) -> Any:
+    """The episode's entry in the report, or why it is skipped."""
+    ref, picture = job
+    try:
+        track = source_track(ref, settings, rule)
+        second = other and source_track(dataclasses.replace(ref, steps=None), other)
+        if picture is not None:
+            from peract2_zarr.inspection.plot import plot_track
+
+            plot_track(track, picture, (other.preset, second) if other and second else None)
+    except DataError as error:
+        if settings.on_error == "stop":
+            raise
+        return str(error)
+    is_open = track.states[..., 7].T > 0.5
+    return {
+        "name": track.name,
+        "task": track.task,
+        "variation": track.variation,
+        "steps": len(track.states),
+        # For each hand, its states in turn: "oco" is open, closed, open.
+        "gripper_pattern": [
+            "".join("co"[int(state)] for state in hand[np.append(True, hand[1:] != hand[:-1])])
+            for hand in is_open
+        ],
+        **_measure(track),
+        **({"compared": _measure(second)} if second else {}),
+    }
+
+
+def _measure(track: Track) -> dict[str, Any]:
+    steps = list(track.keyframes)
+    states = track.states[steps]
+    metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
+    idle = np.append(False, is_idle(states[:-1], states[1:]))
+    return {
+        "rows": len(steps) - 1,
+        "idle_rows": int(idle.sum()),
+        "path_error": path_error(track.states, steps),
+        "keyframes": [
+            {
+                "step": step,
+                "reasons": list(track.keyframes[step]),
+                "distance": metres[at].tolist(),
+                "rotation": degrees[at].tolist(),
+                "gripper_open": states[at, :, 7].tolist(),
+                "idle": bool(idle[at]),
+            }
+            for at, step in enumerate(steps)
+        ],
+    }

@@ -1,0 +1,139 @@
+"""Keyframes as tables and as JSON."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.schema import hand_names
+from peract2_zarr.text import bullets, counted, table
+
+Entry = dict[str, Any]
+_FEWEST_TO_JUDGE = 3
+
+
+@dataclass(frozen=True)
+class KeyframeReport:
+    """`str()` gives the tables. Distances are in metres and rotations in degrees."""
+
+    preset: str
+    compare: str | None
+    episodes: list[Entry]
+    skipped: list[str]
+
+    def _by_task(self) -> dict[str, list[Entry]]:
+        groups = defaultdict(list)
+        for episode in self.episodes:
+            groups[episode["task"]].append(episode)
+        return groups
+
+    def _totals(self, episodes: list[Entry]) -> Entry:
+        compared = {"compared": _sum([e["compared"] for e in episodes])} if self.compare else {}
+        return {"episodes": len(episodes), **_sum(episodes), **compared}
+
+    def to_json(self) -> Entry:
+        groups = self._by_task()
+        return {
+            "preset": self.preset,
+            "compare": self.compare,
+            "total": self._totals(self.episodes),
+            "tasks": {task: self._totals(episodes) for task, episodes in groups.items()},
+            "unusual": [found for episodes in groups.values() for found in _unusual(episodes)],
+            "skipped": self.skipped,
+            "episodes": self.episodes,
+        }
+
+    def summary(self) -> str:
+        """The totals by task, and the unusual episodes."""
+        found = self.to_json()
+        columns = ["rows", "idle", "median error", "max error"]
+        header = ["task", "episodes", *columns]
+        if self.compare:
+            header[2] = f"{self.preset}: rows"
+            header += [f"{self.compare}: rows", *columns[1:]]
+        lines = [
+            [task, totals["episodes"], *_cells(totals), *_cells(totals.get("compared"))]
+            for task, totals in [*found["tasks"].items(), ("all", found["total"])]
+        ]
+        text = table(header, lines)
+        text += (
+            "\nError: the furthest, in metres, that a hand strays from the line between keyframes."
+        )
+        unusual = [f"{entry['name']}: {entry['reason']}" for entry in found["unusual"]]
+        for title, items in (("Unusual for their task", unusual), ("Skipped", self.skipped)):
+            text += f"\n\n{title}:{bullets(items, 200).rstrip()}" if items else ""
+        return text
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(self._episode_table, self.episodes), self.summary()])
+
+    def _episode_table(self, episode: Entry) -> str:
+        hands = hand_names(len(episode["gripper_pattern"]))
+        own = {key["step"]: key for key in episode["keyframes"]}
+        other = {key["step"]: key for key in episode.get("compared", {}).get("keyframes", [])}
+        lines = []
+        for step in sorted({*own, *other}):
+            line = [step, _reasons(own.get(step))]
+            line += [_reasons(other.get(step))] if self.compare else []
+            for h in range(len(hands)):
+                if key := own.get(step):
+                    grip = "open" if key["gripper_open"][h] > 0.5 else "closed"
+                    line += [f"{key['distance'][h]:.3f}", f"{key['rotation'][h]:.1f}", grip]
+                else:
+                    line += ["", "", ""]
+            lines.append(line)
+        header = ["step", *([self.preset, self.compare] if self.compare else ["reasons"])]
+        header += [title for hand in hands for title in (f"{hand} m", "deg", "gripper")]
+        return (
+            f"{episode['name']}: variation {episode['variation']}, {episode['steps']} steps, "
+            f"{counted(episode['rows'], 'row')}\n{table(header, lines)}"
+        )
+
+
+def _reasons(key: Entry | None) -> str:
+    return "" if key is None else ", ".join(key["reasons"]) + (" (idle)" if key["idle"] else "")
+
+
+def _sum(episodes: list[Entry]) -> Entry:
+    rows, errors = sum(e["rows"] for e in episodes), [e["path_error"] for e in episodes]
+    return {
+        "rows": rows,
+        "idle_share": sum(e["idle_rows"] for e in episodes) / rows,
+        "median_path_error": float(np.median(errors)),
+        "max_path_error": max(errors),
+    }
+
+
+def _cells(totals: Entry | None) -> list[Any]:
+    if totals is None:
+        return []
+    errors = (f"{totals[key]:.3f}" for key in ("median_path_error", "max_path_error"))
+    return [totals["rows"], f"{totals['idle_share']:.1%}", *errors]
+
+
+def _unusual(episodes: list[Entry]) -> list[Entry]:
+    """Episodes of one task whose count is an outlier, or whose gripper pattern is rare."""
+    if len(episodes) < _FEWEST_TO_JUDGE:
+        return []
+    counts = np.array([episode["rows"] + 1 for episode in episodes])
+    median = float(np.median(counts))
+    # Three robust standard deviations, but never fewer than two keyframes.
+    allowed = max(3 * 1.4826 * float(np.median(np.abs(counts - median))), 2)
+    patterns = Counter(tuple(episode["gripper_pattern"]) for episode in episodes)
+    usual, usual_count = patterns.most_common(1)[0]
+    found = []
+    for episode, count in zip(episodes, counts, strict=True):
+        reasons, pattern = [], tuple(episode["gripper_pattern"])
+        if abs(count - median) > allowed:
+            reasons.append(f"{count} keyframes, where {median:g} are usual")
+        if 2 * patterns[pattern] <= usual_count:
+            reasons.append(f"grippers go {_spell(pattern)}, where {_spell(usual)} is usual")
+        if reasons:
+            found.append({"name": episode["name"], "reason": "; ".join(reasons)})
+    return found
+
+
+def _spell(pattern: tuple[str, ...]) -> str:
+    words = {"o": "open", "c": "closed"}
+    return " / ".join("-".join(words[state] for state in hand) for hand in pattern)

@@ -1,0 +1,64 @@
+"""The track of a recorded episode."""
+
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.rows.layout import filmed_cameras, nominal_size, usual_cameras
+from peract2_zarr.sources.load import load_episode
+from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.text import unknown
+from peract2_zarr.tracks.track import Shot, Track
+
+
+def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) -> Track:
+    try:
+        episode = load_episode(ref, settings)
+        keyframes = find_keyframes(episode, settings, rule, ref.steps)
+    except DataError as error:
+        raise DataError(f"{ref.location}: {error}") from error
+    recorded = episode.cameras.names
+    for camera in settings.cameras or ():
+        if camera not in recorded:
+            raise UsageError(f"{ref.location}: {unknown('camera', camera, recorded)}")
+    cameras = settings.cameras
+    if cameras is None:
+        usual = [c for c in usual_cameras(episode) if c in (filmed_cameras(episode) or recorded)]
+        cameras = tuple(usual) or filmed_cameras(episode) or recorded
+
+    def shots(step: int) -> list[Shot]:
+        try:
+            return [_source_shot(episode, camera, step) for camera in cameras]
+        except DataError as error:
+            raise DataError(f"{ref.location}: {error}") from error
+
+    return Track(
+        name=ref.name,
+        task=episode.task,
+        variation=episode.variation,
+        instructions=episode.instructions,
+        states=episode.states,
+        steps=np.arange(len(episode)),
+        keyframes={keyframe.step: keyframe.reasons for keyframe in keyframes},
+        shots=shots,
+        joints=episode.joint_positions,
+    )
+
+
+def _source_shot(episode: Episode, camera: str, step: int) -> Shot:
+    cameras, frames, absence = episode.cameras, {}, ""
+    for kind in ("depth", "rgb"):
+        if not cameras.has_frames(camera, kind):
+            absence = "no frames were recorded"
+        elif missing := cameras.describe_missing(camera, kind, [step]):
+            absence = missing
+        else:
+            frames[kind] = cameras.frame(camera, kind, step)
+    sizes = {frame.shape[:2] for frame in frames.values()}
+    if len(sizes) > 1:
+        raise DataError(f"{camera}'s rgb and depth differ in size at step {step}. Unpack it again.")
+    size = sizes.pop() if sizes else nominal_size(episode.cameras.calibration(camera, step)[1])
+    calibration = cameras.calibration(camera, step)
+    return Shot(camera, *calibration, size, frames.get("rgb"), frames.get("depth"), absence)

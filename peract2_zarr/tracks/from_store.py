@@ -1,0 +1,85 @@
+"""The tracks of a store's episodes."""
+
+import functools
+
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.errors import DataError
+from peract2_zarr.rows.layout import nominal_size
+from peract2_zarr.schema import Array
+from peract2_zarr.store.reader import Store, columns_of
+from peract2_zarr.text import spans
+from peract2_zarr.tracks.track import Entry, Shot, Track, Tracks
+
+
+def store_tracks(whole: Store, settings: Settings) -> Tracks:
+    store = whole.select(tasks=settings.tasks, cameras=settings.cameras or None)
+    if store.has_episodes:
+        groups = {episode.id: episode.rows for episode in store.episodes}
+    else:
+        groups = {int(row): np.array([at]) for at, row in enumerate(store.source_rows)}
+    filmed = settings.cameras != ()
+    entries = [
+        Entry(
+            store.task_name(rows[0]),
+            number,
+            len(rows),
+            functools.partial(_store_track, store, number, rows, filmed),
+        )
+        for number, rows in groups.items()
+    ]
+    return Tracks([store.path], entries, True, store.has_episodes, False)
+
+
+def _store_track(store: Store, number: int, rows: Array, filmed: bool) -> Track:
+    def with_target(state: str, action: str) -> Array:
+        target = columns_of(store).next_keyframes(action)[store.source_rows[rows[-1:]]]
+        return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
+
+    records = store.metadata.episodes if "episode_id" in store.arrays else []
+    record = records[number] if 0 <= number < len(records) else None
+    steps = None
+    if record and record.last_step is not None and "frame_id" in store.arrays:
+        steps = np.append(store.read("frame_id", rows), record.last_step)
+    states, joints = with_target("proprioception", "action"), None
+    if not (np.isfinite(states).all() and states[..., 3:7].any(axis=-1).all()):
+        raise DataError(
+            f"{store.path}: a pose in row {spans(store.source_rows[rows].tolist())} is NaN, "
+            "infinite or has a zero quaternion. `peract2-zarr validate` names it."
+        )
+    if {"proprioception_joints", "action_joints"} <= set(store.arrays):
+        joints = with_target("proprioception_joints", "action_joints")[..., :-1]
+    unnamed = f"{'episode' if store.has_episodes else 'row'} {number}"
+    return Track(
+        name=(record and record.origin) or unnamed,
+        task=store.task_name(rows[0]),
+        variation=int(store.read("variation", rows[:1])[0]),
+        instructions=store.instructions(rows[0]),
+        states=states,
+        steps=steps,
+        keyframes=dict.fromkeys(range(len(states)), ()),
+        shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
+        joints=joints,
+        rows=store.source_rows[rows],
+    )
+
+
+def _store_shots(store: Store, row: int) -> list[Shot]:
+    if not {"extrinsics", "intrinsics"} <= set(store.arrays):
+        return []
+    real = [n for n in ("rgb", "depth") if n in store.arrays and n not in store.metadata.blank]
+    values = {name: store.read(name, [row])[0] for name in (*real, "extrinsics", "intrinsics")}
+    absence = "the store's frames are blank" if store.metadata.blank else "not in the store"
+    return [
+        Shot(
+            camera,
+            values["extrinsics"][at].astype(np.float64),
+            intrinsics := values["intrinsics"][at].astype(np.float64),
+            values[real[0]].shape[-2:] if real else nominal_size(intrinsics),
+            values["rgb"][at].transpose(1, 2, 0) if "rgb" in real else None,
+            values["depth"][at] if "depth" in real else None,
+            absence if len(real) < 2 else "",
+        )
+        for at, camera in enumerate(store.cameras)
+    ]

@@ -1,0 +1,26 @@
+"""Open a store or a source as tracks."""
+
+import functools
+
+from peract2_zarr.config import Settings
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.sources.discover import Source, discover, source_paths
+from peract2_zarr.sources.select import select
+from peract2_zarr.store.group import is_group
+from peract2_zarr.store.reader import open_store
+from peract2_zarr.tracks.from_source import source_track
+from peract2_zarr.tracks.from_store import store_tracks
+from peract2_zarr.tracks.track import Entry, Tracks
+
+
+def open_tracks(source: Source, settings: Settings, rule: Rule | None = None) -> Tracks:
+    """For a store, only the settings `tasks` and `cameras` count."""
+    paths = source_paths(source)
+    if len(paths) == 1 and (paths[0].suffix == ".zarr" or is_group(paths[0])):
+        return store_tracks(open_store(paths[0]), settings)
+    refs = select(discover(paths), settings)
+    entries = [
+        Entry(ref.task, number, None, functools.partial(source_track, ref, settings, rule))
+        for number, ref in enumerate(refs)
+    ]
+    return Tracks(paths, entries, False, True, settings.on_error == "skip")

@@ -1,0 +1,97 @@
+"""Tracks, and a collection of them that loads each on demand."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.progress import notice
+from peract2_zarr.schema import Array
+from peract2_zarr.text import listing, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """What one camera has at one moment."""
+
+    camera: str
+    camera_to_world: Array
+    intrinsics: Array
+    size: tuple[int, int]
+    rgb: Array | None = None  # (H, W, 3)
+    depth: Array | None = None  # (H, W) in metres
+    absence: str = ""  # Why a frame is None.
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """From a source, every step. From a store, the keyframes, the final target included."""
+
+    name: str
+    task: str
+    variation: int
+    instructions: tuple[str, ...]
+    states: Array  # (n, hands, 8)
+    steps: Array | None  # (n,) in the recording; None if the store does not know them.
+    keyframes: dict[int, tuple[str, ...]]  # Index into `states`, and the reasons where known.
+    shots: Callable[[int], list[Shot]]  # By index into `states`.
+    joints: Array | None = None  # (n, hands, joints)
+    rows: Array | None = None  # (n - 1,) in the store.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A track that is not loaded yet."""
+
+    task: str
+    number: int  # The episode id, or the position in the source.
+    rows: int | None
+    load: Callable[[], Track]
+
+
+@dataclass(frozen=True)
+class Tracks:
+    paths: list[Path]
+    entries: list[Entry]
+    is_store: bool
+    has_episodes: bool  # If not, each row stands for itself.
+    skip_bad: bool
+
+    def choose(self, episodes: Iterable[int] | None, per_task: int | None) -> list[Entry]:
+        entries = self.entries
+        if episodes is not None:
+            known = {entry.number: entry for entry in entries}
+            wanted = list(dict.fromkeys(episodes))
+            if not wanted or not set(wanted) <= set(known):
+                absent = sorted(set(wanted) - set(known))
+                raise UsageError(
+                    f"There is no episode {listing(absent)}. Those that exist: {spans(known, 30)}."
+                )
+            entries = [known[number] for number in wanted]
+        if per_task is not None and per_task < 1:
+            raise UsageError(f"per_task is {per_task}, but has to be 1 or more.")
+        ranks = dict(zip(entries, ranks_in_task(entries), strict=True))
+        return [entry for entry in entries if per_task is None or ranks[entry] < per_task]
+
+    def load(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Track]]:
+        loaded = 0
+        for entry in entries:
+            try:
+                track = entry.load()
+            except DataError as error:
+                if not self.skip_bad:
+                    raise
+                notice(f"Skipped {error}")
+                continue
+            loaded += 1
+            yield entry, track
+        if not loaded:
+            raise DataError(f"No episode of {listing(self.paths)} could be read, as told above.")
+
+
+def ranks_in_task(entries: Sequence[Entry]) -> list[int]:
+    """For each entry, how many before it have its task."""
+    counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    return [next(counters[entry.task]) for entry in entries]

@@ -1,0 +1,112 @@
+"""Within an episode, each row has to follow from the one before."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from peract2_zarr.rows.states import target_indices
+from peract2_zarr.schema import REQUIRED_ARRAYS, Array
+from peract2_zarr.store.episodes import find_starts, group_rows, same_state
+from peract2_zarr.store.metadata import StoreMetadata
+from peract2_zarr.validation.report import Fault, ValidationReport
+from peract2_zarr.validation.values import Loaded
+
+
+def check_chaining(
+    loaded: dict[str, Loaded], metadata: StoreMetadata, report: ValidationReport
+) -> Array:
+    """Add the faults to `report`, and return each row's episode, or -1 where it is unknown."""
+    values = {name: found.values for name, found in loaded.items()}
+    ids = np.zeros(0, int)
+    if "episode_id" in loaded:
+        ids = np.where(loaded["episode_id"].known, values["episode_id"], -1)
+    if not all(name in loaded for name in REQUIRED_ARRAYS):
+        return ids
+    whole = np.logical_and.reduce([found.known for found in loaded.values()])
+    if "episode_id" not in loaded:
+        ids = _infer_episodes(values, metadata, report)
+    damaged = not whole.all()
+    for rows in group_rows(ids, values.get("frame_id") if len(ids) else None):
+        # An episode that has lost rows would only repeat the fault in other words.
+        if ids[rows[0]] >= 0 and whole[rows].all() and not (damaged and (ids < 0).any()):
+            episode = {name: array[rows] for name, array in values.items()}
+            for name, bad, message in _check_episode(episode, metadata):
+                report.faults += [Fault(name, message, row) for row in rows[bad].tolist()]
+    if "episode_id" in loaded and not damaged:
+        report.faults += _check_records(values, metadata)
+    return ids
+
+
+def _infer_episodes(
+    values: dict[str, Array], metadata: StoreMetadata, report: ValidationReport
+) -> Array:
+    history = values["proprioception"]
+    target = values["action"][:, -1 if metadata.action == "path" else 0]
+    labels = np.stack([values["task_id"], values["variation"]], axis=1)
+    starts, follows = find_starts(history, target, labels)
+    shifted = np.append(False, same_state(history[1:, :-1], history[:-1, 1:]))
+    linked = (follows | shifted)[~starts]
+    if history.shape[1] < 2 or (len(linked) > 2 and linked.mean() < 0.5):
+        report.notes.append(
+            "The store has no episode ids and its history does not reveal them, as after a "
+            "shuffle, so chaining is not checked."
+        )
+        return np.zeros(0, int)
+    return np.maximum(np.cumsum(starts | (np.arange(len(starts)) == 0)) - 1, 0)
+
+
+def _check_episode(
+    episode: dict[str, Array], metadata: StoreMetadata
+) -> Iterator[tuple[str, Array, str]]:
+    """Array name, a mask of bad rows, and what is wrong with them."""
+
+    def differs(a: Array, b: Array, first: bool) -> Array:
+        """Compare each row of `a` with its successor in `b`; blame the first or the second."""
+        bad = ~same_state(a[:-1], b[1:])
+        return np.append(bad, False) if first else np.append(False, bad)
+
+    history = episode["proprioception"]
+    unchained = differs(history[:, 1:], history[:, :-1], first=False)
+    unchained[0] = not same_state(history[:1, 1:], history[:1, :-1])[0]
+    yield "proprioception", unchained, "the history does not continue the rows before it"
+    path = metadata.action == "path"
+    for target, state in (("action", "proprioception"), ("action_joints", "proprioception_joints")):
+        if target not in episode or state not in episode:
+            continue
+        action, current = episode[target], episode[state][:, -1]
+        bad = differs(action[:, -1 if path else 0], current, first=True)
+        yield target, bad, f"the target is not the next row's {state}"
+        if path and metadata.settings:
+            yield target, ~same_state(action[:, 0], current), "the path starts elsewhere"
+        elif metadata.action == "rows":
+            bad = differs(action[:, 1:], action[:, :-1], first=True)
+            yield target, bad, "the later targets are not the next row's"
+    if "action_mask" in episode:
+        mask = episode["action_mask"]
+        bad = ~same_state(mask, target_indices(*mask.shape)[1])
+        yield "action_mask", bad, "it does not mark the padding"
+    for name in ("task_id", "variation"):
+        usual = np.sort(episode[name])[len(history) // 2]
+        yield name, episode[name] != usual, "it differs from the rest of the episode"
+    if "frame_id" in episode:
+        bad = np.append(False, np.diff(episode["frame_id"]) == 0)
+        yield "frame_id", bad, "the step occurs twice in the episode"
+
+
+def _check_records(values: dict[str, Array], metadata: StoreMetadata) -> Iterator[Fault]:
+    groups = {
+        int(values["episode_id"][rows[0]]): rows for rows in group_rows(values["episode_id"], None)
+    }
+    for number, record in enumerate(metadata.episodes):
+        rows = groups.get(number, np.zeros(0, int))
+        if len(rows) != record.rows:
+            message = f"the episode has {len(rows)} rows, but was written with {record.rows}"
+            yield Fault("episode_id", message, episode=number, origin=record.origin)
+            continue
+        task = metadata.tasks.index(record.task) if record.task in metadata.tasks else -1
+        for name, written in (("task_id", task), ("variation", record.variation)):
+            if len(rows) and (values[name][rows] != written).all():
+                yield Fault(name, f"the episode was written with {written}", int(rows[0]))
+        if "frame_id" in values and record.steps is not None:
+            for row in rows[values["frame_id"][rows] >= record.steps].tolist():
+                yield Fault("frame_id", f"the recording has only {record.steps} steps", row)

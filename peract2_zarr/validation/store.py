@@ -1,0 +1,135 @@
+"""Check a store's structure and chunks, then the values that could be read."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS, Array, is_small
+from peract2_zarr.store.arrays import ChunkError, StoredArray
+from peract2_zarr.store.group import Group, open_group
+from peract2_zarr.text import counted, listing
+from peract2_zarr.validation.chaining import check_chaining
+from peract2_zarr.validation.report import Fault, ValidationReport
+from peract2_zarr.validation.values import Loaded, check_values
+
+
+def validate_store(path: Path, deep: bool, progress: bool) -> ValidationReport:
+    group = open_group(path)
+    report = ValidationReport(group.path, notes=group.metadata.describe_absences())
+    rows = max(
+        lengths := [a.meta.rows for a in group.arrays.values()], key=lengths.count, default=0
+    )
+    report.faults += _check_structure(group, rows)
+    misshapen = {fault.place for fault in report.faults}
+
+    loaded: dict[str, Loaded] = {}
+    total = sum(array.meta.chunks for array in group.arrays.values())
+    with progress_bar(total, group.path.name, "chunk", progress) as bar:
+        for name, array in group.arrays.items():
+            if is_small(name, array.spec):
+                found = _load(array, deep, report.faults)
+                if name not in misshapen and name in FIELDS:
+                    loaded[name] = found
+                bar.update(array.meta.chunks)
+                continue
+            for chunk in range(array.meta.chunks):
+                report.faults += _check_chunk(array, chunk, deep)
+                bar.update()
+
+    report.faults += check_values(loaded, group)
+    ids = check_chaining(loaded, group.metadata, report)
+    records = group.metadata.episodes if "episode_id" in loaded else []
+    for at, fault in enumerate(report.faults):
+        if fault.row is not None and fault.row < len(ids) and (episode := int(ids[fault.row])) >= 0:
+            origin = records[episode].origin if episode < len(records) else None
+            report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
+
+    unchecked = [name for name, a in group.arrays.items() if len(a.checksums) < a.meta.chunks]
+    if deep and unchecked:
+        which = "its arrays" if len(unchecked) == len(group.arrays) else listing(unchecked)
+        report.notes.append(f"No checksums were recorded for {which}, so a change can go unseen.")
+    depth = "every chunk decoded" if deep else "frames present but not decoded (see --deep)"
+    has_frames = any(not is_small(name, array.spec) for name, array in group.arrays.items())
+    report.content = f"{counted(rows, 'row')} in {counted(len(group.arrays), 'array')}"
+    report.content += f", {depth}" if deep or has_frames else ""
+    return report
+
+
+def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
+    for name in dict.fromkeys([*REQUIRED_ARRAYS, *group.metadata.arrays]):
+        if name not in group.arrays:
+            yield Fault(name, "the array is missing")
+    for name in group.other_members:
+        if name not in (*REQUIRED_ARRAYS, *group.metadata.arrays) and not name.startswith("."):
+            yield Fault(name, "it is no array with rows, as training code expects of every member")
+    if not rows:
+        yield Fault("action", "the store has no rows")
+    axes = {} if group.foreign else {"camera": (len(group.metadata.cameras), "the camera list")}
+    for name, array in group.arrays.items():
+        if array.meta.rows != rows:
+            yield Fault(name, f"it has {array.meta.rows:,} rows, but the others have {rows:,}")
+        if (field := FIELDS.get(name)) is None:
+            continue
+        if array.spec.dtype.name not in field.dtypes:
+            yield Fault(name, f"its dtype is {array.spec.dtype}, not {' or '.join(field.dtypes)}")
+        shape = array.spec.shape
+        if len(shape) != len(field.axes) or any(
+            isinstance(axis, int) and axis != size
+            for axis, size in zip(field.axes, shape, strict=True)
+        ):
+            yield Fault(name, f"it is {array.spec}, not ({listing(['N', *field.axes])})")
+            continue
+        for axis, size in zip(field.axes, shape, strict=True):
+            if isinstance(axis, str) and axes.setdefault(axis, (size, name))[0] != size:
+                known, other = axes[axis]
+                yield Fault(name, f"its {axis} axis has {size} entries, but {other} has {known}")
+
+
+def _as_fault(array: StoredArray, error: ChunkError) -> Fault:
+    more = f" (rows {error.rows[0]} to {error.rows[-1]})" if len(error.rows) > 1 else ""
+    return Fault(array.name, error.cause + more, error.rows[0])
+
+
+def _load(array: StoredArray, deep: bool, faults: list[Fault]) -> Loaded:
+    size, chunks = array.meta.chunk_rows, array.meta.chunks
+    values = np.zeros((chunks * size, *array.spec.shape), array.spec.dtype)
+    readable, present = np.ones(chunks, bool), np.ones(chunks, bool)
+    for chunk in range(chunks):
+        try:
+            present[chunk] = array.read_chunk(chunk, values[chunk * size :][:size], strict=deep)
+        except ChunkError as error:
+            faults.append(_as_fault(array, error))
+            readable[chunk] = False
+    try:
+        if readable.all():
+            array.check_omissions(values, present)
+    except ChunkError:
+        faults += [_as_fault(array, array.missing(i)) for i in np.flatnonzero(~present).tolist()]
+        readable &= present
+    return Loaded(values[: array.meta.rows], readable.repeat(size)[: array.meta.rows])
+
+
+def _check_chunk(array: StoredArray, chunk: int, deep: bool) -> Iterator[Fault]:
+    try:
+        if not deep:
+            array.probe(chunk)
+            return
+        first = chunk * array.meta.chunk_rows
+        values = array.empty(array.meta.chunk_rows)
+        array.read_chunk(chunk, values)
+    except ChunkError as error:
+        yield _as_fault(array, error)
+        return
+    if array.name == "depth":
+        for at, row in enumerate(values[: array.meta.rows - first]):
+            if not _is_finite(row):
+                yield Fault(array.name, "a value is NaN or infinite", first + at)
+
+
+def _is_finite(values: Array) -> bool:
+    if values.dtype == np.float16:  # On the bits, since NumPy computes float16 in software.
+        return bool((values.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+    return bool(np.isfinite(values).all())

@@ -1,0 +1,95 @@
+"""A track as the JSON that the page reads."""
+
+import base64
+import io
+import json
+from typing import Any
+
+import deflate
+import numpy as np
+
+from peract2_zarr.extras import require
+from peract2_zarr.keyframes.quality import is_idle, motion
+from peract2_zarr.rows import resize
+from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.tracks.track import Shot, Track
+
+MOST_PIXELS = 320  # Longer sides are reduced to this.
+
+
+def as_script(value: Any) -> str:
+    """ASCII JSON in which no text can close the script element that holds it."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _numbers(values: Array) -> Any:
+    """JSON has no NaN, so such a value becomes null."""
+    rounded = np.round(values, 5).astype(object)
+    rounded[~np.isfinite(values)] = None
+    return rounded.tolist()
+
+
+def track_payload(track: Track, budget: int) -> dict[str, Any]:
+    """If all its frames would exceed `budget` bytes, only every n-th row gets them."""
+    keys = list(track.keyframes)
+    states = track.states[keys]
+    metres, degrees = motion(states[:-1], states[1:])
+    payload = {
+        "name": track.name,
+        "hands": hand_names(states.shape[1]),
+        "instructions": track.instructions,
+        "path": _numbers(track.states[..., :3]),
+        "states": _numbers(states),
+        "steps": None if track.steps is None else track.steps[keys].tolist(),
+        "reasons": list(track.keyframes.values()),
+        "rows": None if track.rows is None else track.rows.tolist(),
+        "joints": None if track.joints is None else _numbers(track.joints[keys]),
+        "metres": _numbers(metres),
+        "degrees": _numbers(degrees),
+        "idle": is_idle(states[:-1], states[1:]).tolist(),
+    }
+    room = budget - len(as_script(payload)) - 8 * len(keys) - 100
+    shots: dict[int, list[dict[str, Any]]] = {}
+    sizes: dict[int, int] = {}
+    every = 1
+    for row in range(len(keys) - 1):
+        if row % every == 0:
+            shots[row] = [_shot_payload(shot) for shot in track.shots(keys[row])]
+            sizes[row] = len(as_script(shots[row]))
+        while sum(sizes.values()) > room and sizes:
+            every *= 2
+            sizes = {
+                at: size for at, size in sizes.items() if at % every == 0 and every < 2 * len(keys)
+            }
+            shots = {at: shots[at] for at in sizes}
+    return payload | {"every": every, "shots": [shots.get(row) for row in range(len(keys) - 1)]}
+
+
+def _shot_payload(shot: Shot) -> dict[str, Any]:
+    scale = min(1.0, MOST_PIXELS / max(shot.size))
+    size = (max(round(shot.size[0] * scale), 1), max(round(shot.size[1] * scale), 1))
+    return {
+        "camera": shot.camera,
+        "height": size[0],
+        "width": size[1],
+        "intrinsics": _numbers(resize.scale_intrinsics(shot.intrinsics, shot.size, size)),
+        "pose": _numbers(shot.camera_to_world[:3]),
+        "rgb": None if shot.rgb is None else _jpeg(resize.resize_colour(shot.rgb, size)),
+        "depth": None if shot.depth is None else _depth(resize.resize_nearest(shot.depth, size)),
+        "absence": shot.absence,
+    }
+
+
+def _jpeg(rgb: Array) -> str:
+    stream = io.BytesIO()
+    require("PIL.Image").fromarray(rgb).save(stream, "JPEG", quality=88, subsampling=0)
+    return base64.b64encode(stream.getvalue()).decode()
+
+
+def _depth(metres: Array) -> str:
+    """Float16 bits as differences from the pixel before: all low bytes, then all high, deflated."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        bits = metres.astype(np.float16).view(np.uint16).reshape(-1)
+    steps = np.diff(bits, prepend=np.uint16(0)).astype("<u2")
+    planes = steps.view(np.uint8).reshape(-1, 2).T.tobytes()
+    return base64.b64encode(deflate.zlib_compress(planes, 6)).decode()
