@@ -92,8 +92,7 @@ def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    keep_freed_memory()
-    memory_cap.claim_process()
+    prepare_process()
 
 
 def _exit_with(parent: int) -> None:
@@ -102,8 +101,10 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each frame's buffers to the kernel, only to fault them in again."""
+def prepare_process() -> None:
+    """Tune a process that does nothing but work on episodes."""
+    memory_cap.claim_process()
+    # Stop glibc from returning each frame's buffers to the kernel, only to fault them in again.
     if (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)) is not None:
         mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD

@@ -21,8 +21,11 @@ class Tree(Protocol):
 
     def size(self, member: str) -> int: ...
 
-    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
-        """The whole member. One larger than `limit` is refused before it is read."""
+    def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
+        """The whole member. One larger than `limit` is refused before it is read.
+
+        A caller with a checksum of its own can spare the tree's, by turning `verify` off.
+        """
 
     def read_part(self, member: str, start: int, size: int) -> bytes: ...
 

@@ -18,7 +18,7 @@ class FolderTree:
     def size(self, member: str) -> int:
         return os.stat(self._prefix + member).st_size
 
-    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+    def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         # O_NONBLOCK: opening a named pipe would otherwise wait for ever.
         descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
         try:

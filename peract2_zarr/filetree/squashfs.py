@@ -142,7 +142,7 @@ class SquashfsTree:
         with self._reading():
             return self._inode(member).data
 
-    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+    def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         with self._reading():
             inode = self._inode(member)
             check_size(inode.data, limit)

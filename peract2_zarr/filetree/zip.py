@@ -92,14 +92,14 @@ class ZipTree:
     def size(self, member: str) -> int:
         return self._member(member).size
 
-    def read(self, member: str, limit: int = NO_LIMIT) -> bytes:
+    def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         found = self._member(member)
         check_size(max(found.size, found.packed), limit)
         try:
             data = self._unpack(found)
         except (*_DAMAGE, deflate.DeflateError) as error:
             raise OSError(errno.EIO, f"the zip file is damaged: {error}") from error
-        if deflate.crc32(data) != found.crc:
+        if verify and deflate.crc32(data) != found.crc:
             raise OSError(errno.EIO, "the zip file is damaged: the checksum differs")
         return data
 

@@ -118,7 +118,8 @@ class StoredArray:
             if self.meta.shard_chunks:
                 data = self._tree.read_part(*self._locate(chunk))
             else:
-                data = self._tree.read(f"{self._folder}/{self.meta.key(chunk)}")
+                member = f"{self._folder}/{self.meta.key(chunk)}"
+                data = self._tree.read(member, verify=not strict or chunk >= len(self.checksums))
             self.codec.check(data)
         except (OSError, ValueError) as error:
             self._absent(chunk, error)

@@ -107,8 +107,3 @@ class BatchMaker:
         return texts[
             int.from_bytes(hashlib.blake2b(key, digest_size=8).digest(), "big") % len(texts)
         ]
-
-
-def items_of(batch: Batch) -> list[Batch]:
-    """The batch's rows, as views of it."""
-    return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]

@@ -10,7 +10,7 @@ import torch
 
 from peract2_zarr.schema import Array, ArraySpec
 
-_SPARES = 2
+_SPARES = 4
 
 
 class BufferPool:

@@ -12,7 +12,8 @@ from torch.utils.data import Dataset, get_worker_info
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.geometry.poses import RotationFormat
 from peract2_zarr.store.reader import StoreLike, open_store
-from peract2_zarr.training.batches import Batch, BatchMaker, items_of
+from peract2_zarr.training.batches import Batch, BatchMaker
+from peract2_zarr.training.collate import items_of
 
 MOST_THREADS = 8
 _ROWS_PER_THREAD = 4
@@ -57,13 +58,16 @@ class KeyframeDataset(Dataset[Any]):
         self._epoch.fill_(epoch)
 
     def __getitem__(self, index: int) -> Any:
-        return self._items([operator.index(index)])[0]
+        return self._transformed(dict(self._items([operator.index(index)])[0]))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """`DataLoader` asks for a whole batch through this."""
         if type(self).__getitem__ is not KeyframeDataset.__getitem__:  # A subclass's has to run.
             return [self[index] for index in indices]
-        return self._items(indices)
+        return list(map(self._transformed, self._items(indices)))
+
+    def _transformed(self, item: Batch) -> Any:
+        return item if self.transform is None else self.transform(item)
 
     def _items(self, indices: Sequence[int]) -> list[Any]:
         # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
@@ -75,5 +79,4 @@ class KeyframeDataset(Dataset[Any]):
                 list(pool.map(lambda job: job(), jobs))
         elif jobs:
             jobs[0]()
-        items = items_of(finish())
-        return items if self.transform is None else list(map(self.transform, items))
+        return items_of(finish())

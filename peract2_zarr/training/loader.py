@@ -14,7 +14,8 @@ from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.poses import RotationFormat
 from peract2_zarr.store.reader import StoreLike, open_store
 from peract2_zarr.text import bullets, differences
-from peract2_zarr.training.batches import Batch, BatchMaker, items_of
+from peract2_zarr.training.batches import Batch, BatchMaker
+from peract2_zarr.training.collate import items_of
 from peract2_zarr.training.dataset import MOST_THREADS
 from peract2_zarr.training.sampling import Sampling
 
@@ -110,7 +111,7 @@ def make_loader(
     rank: int | None = None,
     world_size: int | None = None,
     threads: int | None = None,
-    prefetch: int = 2,
+    prefetch: int = 1,
     pin_memory: bool | None = None,
     relative_actions: bool = False,
     rotation: RotationFormat = "xyzw",

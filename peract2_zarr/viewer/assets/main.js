@@ -1,6 +1,7 @@
 // The page's state: which episodes are listed, and which row of which one is shown.
 
 const readJson = (id) => JSON.parse(byId(id).textContent);
+const shortName = (task) => task.replace(/^bimanual_/, "");
 const index = readJson("index");
 const scene = new Scene(byId("scene"));
 const state = { task: null, entry: null, episode: null, row: 0, request: 0, player: null };
@@ -23,10 +24,11 @@ function showLists() {
   const size = (task) => task.rows ?? task.episodes;
   const largest = Math.max(...index.tasks.map(size));
   byId("overview").replaceChildren(...index.tasks.map((task) => listItem(
-    task.name,
+    shortName(task.name),
     task.rows === null ? `${task.episodes} ep` : `${task.episodes} ep · ${counted(task.rows, "row")}`,
     task.name === state.task,
     {
+      title: task.name,
       style: `--share: ${(100 * size(task)) / largest}%`,
       onclick: () => {
         state.task = state.task === task.name ? null : task.name;
@@ -35,7 +37,7 @@ function showLists() {
     },
   )));
   const items = listed().map((entry) => listItem(
-    `${entry.task.replace(/^bimanual_/, "")} · ${entry.name.split("/").pop().replace(/^episode ?/, "")}`,
+    `${shortName(entry.task)} · ${entry.name.split("/").pop().replace(/^episode ?/, "")}`,
     `var ${entry.variation} · ${counted(entry.rows, "row")}`,
     entry === state.entry,
     { title: entry.name, onclick: () => openEpisode(entry) },

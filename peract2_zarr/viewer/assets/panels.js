@@ -66,24 +66,33 @@ function overlay(shot, episode, row) {
   return svg;
 }
 
+/** Clicking a camera shows it alone and larger, until it is clicked again. */
+let enlarged = null;
+
 function showCameras(episode, row, shots) {
+  const toggle = (camera) => () => {
+    enlarged = enlarged === camera ? null : camera;
+    showCameras(episode, row, shots);
+  };
   const frame = (shot, picture, label) => {
     const canvas = make("canvas", { width: shot.width, height: shot.height });
     if (picture) canvas.getContext("2d").putImageData(picture, 0, 0);
     const style = `aspect-ratio: ${shot.width} / ${shot.height}`;
     return make("div", { class: "frame", style }, canvas, overlay(shot, episode, row), label ? make("span", {}, label) : null);
   };
-  const figures = shots.map((shot, index) => make(
+  const all = shots.map((shot, index) => make(
     "figure",
-    { "data-camera": shot.camera },
+    { "data-camera": shot.camera, onclick: toggle(shot.camera) },
     make("figcaption", { style: `color: rgb(${CAMERA_COLOURS[index % CAMERA_COLOURS.length]})` }, shot.camera),
     frame(shot, shot.colour, shot.colour ? "" : `No image: ${shot.absence}`),
     shot.shaded ? frame(shot, shot.shaded.picture, shot.shaded.label) : shot.colour ? frame(shot, null, `No depth: ${shot.absence}`) : null,
   ));
+  const alone = all.find((figure) => figure.dataset.camera === enlarged);
+  const figures = alone ? [alone] : all;
   const why = episode.shots[row] ? "There are no cameras." : `To keep the file small, only one row in ${episode.every} has its frames here.`;
   const panel = byId("cameras");
-  panel.style.setProperty("--count", shots.length > 5 ? 3 : shots.length || 1);
-  panel.classList.toggle("single", shots.length === 1);
+  panel.style.setProperty("--count", figures.length > 5 ? 3 : figures.length || 1);
+  panel.classList.toggle("single", figures.length === 1);
   panel.replaceChildren(...(figures.length ? figures : [make("div", { class: "muted" }, why)]));
 }
 

@@ -20,7 +20,7 @@ class Scene {
   }
 
   reset() {
-    Object.assign(this, { yaw: 0.45, pitch: 0.45, zoom: 1, pan: [0, 0, 0] });
+    Object.assign(this, { yaw: this.home ?? 0.45, pitch: 0.45, zoom: 1, pan: [0, 0, 0] });
     this.redraw();
   }
 
@@ -39,6 +39,11 @@ class Scene {
     const points = episode.path.flat();
     const extreme = (pick) => [0, 1, 2].map((axis) => points.reduce((best, p) => pick(best, p[axis]), points[0][axis]));
     Object.assign(this, { episode, row, shots, low: extreme(Math.min), high: extreme(Math.max) });
+    if (this.home === undefined && shots.length) {
+      // Start a little beside the first camera, if it looks at the hands from afar.
+      const [x, y] = [0, 1].map((axis) => shots[0].pose[axis][3] - (this.low[axis] + this.high[axis]) / 2);
+      this.yaw = this.home = 0.45 + (Math.hypot(x, y) > 0.5 ? Math.atan2(y, x) : 0);
+    }
     this.draw();
   }
 
@@ -52,8 +57,8 @@ class Scene {
     const back = [Math.cos(yaw) * Math.cos(pitch), Math.sin(yaw) * Math.cos(pitch), Math.sin(pitch)];
     const right = [-Math.sin(yaw), Math.cos(yaw), 0];
     const up = [-Math.cos(yaw) * Math.sin(pitch), -Math.sin(yaw) * Math.sin(pitch), Math.cos(pitch)];
-    const margin = this.shots.some((shot) => shot.points) ? 0.75 : 0.35;
-    const distance = (1.6 * Math.hypot(...minus(high, low)) + margin) * this.zoom;
+    const margin = this.shots.some((shot) => shot.points) ? 0.85 : 0.3;
+    const distance = (1.3 * Math.hypot(...minus(high, low)) + margin) * this.zoom;
     const eye = along(low.map((value, i) => (value + high[i]) / 2 + this.pan[i]), back, distance);
     return { eye, back, right, up, distance, focal: 1.35 * Math.min(canvas.clientWidth, canvas.clientHeight) };
   }

@@ -1,0 +1,83 @@
+"""Time commands, and watch their memory."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+TOOL = (sys.executable, "-m", "peract2_zarr")
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float  # The peak resident size of the largest process.
+    output: str = ""
+
+
+def run(*command: object, fresh: Path | None = None) -> Measured:
+    """Run a whole process. `fresh` is removed first, and earlier writes are flushed."""
+    if fresh is not None:
+        remove(fresh)
+    os.sync()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=errors, cwd=ROOT)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{out.read()}{errors.read()}")
+        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, out.read())
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def warm(*paths: Path) -> None:
+    """Bring the files into the page cache, so that no contender pays for the disk."""
+    seen = set()
+    for file in (file for path in paths for file in (path, *path.rglob("*")) if file.is_file()):
+        if (inode := file.stat().st_ino) not in seen:
+            seen.add(inode)
+            with open(file, "rb") as stream:
+                while stream.read(1 << 20):
+                    pass
+
+
+def in_turns(
+    jobs: Mapping[str, Callable[[], Measured]], repeats: int, inputs: Sequence[Path] = ()
+) -> dict[str, Measured]:
+    """Each job's median time and highest peak. They take turns, so drift affects all alike."""
+    rounds = []
+    for _ in range(repeats):
+        warm(*inputs)
+        rounds.append({name: job() for name, job in jobs.items()})
+    return {
+        name: Measured(
+            statistics.median(results[name].seconds for results in rounds),
+            max(results[name].megabytes for results in rounds),
+            rounds[-1][name].output,
+        )
+        for name in jobs
+    }
+
+
+def report(what: str, value: float, least: float | None = None, most: float | None = None) -> None:
+    target = ""
+    if least is not None:
+        target = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
+    if most is not None:
+        target = f"at most {most:g}: {'met' if value <= most else 'MISSED'}"
+    print(f"  {what:<62}{value:>10.2f}  {target}".rstrip(), flush=True)

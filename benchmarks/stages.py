@@ -1,0 +1,114 @@
+"""Each stage's cost on one core beside its floor, and the committer's share."""
+
+import dataclasses
+import pickle
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import deflate
+import numpy as np
+
+from benchmarks.measure import TOOL, in_turns, remove, report, run
+from benchmarks.workspace import Workspace
+from peract2_zarr.config import Settings
+from peract2_zarr.conversion.job import Converted
+from peract2_zarr.conversion.plan import make_plans
+from peract2_zarr.rows.narrow import narrow_into
+from peract2_zarr.sources import png, unpickle
+from peract2_zarr.sources.load import load_episode
+from peract2_zarr.sources.pixels import pixels_to_metres
+from peract2_zarr.store.builder import StoreBuilder
+from peract2_zarr.store.codec import ChunkCodec
+from peract2_zarr.store.reader import open_store
+from peract2_zarr.store.staging import Staging
+from peract2_zarr.workers import prepare_process
+
+
+def _milliseconds(job: Callable[[Any], object], items: Sequence[Any]) -> float:
+    """For each item; the best of five passes."""
+    passes = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for item in items:
+            job(item)
+        passes.append(time.perf_counter() - start)
+    return 1000 * min(passes) / len(items)
+
+
+def stages(space: Workspace) -> None:
+    starts = {
+        "start-up": lambda: run(*TOOL, "convert", "--help"),
+        "floor, importing NumPy and numcodecs": lambda: run(
+            sys.executable, "-c", "import numcodecs"
+        ),
+    }
+    for name, result in in_turns(starts, 5).items():
+        report(f"{name}, ms", 1000 * result.seconds)
+
+    prepare_process()
+    settings = Settings(preset="3dfa")
+    (plan,) = make_plans(min(space.corpus.iterdir()), space.out, settings, None)
+    folder = plan.refs[0].tree / plan.refs[0].member
+    recordings = [(ref.tree / ref.member / "low_dim_obs.pkl").read_bytes() for ref in plan.refs]
+    episodes = [load_episode(ref, settings) for ref in plan.refs]
+    files = [path.read_bytes() for path in sorted(folder.glob("*/*0.png"))]
+    streams = [png._split(data)[1] for data in files]
+    pixels = [png.decode_png(path.read_bytes()) for path in folder.glob("*_depth/*0.png")]
+    half, wide = np.empty((256, 256), np.float16), np.ones((256, 256))
+    store = open_store(space.store(space.corpus))
+    rows = [store[row] for row in range(20)]
+    codecs = {name: ChunkCodec(plan.recipe.metas[name]) for name in ("rgb", "depth")}
+
+    def depth(frame: Any) -> None:
+        narrow_into(pixels_to_metres(frame, 0.01, 4.5), half, "depth")
+
+    def compress(row: Any) -> None:
+        for name, codec in codecs.items():
+            codec.encode(row[name][None])
+
+    costs: dict[str, tuple[Callable[[Any], object], Sequence[Any]]] = {
+        "load an episode": (lambda ref: load_episode(ref, settings), plan.refs),
+        "floor, the unpickler with inert objects": (unpickle._load, recordings),
+        "find its keyframes": (lambda episode: plan.recipe.steps(episode, None), episodes),
+        "decode a PNG": (png.decode_png, files),
+        "floor, inflating it": (lambda data: deflate.zlib_decompress(data, 256 * 769), streams),
+        "depth pixels to float16": (depth, pixels),
+        "floor, one float64 division of the frame": (lambda _: wide / 3.0, pixels),
+        "compress a row's frames, which is Blosc alone": (compress, rows),
+    }
+    with unpickle.collector_paused():
+        for name, (job, items) in costs.items():
+            report(f"{name}, ms", _milliseconds(job, items))
+
+
+def committer(space: Workspace) -> None:
+    """The committer keeps up until workers' time over their number falls below its own."""
+    prepare_process()
+    cases: dict[str, tuple[Any, dict[str, Any]]] = {
+        "3dfa": (space.corpus, {"preset": "3dfa"}),
+        "3dfa, compact": (space.corpus, {"preset": "3dfa", "compact": True}),
+        "dense": (space.corpus, {"preset": "dense"}),
+        "dense, compact": (space.corpus, {"preset": "dense", "compact": True}),
+        "no images": (space.imageless, {"preset": "3dfa"}),
+    }
+    for name, (source, options) in cases.items():
+        remove(space.out)
+        (plan,) = make_plans(min(source.iterdir()), space.out, Settings(**options), None)
+        working = committing = 0.0
+        with Staging(space.out) as staging:
+            builder = StoreBuilder(staging, {}, plan.recipe.metadata(), plan.recipe.metas)
+            recipe = dataclasses.replace(plan.recipe, spool=builder.spool)
+            for ref in plan.refs:
+                start = time.perf_counter()
+                message = pickle.dumps(recipe.convert(ref))
+                middle = time.perf_counter()
+                done: Converted = pickle.loads(message)
+                builder.commit(done.record, done.encoded, done.instructions)
+                working += middle - start
+                committing += time.perf_counter() - middle
+            staging.clear()
+        report(f"{name}: a worker's ms per episode", 1000 * working / len(plan.refs))
+        report(f"{name}: the committer's ms per episode", 1000 * committing / len(plan.refs))
+        report(f"{name}: workers that it keeps up with", working / committing)
