@@ -1,5 +1,6 @@
 """Time commands, and watch their memory."""
 
+import itertools
 import os
 import shutil
 import statistics
@@ -48,8 +49,9 @@ def remove(path: Path) -> None:
 def warm(*paths: Path) -> None:
     """Bring the files into the page cache, so that no contender pays for the disk."""
     seen = set()
-    for file in (file for path in paths for file in (path, *path.rglob("*")) if file.is_file()):
-        if (inode := file.stat().st_ino) not in seen:
+    inside = (f"{at}/{name}" for path in paths for at, _, names in os.walk(path) for name in names)
+    for file in itertools.chain(map(str, filter(Path.is_file, paths)), inside):
+        if (inode := os.stat(file).st_ino) not in seen:
             seen.add(inode)
             with open(file, "rb") as stream:
                 while stream.read(1 << 20):

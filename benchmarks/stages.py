@@ -15,7 +15,6 @@ from benchmarks.workspace import Workspace
 from peract2_zarr.config import Settings
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
-from peract2_zarr.rows.narrow import narrow_into
 from peract2_zarr.sources import png, unpickle
 from peract2_zarr.sources.load import load_episode
 from peract2_zarr.sources.pixels import pixels_to_metres
@@ -56,13 +55,13 @@ def stages(space: Workspace) -> None:
     files = [path.read_bytes() for path in sorted(folder.glob("*/*0.png"))]
     streams = [png._split(data)[1] for data in files]
     pixels = [png.decode_png(path.read_bytes()) for path in folder.glob("*_depth/*0.png")]
-    half, wide = np.empty((256, 256), np.float16), np.ones((256, 256))
+    wide = np.ones((256, 256))
     store = open_store(space.store(space.corpus))
     rows = [store[row] for row in range(20)]
     codecs = {name: ChunkCodec(plan.recipe.metas[name]) for name in ("rgb", "depth")}
 
     def depth(frame: Any) -> None:
-        narrow_into(pixels_to_metres(frame, 0.01, 4.5), half, "depth")
+        pixels_to_metres(frame, 0.01, 4.5, half=True)
 
     def compress(row: Any) -> None:
         for name, codec in codecs.items():

@@ -27,8 +27,11 @@ class Cameras(Protocol):
     def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
         """Name the frames among `steps` that are absent, if any are."""
 
-    def frame(self, camera: str, kind: str, step: int) -> Array:
-        """rgb (H, W, 3) uint8, depth (H, W) in metres, or mask (H, W) handles."""
+    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
+        """rgb (H, W, 3) uint8, depth (H, W) float64 in metres, or mask (H, W) handles.
+
+        With `half`, depth may come already rounded to float16, which is faster.
+        """
 
     def checksum(self, camera: str, kind: str, step: int) -> int:
         """A checksum of the frame as recorded, found without decoding it."""

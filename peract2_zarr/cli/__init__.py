@@ -1,9 +1,11 @@
 """The `peract2-zarr` command. Each subcommand is a module with a `run(arguments)`."""
 
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 import peract2_zarr
 from peract2_zarr.errors import Peract2ZarrError
@@ -35,6 +37,19 @@ def _usage() -> str:
     )
 
 
+def _load(name: str, own_process: bool) -> ModuleType:
+    if not own_process:
+        return importlib.import_module(f"{__name__}.{name}")
+    # Start faster: no matrix here needs BLAS threads, and imports leave no garbage to look for.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a problem with the data, 2 a wrong call, 130 interrupted."""
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
@@ -45,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(unknown("command", name, _COMMANDS) if name else _usage(), file=sys.stderr)
         return 2
     try:
-        status = importlib.import_module(f"{__name__}.{name}").run(rest) or 0
+        status = _load(name, own_process=arguments is None).run(rest) or 0
         sys.stdout.flush()
     except Peract2ZarrError as error:
         print(f"error: {error}", file=sys.stderr)

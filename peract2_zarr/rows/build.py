@@ -56,7 +56,7 @@ def _state_rows(
     track = states.sample_at(episode.states, times, True) if path else episode.states[steps]
     if settings.continuous_quaternions:
         track = states.make_continuous(track)
-    track = narrowed(track, specs["action"], "the gripper's state")
+    track = narrowed(track, specs["action"].dtype, "the gripper's state")
     yield from zip(
         ("proprioception", "action"),
         states.chain(track, settings.history, horizon, path),
@@ -67,7 +67,7 @@ def _state_rows(
     if settings.joints and episode.joint_positions is not None:
         joints = np.concatenate([episode.joint_positions, episode.gripper_open[..., None]], axis=-1)
         track = states.sample_at(joints, times, False) if path else joints[steps]
-        track = narrowed(track, specs["action_joints"], "joint_positions")
+        track = narrowed(track, specs["action_joints"].dtype, "joint_positions")
         names = ("proprioception_joints", "action_joints")
         yield from zip(names, states.chain(track, 1, horizon, path), strict=True)
     if settings.ignore_collisions and episode.ignore_collisions is not None:

@@ -10,7 +10,7 @@ from peract2_zarr.episode import Episode
 from peract2_zarr.errors import DataError
 from peract2_zarr.rows import resize
 from peract2_zarr.rows.layout import Layout, nominal_size
-from peract2_zarr.rows.narrow import narrow_into, narrowed
+from peract2_zarr.rows.narrow import narrowed
 from peract2_zarr.schema import Array, ArraySpec
 
 
@@ -27,7 +27,7 @@ def frame_rows(
     row = np.empty((1, *spec.shape), spec.dtype)
     for step in steps:
         for out, camera in zip(row[0], layout.cameras, strict=True):
-            frame = episode.cameras.frame(camera, kind, step)
+            frame = episode.cameras.frame(camera, kind, step, half=spec.dtype == np.float16)
             what, size = f"{camera}_{kind} at step {step}", frame.shape[:2]
             if sizes.setdefault(camera, size) != size:
                 raise DataError(
@@ -43,10 +43,9 @@ def frame_rows(
                     )
                 method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
                 frame = method(frame, layout.size)
-            if kind == "depth":
-                narrow_into(frame, out, what, "--depth-dtype")
-            else:
-                out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
+            if frame.dtype == np.float64:
+                frame = narrowed(frame, spec.dtype, what, "--depth-dtype")
+            out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
         yield kind, row
 
 
@@ -71,7 +70,7 @@ def calibration_rows(
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
     for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
-        yield name, narrowed(values, specs[name], f"a camera's {name}", "--calibration-dtype")
+        yield name, narrowed(values, specs[name].dtype, f"a camera's {name}", "--calibration-dtype")
 
 
 def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:

@@ -98,14 +98,14 @@ class RecordedCameras:
             return files.checksum(name, step)
         return deflate.adler32(self._embedded_array(name, step).tobytes())
 
-    def frame(self, camera: str, kind: str, step: int) -> Array:
+    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
         name = f"{camera}_{kind}"
         files = self._files_of(name)
         if files is None:
             return self._embedded_frame(camera, kind, step)
         pixels = files.pixels(name, step)
         if kind == "depth":
-            return pixels_to_metres(pixels, *self._planes(camera, step))
+            return pixels_to_metres(pixels, *self._planes(camera, step), half)
         return pixels if kind == "rgb" else pixels_to_handles(pixels)
 
     def _embedded_array(self, name: str, step: int) -> Array:
