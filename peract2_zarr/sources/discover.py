@@ -70,12 +70,13 @@ def _episodes(tree: Tree, depth: int, archives: list[Path]) -> list[EpisodeRef]:
     above = tree.path.parts[1:] or ("root",)
     if not isinstance(tree, FolderTree):
         above = (*above[:-1], tree.path.stem)
-    refs = []
+    refs, listings = [], dict[frozenset[str], frozenset[str]]()
     for member, names in _walk(tree, "", (), archives):
         size = 0
         with contextlib.suppress(OSError):  # Reported when the episode is loaded.
             size = tree.size(f"{member}/{RECORDING}".lstrip("/"))
         files = frozenset(name for name in names if not name.startswith("."))
+        files = listings.setdefault(files, files)  # Most episodes can share one.
         refs.append(make_reference(tree.path, member, files, size, above, depth))
     return refs
 

@@ -33,6 +33,11 @@ def earlier_run(staging: Staging) -> tuple[Json | None, list[Json]]:
     return (entries[0], entries[1:]) if entries else (None, [])
 
 
+def _as_text(checksums: Sequence[int]) -> str:
+    """A fifth of the memory of a list, which counts with millions of rows."""
+    return np.array(checksums, "<u4").tobytes().hex()
+
+
 class StoreBuilder:
     """Adds episodes after those of `base`, whose own files are never changed."""
 
@@ -87,7 +92,7 @@ class StoreBuilder:
                 else:
                     keys = map(meta.key, range(self.rows, self.rows + rows))
                     pieces = (tree.read(f"store/{name}/{key}") for key in keys)
-                if [deflate.crc32(piece) for piece in pieces] != checksums:
+                if _as_text([deflate.crc32(piece) for piece in pieces]) != checksums:
                     return False
         except OSError:
             return False
@@ -129,7 +134,7 @@ class StoreBuilder:
                         file.seek((row - self._base_rows) * meta.spec.row_bytes)
                         file.write(piece)
         entry = {"episode": vars(record), "texts": list(texts), "size": encoded.size}
-        self.note(entry | {"checksums": checksums})
+        self.note(entry | {"checksums": {n: _as_text(crcs) for n, crcs in checksums.items()}})
 
     def note(self, entry: Json) -> None:
         extend_journal(self._journal, entry)
@@ -169,7 +174,8 @@ class StoreBuilder:
                 writer.add_rows(rows.reshape(-1, *meta.spec.shape))
                 writer.finish()
             else:
-                new = [crc for e in self.entries if "episode" in e for crc in e["checksums"][name]]
+                text = "".join(e["checksums"][name] for e in self.entries if "episode" in e)
+                new = np.frombuffer(bytes.fromhex(text), "<u4")
                 finish_array(folder, meta, np.concatenate([self._link_base(name), new]))
         metadata = self.metadata()
         finish_group(self._staging.store, metadata, self._base.attributes if self._base else {})

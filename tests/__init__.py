@@ -1,0 +1,1 @@
+"""Tests. Sources are built by `factories`; real recordings are read from `../shared`."""

@@ -1,0 +1,98 @@
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import peract2_zarr
+from peract2_zarr.cli import main
+from tests.factories import make_tree
+from tests.stores import ZARR_3
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def pytest_collection_modifyitems(config, items):
+    other = "zarr2" if ZARR_3 else "zarr3"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared():
+    path = ROOT.parent / "shared"
+    if not (path / "data").is_dir():
+        pytest.skip("the real recordings in ../shared are absent")
+    return path
+
+
+@pytest.fixture(scope="session")
+def mksquashfs():
+    return shutil.which("mksquashfs") or pytest.skip("mksquashfs (squashfs-tools) is absent")
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A tree of two tasks with three episodes each, which the test may change."""
+    return make_tree(tmp_path / "raw")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out" / "store.zarr"
+
+
+@pytest.fixture(scope="session")
+def clean(tmp_path_factory):
+    """The same tree and its store. Shared between tests, so never to be changed."""
+    folder = tmp_path_factory.mktemp("clean")
+    peract2_zarr.convert(make_tree(folder / "raw"), folder / "store.zarr", progress=False)
+    return SimpleNamespace(source=folder / "raw", store=folder / "store.zarr")
+
+
+@pytest.fixture
+def store(clean, tmp_path):
+    """A copy of the clean store, which the test may change."""
+    return Path(shutil.copytree(clean.store, tmp_path / "store.zarr"))
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    peract2_zarr.make_sample(folder / "raw", size=96, episodes=2, progress=False)
+    peract2_zarr.convert(folder / "raw", folder / "sample.zarr", progress=False)
+    return SimpleNamespace(source=folder / "raw", store=folder / "sample.zarr")
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

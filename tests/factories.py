@@ -1,0 +1,122 @@
+"""Small recordings in RLBench's classes and layout, made without the package's own code."""
+
+import pickle
+import sys
+import types
+from unittest import mock
+
+import numpy as np
+from PIL import Image
+
+CAMERAS = ("front", "wrist_left", "wrist_right")
+TASKS = ("bimanual_lift_ball", "bimanual_pick_plate")
+NEAR, FAR = 0.01, 4.5
+MODULES = {
+    name: types.ModuleType(name)
+    for name in ("rlbench", "rlbench.demo", "rlbench.backend", "rlbench.backend.observation")
+}
+
+
+def _rlbench_class(module, name):
+    cls = type(name, (), {"__module__": module, "__init__": lambda self, **k: vars(self).update(k)})
+    setattr(MODULES[module], name, cls)
+    return cls
+
+
+Demo = _rlbench_class("rlbench.demo", "Demo")
+Observation = _rlbench_class("rlbench.backend.observation", "Observation")
+Bimanual = _rlbench_class("rlbench.backend.observation", "BimanualObservation")
+Arm = _rlbench_class("rlbench.backend.observation", "UnimanualObservationData")
+
+
+def dumps(value, protocol=4):
+    with mock.patch.dict(sys.modules, MODULES):
+        return pickle.dumps(value, protocol)
+
+
+def load_demo(folder):
+    with mock.patch.dict(sys.modules, MODULES):
+        return pickle.loads((folder / "low_dim_obs.pkl").read_bytes())
+
+
+def change_demo(folder, change=lambda demo: None, protocol=4):
+    """Rewrite an episode's recording. `change` edits the demo, or returns what replaces it."""
+    demo = load_demo(folder)
+    replacement = change(demo)
+    (folder / "low_dim_obs.pkl").write_bytes(
+        dumps(demo if replacement is None else replacement, protocol)
+    )
+
+
+def make_demo(seed=0, steps=12, hands=2, cameras=CAMERAS, size=(8, 8), variation=0):
+    """Hands move 3 cm a step, rest at step 4, close at step 7, and rest again at the end."""
+    random = np.random.default_rng(seed)
+    start, heading = random.uniform(0.2, 0.9, (2, hands, 3))
+    heading *= 0.03 / np.linalg.norm(heading, axis=1, keepdims=True)
+    observations = []
+    for step in range(steps):
+        arms = [
+            {
+                "gripper_pose": np.array(
+                    [*start[h] + step * heading[h], 0, np.sin(a), 0, np.cos(a)]
+                ),
+                "gripper_open": float(step < 7),
+                "joint_positions": random.normal(size=7),
+                "joint_velocities": np.full(7, 0.0 if step in (0, 4, steps - 1) else 0.5),
+                "ignore_collisions": np.array(float(step > 5)),
+            }
+            for h in range(hands)
+            for a in [0.02 * step + h]
+        ]
+        misc = {"variation_index": variation}
+        for at, camera in enumerate(cameras):
+            pose = np.eye(4)
+            pose[:3, 3] = at, step / 10, -1
+            matrix = np.array([[-9.0 - at, 0, size[1] / 2], [0, -9.0 - at, size[0] / 2], [0, 0, 1]])
+            values = {"extrinsics": pose, "intrinsics": matrix, "near": NEAR, "far": FAR}
+            misc |= {f"{camera}_camera_{key}": value for key, value in values.items()}
+        if hands == 1:
+            observations.append(Observation(misc=misc, **arms[0]))
+        else:
+            left, right = (Arm(**arm) for arm in arms)
+            observations.append(Bimanual(left=left, right=right, misc=misc, perception_data={}))
+    return Demo(_observations=observations, variation_number=0)
+
+
+def pixels(seed, camera, kind, step, size=(8, 8)):
+    random = np.random.default_rng([seed, step, *f"{camera}{kind}".encode()])
+    return random.integers(0, 256, (*size, 3), np.uint8)
+
+
+def unit_depth(frame):
+    return (frame.astype(np.int64) * [65536, 256, 1]).sum(axis=-1) / (2**24 - 1)
+
+
+def make_episode(folder, seed=0, *, kinds=("rgb", "depth"), variation=0, extras=True, **options):
+    folder.mkdir(parents=True)
+    demo = make_demo(seed, variation=variation, **options)
+    (folder / "low_dim_obs.pkl").write_bytes(dumps(demo))
+    if extras:
+        (folder / "variation_number.pkl").write_bytes(dumps(variation))
+        texts = [f"do it {variation}", f"please do it {variation}"]
+        (folder / "variation_descriptions.pkl").write_bytes(dumps(texts))
+    for camera in options.get("cameras", CAMERAS):
+        for kind in kinds:
+            (folder / f"{camera}_{kind}").mkdir()
+            for step in range(len(demo._observations)):
+                frame = pixels(seed, camera, kind, step, options.get("size", (8, 8)))
+                Image.fromarray(frame).save(folder / f"{camera}_{kind}/{kind}_{step:04d}.png")
+    return folder
+
+
+def episode_folder(root, number=0, task=TASKS[0]):
+    return root / task / "all_variations" / "episodes" / f"episode{number}"
+
+
+def make_tree(root, tasks=TASKS, episodes=3, seed=0, **options):
+    """Episode `n` of task `t` has the seed `seed + 100 t + n` and the variation `n % 2`."""
+    for at, task in enumerate(tasks):
+        for number in range(episodes):
+            folder = episode_folder(root, number, task)
+            make_episode(folder, seed + 100 * at + number, variation=number % 2, **options)
+    return root

@@ -1,0 +1,57 @@
+"""Convert seeded mutations of an episode's files, in a process whose memory can be read off."""
+
+import random
+import sys
+import tracemalloc
+from collections import Counter
+from pathlib import Path
+
+from peract2_zarr import Settings
+from peract2_zarr.conversion.job import Converted, Failed
+from peract2_zarr.conversion.plan import make_plans
+from peract2_zarr.sources import memory_cap
+from tests.factories import change_demo
+
+
+def mutated(data, chance):
+    data = bytearray(data)
+    for _ in range(chance.choice([1, 1, 1, 2, 8])):
+        at = chance.randrange(len(data) or 1)
+        data[at : at + chance.choice([0, 1, 1, 1, 9, 10**6])] = chance.choice(
+            [
+                chance.randbytes(1),
+                chance.randbytes(1),
+                chance.randbytes(4),
+                b"r",
+                b"N",
+                b"\x7f\xff",
+                b"",
+            ]
+        )
+    return data
+
+
+def main(folder, guard, rounds=300):
+    if guard == "memory cap":
+        memory_cap.claim_process()
+    (plan,) = make_plans(folder, folder.parent / "unused.zarr", Settings(), None)
+    chance, outcomes = random.Random(guard), Counter()
+    tracemalloc.start()
+    for protocol, name in [
+        (3, "low_dim_obs.pkl"),
+        (5, "low_dim_obs.pkl"),
+        (4, "low_dim_obs.pkl"),
+        (4, "front_depth/depth_0004.png"),
+        (4, "variation_descriptions.pkl"),
+    ]:
+        change_demo(folder, protocol=protocol)
+        original = (folder / name).read_bytes()
+        for _ in range(rounds):
+            (folder / name).write_bytes(mutated(original, chance))
+            outcomes[type(plan.recipe.convert(plan.refs[0]))] += 1
+        (folder / name).write_bytes(original)
+    print(outcomes[Converted], outcomes[Failed], tracemalloc.get_traced_memory()[1] >> 20)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))

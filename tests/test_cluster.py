@@ -1,0 +1,88 @@
+"""On a real Dask cluster of separate processes, bound to 127.0.0.1."""
+
+import os
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from peract2_zarr import DataError, UsageError
+from peract2_zarr.conversion import cluster as cluster_module
+from peract2_zarr.store.builder import StoreBuilder
+from tests.stores import convert, files
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning",
+    "ignore::pytest.PytestUnraisableExceptionWarning",
+    "ignore::DeprecationWarning:(distributed|dask|tornado)",
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_the_command_gives_the_same_bytes(client, sample, out, cli):
+    assert (
+        cli("convert", sample.source, "-o", out, "--scheduler", client.scheduler.address).status
+        == 0
+    )
+    assert files(out) == files(sample.store)
+
+
+def test_a_lost_workers_episodes_run_again(client, clean, out, monkeypatch):
+    before, commit = client.run(os.getpid), StoreBuilder.commit
+
+    def kill_then_commit(builder, *arguments):
+        if builder.episodes == 1:
+            os.kill(min(before.values()), signal.SIGKILL)
+        commit(builder, *arguments)
+
+    monkeypatch.setattr(StoreBuilder, "commit", kill_then_commit)
+    convert(clean.source, out, scheduler=client)
+    assert files(out) == files(clean.store)
+    client.wait_for_workers(2)
+
+
+def test_a_worker_that_cannot_see_the_source_says_so_at_the_start(client, clean, out):
+    def blind(on):
+        os.real_access = getattr(os, "real_access", os.access)
+        os.access = (lambda *_: False) if on else os.real_access
+
+    client.wait_for_workers(2)
+    worker = min(client.nthreads())
+    client.run(blind, True, workers=[worker])
+    try:
+        with pytest.raises(DataError, match=f"{worker} cannot see the source"):
+            convert(clean.source, out, scheduler=client)
+    finally:
+        client.run(blind, False, workers=[worker])
+    assert not out.parent.exists()
+
+
+def test_workers_that_cannot_write_send_their_chunks(sample, out):
+    with ThreadPoolExecutor(2) as executor:
+        convert(sample.source, out, scheduler=executor)
+    assert files(out) == files(sample.store)
+
+
+def test_no_scheduler_at_the_address(clean, out, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as own:  # Bound by this test, and not listening.
+        own.bind(("127.0.0.1", 0))
+        with pytest.raises(UsageError, match="No Dask scheduler answers"):
+            convert(clean.source, out, scheduler=f"tcp://127.0.0.1:{own.getsockname()[1]}")

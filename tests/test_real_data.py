@@ -1,0 +1,187 @@
+"""The recordings and the right answers in `../shared`."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import peract2_zarr
+from peract2_zarr import inspect_keyframes, open_store, validate
+from peract2_zarr.export import export_replay, open_replay
+from peract2_zarr.geometry import depth_to_points, rotation_angle
+from tests.factories import load_demo
+from tests.stores import TEN, arrays, assert_same, convert, digests
+
+pytestmark = pytest.mark.store
+
+
+def expected(shared, name):
+    return json.loads((shared / f"expected/{name}_3dfa.json").read_text())
+
+
+def tool(shared, name, *arguments):
+    subprocess.run([sys.executable, "-B", shared / "tools" / name, *arguments], check=True)
+
+
+def test_3dfa_finds_the_published_keyframes(shared):
+    found = {
+        f"{folder}/{episode['name']}": [key["step"] for key in episode["keyframes"]]
+        for folder in ("five_frames", "no_cameras", "peract2_test", "single_arm")
+        for episode in inspect_keyframes(shared / "data" / folder, preset="3dfa").episodes
+    }
+    assert found == expected(shared, "keyframes")
+
+
+def test_3dfa_digests_of_the_test_set_from_a_folder_and_a_zip(shared, tmp_path, out):
+    zipped = shutil.make_archive(
+        str(tmp_path / "peract2_test"), "zip", shared / "data", "peract2_test"
+    )
+    for source in (shared / "data/peract2_test", zipped):
+        convert(source, out, preset="3dfa", overwrite=True)
+        assert digests(out) == expected(shared, "digests")["data/peract2_test"]
+
+
+@pytest.mark.parametrize("options", ["", " --tasks 2 --episodes 11"])
+def test_3dfa_digests_of_the_corpus(shared, tmp_path, out, options):
+    tool(shared, "make_corpus.py", tmp_path / "corpus", *options.split())
+    convert(tmp_path / "corpus", out, preset="3dfa", workers=2)
+    assert digests(out) == expected(shared, "digests")[f"make_corpus.py OUT{options}"]
+    shutil.rmtree(tmp_path)
+
+
+def test_the_quality_of_default_and_bounded(shared):
+    source = shared / "data/peract2_test"
+    default, bounded = (
+        inspect_keyframes(source, preset=p, compare="3dfa").to_json()
+        for p in ("default", "bounded")
+    )
+    published = default["total"]["compared"]["rows"]
+    assert default["total"]["idle_share"] <= 0.005
+    assert default["total"]["rows"] <= 1.25 * published
+    assert bounded["total"]["rows"] <= 0.85 * published
+    assert bounded["total"]["max_path_error"] <= 0.05
+    for *chosen, dense in zip(
+        default["episodes"],
+        bounded["episodes"],
+        inspect_keyframes(source, preset="dense").episodes,
+        strict=True,
+    ):
+        grips = [key["gripper_open"] for key in dense["keyframes"]]
+        changes = {step for step in range(1, len(grips)) if grips[step] != grips[step - 1]}
+        assert all(changes <= {key["step"] for key in episode["keyframes"]} for episode in chosen)
+
+
+@pytest.mark.parametrize(
+    "folder", ["peract2_test", "single_arm", "five_frames", "no_cameras", "real_robot"]
+)
+def test_each_folder_converts_or_its_remedy_works(shared, out, cli, folder):
+    command = ["convert", shared / "data" / folder, "-o", out]
+    result = cli(*command)
+    if result.status:
+        remedies = re.findall(r"[Pp]ass (--.*?) to convert the rest", result.err)
+        assert cli(*command, *" ".join(remedies).split()).status == 0
+    assert (result.status == 0) == (folder in ("peract2_test", "single_arm"))
+    assert validate(out, deep=True).ok
+
+
+def test_one_step_has_no_row_to_give(shared, out, cli):
+    result = cli("convert", shared / "data/one_step", "-o", out)
+    assert (result.status, "no row to give" in result.err) == (1, True)
+
+
+def test_the_table_is_where_it_is_before_and_after_resizing(shared, tmp_path, out):
+    (tmp_path / "keys.json").write_text('{"episode0": [0, 1, 2, 3, 4]}')
+    clouds = []
+    for size in (None, 128):
+        convert(
+            shared / "data/five_frames",
+            out,
+            keyframes_file=tmp_path / "keys.json",
+            size=size,
+            overwrite=True,
+        )
+        row = open_store(out)[0]
+        clouds.append(depth_to_points(row["depth"], row["intrinsics"], row["extrinsics"]))
+        for heights in clouds[-1][..., 2]:
+            table = heights[np.abs(heights - 0.75) < 0.05]
+            assert table.size > heights.size / 10
+            assert np.median(table) == pytest.approx(0.750, abs=0.003)
+    footprint = row["depth"] / np.abs(row["intrinsics"][:, :1, :1])
+    assert (np.abs(clouds[1] - clouds[0][:, ::2, ::2]).max(axis=-1) <= footprint).all()
+
+
+def test_paths_never_turn_further_than_the_recording(shared, tmp_path, out):
+    convert(shared / "data/peract2_test", out, action="path", horizon=16, cameras="none")
+    convert(
+        shared / "data/peract2_test",
+        tmp_path / "dense.zarr",
+        preset="dense",
+        compact=True,
+        cameras="none",
+    )
+    paths, dense = open_store(out), open_store(tmp_path / "dense.zarr")
+    for at, record in enumerate(paths.metadata.episodes):
+        sparse, every = paths.episode(at), dense.episode(at)
+        turns = rotation_angle(
+            every["action"][:, 0, :, 3:7], every["proprioception"][:, -1, :, 3:7]
+        )
+        recorded = np.add.reduceat(turns[: record.last_step], sparse["frame_id"])
+        quats = sparse["action"][..., 3:7]
+        assert (rotation_angle(quats[:, 1:], quats[:, :-1]).sum(axis=1) <= recorded + 1e-4).all()
+
+
+def test_every_episode_replays_to_its_poses(shared, tmp_path):
+    replay = export_replay(shared / "data/peract2_test", tmp_path / "replay")
+    assert validate(replay).ok
+    episodes = open_replay(replay).values()
+    assert len(episodes) == 32
+    for episode in episodes:
+        steps = load_demo(
+            shared / "data/peract2_test" / episode.header["meta"]["origin"]
+        )._observations
+        for side in ("left", "right"):
+            found = [r["agents"][f"{side}_hand"] for r in episode]
+            poses = [[*hand["p"], *hand["q"][1:], hand["q"][0]] for hand in found]
+            np.testing.assert_allclose(
+                poses, [getattr(s, side).gripper_pose for s in steps], rtol=0, atol=1e-6
+            )
+
+
+@pytest.mark.parametrize("as_shown", [True, False])
+def test_the_format_pages_own_example_is_a_valid_replay(shared, tmp_path, as_shown):
+    manifest, *records = re.findall(
+        r"```json\n(.*?)```", (shared / "spec/replay-format.md").read_text(), re.DOTALL
+    )
+    if not as_shown:
+        records = [json.dumps(json.loads(re.sub("//.*", "", record))) + "\n" for record in records]
+    (tmp_path / "manifest.json").write_text(manifest)
+    (tmp_path / "ep_000001.jsonl").write_text("".join(records))
+    assert validate(tmp_path).ok
+    assert open_replay(tmp_path)["ep_000001"].at(0)["threat_0"]["p"] == [500.1, 600.2, 0]
+
+
+@pytest.mark.zarr2
+def test_the_baselines_store_goes_through_every_command(shared, tmp_path, out):
+    theirs = tmp_path / "theirs.zarr"
+    tool(shared, "baseline.py", "convert", shared / "data/peract2_test", theirs)
+    convert(shared / "data/peract2_test", out, preset="3dfa")
+    assert [len(e.rows) for e in open_store(theirs).episodes] == [
+        len(e.rows) for e in open_store(out).episodes
+    ]
+    sides = [report.path for report in peract2_zarr.split(theirs, tmp_path / "sides")]
+    made = [
+        peract2_zarr.subset(theirs, tmp_path / "s.zarr", drop_idle=True),
+        peract2_zarr.merge(sides, tmp_path / "m.zarr"),
+        peract2_zarr.rechunk(theirs, tmp_path / "r.zarr", compact=True),
+        peract2_zarr.pack(theirs, tmp_path / "p.zip"),
+    ]
+    assert all(
+        validate(path, deep=True).ok for path in (theirs, *sides, *(report.path for report in made))
+    )
+    assert [report.rows for report in made[1:]] == [227] * 3
+    assert peract2_zarr.stats(made[0].path)["idle_share"] == 0
+    assert_same(made[3].path, arrays(out), TEN[2:])
