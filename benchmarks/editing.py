@@ -31,15 +31,15 @@ def edit(space: Workspace) -> None:
     remove(copy)
 
     large = space.store(space.tenfold)
-    edits = {
+    edits: dict[str, tuple[object, ...]] = {
         "subset": ("out.zarr", "--drop-idle", "--cameras", "front"),
         "merge": ("out.zarr", store),
         "split": ("sides",),
         "rechunk": ("out.zarr", "--shuffle", "--compact", "--zarr-format", 3),
         "pack": ("out.zip",),
     }
-    for command, (name, *options) in edits.items():
-        out = space.folder / str(name)
+    for command, (output, *options) in edits.items():
+        out = space.folder / str(output)
         result = run(*TOOL, command, large, *options, "-o", out, fresh=out)
         report(f"tenfold, {command}: peak memory, MB", result.megabytes, most=300)
         remove(out)

@@ -173,7 +173,7 @@ def test_more_tasks_than_a_byte_holds(tmp_path, out, cli):
     [
         (
             ["--tasks", "bimanual_lift_bal"],
-            "Did you mean 'bimanual_lift_ball'? Those that exist: bimanual_lift_ball, bimanual_pick_plate",
+            "Those that exist: bimanual_lift_ball, bimanual_pick_plate",
         ),
         (["--cameras", "frnt"], "front, wrist_left, wrist_right"),
         (["--splits", "train"], "Unknown split"),

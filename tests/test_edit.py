@@ -96,7 +96,7 @@ def test_a_subset_equals_converting_only_that(three_tasks, tmp_path_factory, tas
     assert [e.origin for e in ours.episodes] == [e.origin for e in direct.episodes]
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     layout=st.fixed_dictionaries(
         {

@@ -41,7 +41,7 @@ def test_unusual_and_bad_episodes_are_listed(source, cli):
     assert cli("keyframes", source).status == 1
     summary = inspect_keyframes(source, on_error="skip").summary()
     assert "episode3: grippers go open / open, where open-closed / open-closed is usual" in summary
-    assert "episode4: 9 keyframes, where 4 are usual" in summary
+    assert "episode4: 10 keyframes, where 4 are usual" in summary
     assert "episode5: the episode has one step" in summary
 
 

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.store
 
 def zipped(path, like, **options):
     folder = write_foreign(path, like, **options)
-    return path.with_name(shutil.make_archive(str(path), "zip", folder.parent, folder.name))
+    return path.parent / shutil.make_archive(str(path), "zip", folder.parent, folder.name)
 
 
 def foreign(**options):

@@ -47,7 +47,8 @@ def test_3dfa_digests_of_the_test_set_from_a_folder_and_a_zip(shared, tmp_path, 
 
 @pytest.mark.parametrize("options", ["", " --tasks 2 --episodes 11"])
 def test_3dfa_digests_of_the_corpus(shared, tmp_path, out, options):
-    tool(shared, "make_corpus.py", tmp_path / "corpus", *options.split())
+    cache = tmp_path.parent / "mosaics"
+    tool(shared, "make_corpus.py", tmp_path / "corpus", "--cache", cache, *options.split())
     convert(tmp_path / "corpus", out, preset="3dfa", workers=2)
     assert digests(out) == expected(shared, "digests")[f"make_corpus.py OUT{options}"]
     shutil.rmtree(tmp_path)

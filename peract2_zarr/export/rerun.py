@@ -60,10 +60,10 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float) -> float:
     """Returns the time of its end."""
     times, hands = start + times_of(track), hand_names(track.states.shape[1])
     stream.set_time("time", duration=times[0])
-    stream.log("world/cameras", rr.Clear(recursive=True))
     stream.log("episode", rr.TextDocument("\n".join([track.name, *track.instructions])))
     paths = track.states[..., :3].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
+    showing: set[str] = set()
     for at, states in enumerate(track.states):
         stream.set_time("time", duration=times[at])
         for hand, state in zip(hands, states, strict=True):
@@ -80,11 +80,15 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float) -> float:
         if at in track.keyframes:
             stream.log("keyframes", rr.TextLog(", ".join(track.keyframes[at]) or "keyframe"))
             for shot in track.shots(at):
-                _log_shot(rr, stream, with_positive_focals(shot))
+                _log_shot(rr, stream, with_positive_focals(shot), showing)
+    stream.set_time("time", duration=times[-1] + 0.5)
+    for entity in sorted(showing):  # The next episode may have other cameras, or none.
+        stream.log(entity, rr.Clear())
     return float(times[-1])
 
 
-def _log_shot(rr: Any, stream: Any, shot: Shot) -> None:
+def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
+    """`showing` are the entities that have a frame now."""
     entity, pose = f"world/cameras/{rr.escape_entity_path_part(shot.camera)}", shot.camera_to_world
     stream.log(entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]))
     pinhole = rr.Pinhole(
@@ -94,14 +98,17 @@ def _log_shot(rr: Any, stream: Any, shot: Shot) -> None:
         image_plane_distance=0.1,
     )
     stream.log(f"{entity}/image", pinhole)
-    rgb = depth = rr.Clear(recursive=False)
-    if shot.rgb is not None:
-        rgb = rr.Image(np.ascontiguousarray(shot.rgb))
-    if shot.depth is not None:
-        depth = rr.DepthImage(np.ascontiguousarray(shot.depth, np.float32), meter=1.0)
-    if shot.rgb is not None or shot.depth is not None or "missing" in shot.absence:
-        stream.log(f"{entity}/image/rgb", rgb)
-        stream.log(f"{entity}/image/depth", depth)
+    for kind, frame in (("rgb", shot.rgb), ("depth", shot.depth)):
+        child = f"{entity}/image/{kind}"
+        if frame is None:
+            if child in showing:  # An old frame must not pass for the missing one.
+                stream.log(child, rr.Clear())
+            continue
+        showing.add(child)
+        if kind == "rgb":
+            stream.log(child, rr.Image(np.ascontiguousarray(frame)))
+        else:
+            stream.log(child, rr.DepthImage(np.ascontiguousarray(frame, np.float32), meter=1.0))
 
 
 def with_positive_focals(shot: Shot) -> Shot:

@@ -31,10 +31,16 @@ def select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
     order = extend_tasks([t for t in TASKS if t in present], task_names(refs, settings))
     if settings.splits is not None:
         splits = sorted({ref.split for ref in refs if ref.split})
-        refs = [ref for ref in refs if ref.split in _known("split", settings.splits, splits)]
+        refs = [ref for ref in refs if ref.split in settings.splits]
+        for name in (name for name in settings.splits if name not in splits):
+            if not refs:
+                raise UsageError(unknown("split", name, splits))
+            notice(unknown("split", name, splits))
     if settings.tasks is not None:
         wanted = [current_name(task) for task in settings.tasks]
-        _known("task", wanted, sorted({ref.task for ref in refs}))
+        available = sorted({ref.task for ref in refs})
+        if absent := [task for task in wanted if task not in available]:
+            raise UsageError(unknown("task", absent[0], available))
         refs = [ref for ref in refs if ref.task in wanted]
     if settings.keyframes_file is not None:
         refs = _with_listed_steps(refs, settings.keyframes_file)
@@ -45,13 +51,6 @@ def select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
         return order.index(ref.task), ref.split or "", path
 
     return sorted(refs, key=key)
-
-
-def _known(kind: str, wanted: Sequence[str], present: Sequence[str]) -> Sequence[str]:
-    for name in wanted:
-        if name not in present:
-            raise UsageError(unknown(kind, name, present))
-    return wanted
 
 
 def _with_listed_steps(refs: Sequence[EpisodeRef], path: Path) -> list[EpisodeRef]:

@@ -176,6 +176,8 @@ def _from_format_3(document: Json) -> ArrayMeta:
     codecs = [_as_numcodecs(codec) for codec in chain]
     dtype = _dtype_3(document["data_type"])
     direct = plain and None not in codecs and inner[1:] == outer[1:] == shape[1:]
+    if None in codecs or (sharded and not direct):
+        codecs = []  # They would not describe the files.
     keys = document["chunk_key_encoding"]
     default = keys["name"] == "default"
     separator = keys.get("configuration", {}).get("separator", "/" if default else ".")

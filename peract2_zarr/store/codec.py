@@ -23,7 +23,7 @@ class ChunkCodec:
         self._dtype = meta.spec.dtype
         self._codecs: list[Any] = [numcodecs.get_codec(dict(config)) for config in meta.codecs]
         self._ends_in_blosc = bool(meta.codecs) and meta.codecs[-1]["id"] == "blosc"
-        self._only_blosc = self._ends_in_blosc and len(meta.codecs) == 1
+        self._only_blosc = self._ends_in_blosc and len(meta.codecs) == 1 and meta.direct
         self._size = meta.chunk_rows * meta.spec.row_bytes
 
     def encode(self, rows: Array) -> bytes:

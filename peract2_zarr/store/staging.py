@@ -88,8 +88,8 @@ class Staging:
             raise UsageError(
                 f"{self.folder} is in the way, and was not made by this program. Move it away."
             )
-        self._acquire()
         try:
+            self._acquire()
             self._recover()
         except BaseException:
             self._release()
@@ -98,10 +98,12 @@ class Staging:
 
     def __exit__(self, *_error: object) -> None:
         """The folder stays only if there is work in it to resume."""
-        with contextlib.suppress(OSError):
-            if os.listdir(self.folder) == ["lock"]:
-                (self.folder / "lock").unlink()
-        self._release()
+        try:
+            with contextlib.suppress(OSError):
+                if os.listdir(self.folder) == ["lock"]:
+                    (self.folder / "lock").unlink()
+        finally:
+            self._release()
         with contextlib.suppress(OSError):
             self.folder.rmdir()
 

@@ -38,13 +38,15 @@ class ZarrArray(StoredArray):
 
     def probe(self, chunk: int) -> None:
         grid = self.meta.grid or (1,) * len(self.spec.shape)
-        # A piece of a pose or a matrix can well be all zeros.
-        if self.meta.grid and self.name not in IMAGE_ARRAYS:
-            return
         for within in itertools.product(*map(range, grid)):
+            member = f"{self._folder}/{self.meta.key(chunk, within)}"
             try:
-                if not self._tree.size(f"{self._folder}/{self.meta.key(chunk, within)}"):
-                    raise ValueError("it is empty")
+                size = self._tree.size(member)
+                self.codec.check(self._tree.read_part(member, 0, min(size, 16)), size)
+            except FileNotFoundError as error:
+                # A piece of a pose or a matrix can well be all zeros.
+                if not self.meta.grid or self.name in IMAGE_ARRAYS:
+                    self._absent(chunk, error)
             except (OSError, ValueError) as error:
                 self._absent(chunk, error)
 

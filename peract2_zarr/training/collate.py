@@ -24,13 +24,13 @@ def items_of(batch: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _stacked(values: list[Any]) -> Any:
     """The tensor whose rows are exactly `values`, if there is one; otherwise a new one."""
-    whole = getattr(values[0], "_base", None)
+    whole: Any = getattr(values[0], "_base", None)
     if whole is None or whole.shape[:1] != (len(values),):
         return default_collate(values)
     row = (whole.dtype, whole.shape[1:], whole.stride()[1:])
     intact = all(
         isinstance(value, torch.Tensor)
-        and value._base is whole
+        and id(value._base) == id(whole)
         and (value.dtype, value.shape, value.stride()) == row
         and value.storage_offset() == whole.storage_offset() + at * whole.stride(0)
         for at, value in enumerate(values)

@@ -46,7 +46,9 @@ def _infer_episodes(
     starts, follows = find_starts(history, target, labels)
     shifted = np.append(False, same_state(history[1:, :-1], history[:-1, 1:]))
     linked = (follows | shifted)[~starts]
-    if history.shape[1] < 2 or (len(linked) > 2 and linked.mean() < 0.5):
+    # An edit writes episode ids whenever it can find them, so without any it could not.
+    given_up = not metadata.episodes and any(e["command"] != "pack" for e in metadata.edits)
+    if given_up or history.shape[1] < 2 or (len(linked) > 2 and linked.mean() < 0.5):
         report.notes.append(
             "The store has no episode ids and its history does not reveal them, as after a "
             "shuffle, so chaining is not checked."
