@@ -54,7 +54,7 @@ def test_a_wrong_file_is_named_with_the_remedy(tmp_path, text, message):
 
 def test_flags_override_the_file_and_keep_the_rest(tmp_path, clean, out, cli):
     (tmp_path / "c.toml").write_text(
-        TEXT + "[task_keyframes.bimanual_lift_ball]\nrest_speed = 0.2\n"
+        TEXT + "[task_keyframes.bimanual_lift_ball]\nRest-Speed = '0.2'\n"
     )
     flags = ("--preset", "default", "--keyframes.max-angle", 45, "--config", tmp_path / "c.toml")
     assert cli("convert", clean.source, "-o", out, *flags).status == 0

@@ -166,8 +166,10 @@ def test_a_source_that_is_named_twice_counts_once(clean, out):
     assert_same(out, clean.store)
 
 
-def test_gaps_and_short_tasks_are_pointed_out(source, out):
+def test_gaps_and_short_tasks_are_pointed_out(source, out, caplog):
+    (source / "bimanual_push_box").mkdir()
     shutil.rmtree(episode_folder(source, 1))
     summary = str(convert(source, out))
     assert "bimanual_lift_ball/all_variations/episodes lacks 1" in summary
+    assert "bimanual_push_box is empty" in caplog.text
     assert "Fewer episodes than the usual 3: bimanual_lift_ball has 2" in summary

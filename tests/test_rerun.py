@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -32,7 +33,8 @@ def test_positive_focal_lengths_keep_every_point(signs):
 def test_the_recording_holds_cameras_depth_and_poses(clean, tmp_path, cli, kind):
     assert cli("export", "rerun", getattr(clean, kind), "-o", tmp_path / "a.rrd").status == 0
     command = [sys.executable, "-m", "rerun", "rrd", "print", tmp_path / "a.rrd"]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    quiet = os.environ | {"CI": "true"}  # Rerun's command line then sends no usage statistics.
+    printed = subprocess.check_output(command, text=True, env=quiet)
     for part in (
         "/world/cameras/wrist_left/image/depth",
         "/world/cameras/front/image/rgb",

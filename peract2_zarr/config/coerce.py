@@ -30,12 +30,16 @@ def coerce_fields(settings: Any) -> None:
             raise UsageError(f"{name} is {value!r}, but has to be {_describe(hint)}.") from None
 
 
+def field_name(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
 def update(settings: T, changes: Mapping[str, Any]) -> T:
     """A copy with `changes` applied. A nested table changes only the keys that it names."""
     hints = _hints(type(settings))
     known = {}
     for key, value in changes.items():
-        name = key.strip().lower().replace("-", "_")
+        name = field_name(key)
         if name not in hints:
             raise UsageError(_unknown_key(key, hints))
         if name in known:

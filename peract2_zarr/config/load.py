@@ -9,6 +9,7 @@ from typing import Any
 from peract2_zarr.config.coerce import update
 from peract2_zarr.config.settings import Settings
 from peract2_zarr.errors import UsageError
+from peract2_zarr.progress import notice
 
 Config = Settings | str | os.PathLike[str] | None
 
@@ -46,6 +47,8 @@ def _from_file(path: Path) -> Settings:
         import tomli as tomllib
 
     text = read_text(path)
+    if not text.strip():
+        notice(f"{path} is empty, so the defaults apply.")
     try:
         settings = update(Settings(), tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from peract2_zarr.config.coerce import coerce_fields, update
+from peract2_zarr.config.coerce import coerce_fields, field_name, update
 from peract2_zarr.errors import UsageError
 from peract2_zarr.tasks import current_name
 
@@ -148,10 +148,11 @@ class Settings:
             raise UsageError("A horizon above 1 needs --action rows or --action path.")
         if self.action == "path" and self.horizon < 2:
             raise UsageError("A path starts and ends on a keyframe: pass --horizon 2 or more.")
-        overrides = {current_name(task): changes for task, changes in self.task_keyframes.items()}
+        overrides = {}
+        for task, changes in self.task_keyframes.items():
+            checked = vars(update(self.keyframes, changes))
+            overrides[current_name(task)] = {key: checked[key] for key in map(field_name, changes)}
         object.__setattr__(self, "task_keyframes", overrides)
-        for task in overrides:
-            self.keyframes_for(task)
 
     @property
     def image_size(self) -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree, open_tree
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.reference import EPISODE_NAME, RECORDING, EpisodeRef, make_reference
+from peract2_zarr.tasks import TASKS
 from peract2_zarr.text import counted, listing
 
 PathLike = str | os.PathLike[str]
@@ -86,7 +87,8 @@ def _walk(
 ) -> Iterator[tuple[str, dict[str, bool]]]:
     """Each episode's folder and its listing. Archives seen on the way go into `archives`."""
     is_folder_tree = isinstance(tree, FolderTree)
-    named_as_episode = EPISODE_NAME.fullmatch(folder.rpartition("/")[2])
+    own_name = folder.rpartition("/")[2]
+    named_as_episode = EPISODE_NAME.fullmatch(own_name)
     try:
         names = tree.list(folder)
     except OSError as error:
@@ -103,6 +105,9 @@ def _walk(
     real = os.path.realpath(tree.path / folder) if is_folder_tree else folder
     if real in ancestors or len(ancestors) > _MAX_DEPTH or {".zgroup", "zarr.json"} & set(names):
         return
+    visible = [name for name in names if not name.startswith(".")]
+    if not visible and own_name in ("episodes", "all_variations", *TASKS):
+        notice(f"{tree.path / folder} is empty. If it should not be, unpack the task again.")
     broken = []
     for name, is_folder in sorted(names.items()):
         member = f"{folder}/{name}".lstrip("/")
