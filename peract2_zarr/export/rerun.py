@@ -46,18 +46,35 @@ def export_rerun(
         stream.save(temporary)
         try:
             stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
-            start = 0.0
+            start, frames = 0.0, set[str]()
             for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress)):
                 stream.set_time("episode", sequence=number)
-                start = _log_track(rr, stream, track, start) + 1
+                start = _log_track(rr, stream, track, start, frames) + 1
                 stream.flush()
+            stream.send_blueprint(_layout(frames))
         finally:
             stream.disconnect()
     return path
 
 
-def _log_track(rr: Any, stream: Any, track: Track, start: float) -> float:
-    """Returns the time of its end."""
+def _layout(frames: set[str]) -> Any:
+    """The 3D view beside a view for each frame. Left to itself, Rerun lays depth over colour."""
+    rrb = require("rerun.blueprint")
+    pictures = [
+        rrb.Spatial2DView(origin=image, contents=entity, name=f"{image.split('/')[-2]} {kind}")
+        for entity in sorted(frames)
+        for image, _, kind in [entity.rpartition("/")]
+    ]
+    below = rrb.Horizontal(
+        rrb.TextDocumentView(origin="episode"), rrb.TimeSeriesView(origin="gripper_open")
+    )
+    left = rrb.Vertical(rrb.Spatial3DView(origin="world"), below, row_shares=[4, 1])
+    whole = rrb.Horizontal(left, rrb.Grid(*pictures, grid_columns=2), column_shares=[2, 1])
+    return rrb.Blueprint(whole if pictures else left, collapse_panels=True)
+
+
+def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str]) -> float:
+    """Returns the time of its end, and adds the entities that got frames to `frames`."""
     times, hands = start + times_of(track), hand_names(track.states.shape[1])
     stream.set_time("time", duration=times[0])
     stream.log("episode", rr.TextDocument("\n".join([track.name, *track.instructions])))
@@ -84,6 +101,7 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float) -> float:
     stream.set_time("time", duration=times[-1] + 0.5)
     for entity in sorted(showing):  # The next episode may have other cameras, or none.
         stream.log(entity, rr.Clear())
+    frames |= showing
     return float(times[-1])
 
 
