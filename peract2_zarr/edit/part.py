@@ -1,5 +1,6 @@
 """The rows that one input gives to a new store."""
 
+import dataclasses
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,16 +41,18 @@ class Part:
             columns_of(store).episode_ids()[self.rows], True, True, True
         )
         self.replace("episode_id", (first + new).astype(np.int32))
-        known = store.metadata.episodes if "episode_id" in store.arrays else []
         rows = self.rows[starts]
         labels = zip(old.tolist(), rows, store.read("variation", rows), counts, strict=True)
-        return [
-            EpisodeRecord(
-                **(vars(known[number]) if 0 <= number < len(known) else {})
-                | {"task": store.task_name(row), "variation": int(variation), "rows": int(count)}
+        records = []
+        for number, row, variation, count in labels:
+            found = EpisodeRecord(store.task_name(row), int(variation), int(count))
+            known = columns_of(store).record(number) or found
+            records.append(
+                dataclasses.replace(
+                    known, task=found.task, variation=found.variation, rows=found.rows
+                )
             )
-            for number, row, variation, count in labels
-        ]
+        return records
 
     def keep_order(self) -> None:
         """Give a store without `frame_id` negative ones, which tell only the order of its rows."""

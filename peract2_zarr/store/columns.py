@@ -6,6 +6,7 @@ from peract2_zarr.errors import DataError, EpisodesUnknownError
 from peract2_zarr.schema import FIELDS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.episodes import recover_episode_ids
 from peract2_zarr.store.group import Group
+from peract2_zarr.store.metadata import EpisodeRecord
 from peract2_zarr.text import listing
 
 
@@ -46,6 +47,11 @@ class Columns:
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within each row's action."""
         return self[name][:, -1 if self.group.metadata.action == "path" else 0]
+
+    def record(self, episode_id: int) -> EpisodeRecord | None:
+        """An episode's provenance. Recovered ids have none: the records go by the stored ones."""
+        records = self.group.metadata.episodes if "episode_id" in self.arrays else []
+        return records[episode_id] if 0 <= episode_id < len(records) else None
 
     def episode_ids(self) -> Array:
         """(rows,) as stored, or recovered. Raises `DataError` if neither is possible."""

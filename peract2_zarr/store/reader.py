@@ -69,10 +69,7 @@ class Store:
 
     def spec(self, name: str) -> ArraySpec:
         """The shape and type of one row of an array."""
-        if name not in self._columns.arrays:
-            reason = self.metadata.absent.get(name)
-            why = f" It is absent: {reason}." if reason else ""
-            raise UsageError(f"{self.path}: {unknown('array', name, self._columns.arrays)}{why}")
+        self._among("array", [name], self._columns.arrays)
         spec = self._columns.arrays[name].spec
         if self._camera_indices(name) is None:
             return spec
@@ -142,14 +139,13 @@ class Store:
         ids = self._columns.episode_ids()[self.source_rows]
         frames = self.read("frame_id") if "frame_id" in self._columns.arrays else None
         variations = self.read("variation")
-        records = self.metadata.episodes if "episode_id" in self._columns.arrays else []
         return [
             StoredEpisode(
                 id=(number := int(ids[rows[0]])),
                 task=self.task_name(rows[0]),
                 variation=int(variations[rows[0]]),
                 rows=rows,
-                origin=records[number].origin if 0 <= number < len(records) else None,
+                origin=record.origin if (record := self._columns.record(number)) else None,
             )
             for rows in group_rows(ids, frames)
         ]

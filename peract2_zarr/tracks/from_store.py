@@ -37,8 +37,7 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool) -> Track:
         target = columns_of(store).next_keyframes(action)[store.source_rows[rows[-1:]]]
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
 
-    records = store.metadata.episodes if "episode_id" in store.arrays else []
-    record = records[number] if 0 <= number < len(records) else None
+    record = columns_of(store).record(number)
     steps = None
     if record and record.last_step is not None and "frame_id" in store.arrays:
         steps = np.append(store.read("frame_id", rows), record.last_step)
