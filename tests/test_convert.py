@@ -13,7 +13,6 @@ from peract2_zarr.cores import usable_cores
 from tests import factories
 from tests.conftest import ROOT
 from tests.factories import CAMERAS, FAR, NEAR, episode_folder, make_demo, make_episode, make_tree
-from tests.format_1 import write_format_1
 from tests.stores import LZ4, TEN, add_array, arrays, assert_same, convert, files, open_for_writing
 
 pytestmark = pytest.mark.store
@@ -244,11 +243,3 @@ def test_summary_bar_and_info(clean, out, cli):
     assert "(18, 3, 3, 8, 8)" in cli("info", out).out
     found = json.loads(cli("info", out, "--json").out)
     assert found["tasks"]["bimanual_pick_plate"] == {"id": 3, "episodes": 3, "rows": 9}
-
-
-def test_a_store_of_format_1_still_opens(tmp_path):
-    path = write_format_1(tmp_path / "format_1.zarr")
-    store = open_store(path)
-    assert peract2_zarr.validate(path, deep=True).ok
-    assert_same(store[:], path)
-    assert (len(store.episodes), store.instructions(0)[0]) == (2, "lift the red laptop")

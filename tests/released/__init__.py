@@ -1,0 +1,1 @@
+"""What released versions offered and wrote. These files are records: add to them, never edit."""
