@@ -15,13 +15,13 @@ from benchmarks.workspace import Workspace
 from peract2_zarr.config import Settings
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
+from peract2_zarr.publishing.staging import Staging
 from peract2_zarr.sources import png, unpickle
 from peract2_zarr.sources.load import load_episode
 from peract2_zarr.sources.pixels import pixels_to_metres
-from peract2_zarr.store.builder import StoreBuilder
-from peract2_zarr.store.codec import ChunkCodec
-from peract2_zarr.store.reader import open_store
-from peract2_zarr.store.staging import Staging
+from peract2_zarr.store.format.codec import ChunkCodec
+from peract2_zarr.store.reading.store import open_store
+from peract2_zarr.store.writing.builder import StoreBuilder
 from peract2_zarr.workers import prepare_process
 
 
@@ -97,7 +97,7 @@ def committer(space: Workspace) -> None:
         (plan,) = make_plans(min(source.iterdir()), space.out, Settings(**options), None)
         working = committing = 0.0
         with Staging(space.out) as staging:
-            builder = StoreBuilder(staging, {}, plan.recipe.metadata(), plan.recipe.metas)
+            builder = StoreBuilder(staging.folder, {}, plan.recipe.metadata(), plan.recipe.metas)
             recipe = dataclasses.replace(plan.recipe, spool=builder.spool)
             for ref in plan.refs:
                 start = time.perf_counter()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from peract2_zarr.inspection import inspect_keyframes
     from peract2_zarr.sample import make_sample
     from peract2_zarr.statistics import stats
-    from peract2_zarr.store.reader import Store, open_store
+    from peract2_zarr.store.reading.store import Store, open_store
     from peract2_zarr.summary import info
     from peract2_zarr.tasks import TASKS
     from peract2_zarr.validation import validate
@@ -66,7 +66,7 @@ _HOMES = {
     "inspection": "inspect_keyframes",
     "sample": "make_sample",
     "statistics": "stats",
-    "store.reader": "Store open_store",
+    "store.reading.store": "Store open_store",
     "summary": "info",
     "tasks": "TASKS",
     "validation": "validate",

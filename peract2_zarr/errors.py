@@ -1,14 +1,23 @@
 """The errors that the package raises on purpose. Each message says where, why and what to do."""
 
+from peract2_zarr.text import printable
+
 
 class Peract2ZarrError(Exception):
     """Base of every error that is meant to be read by a user."""
 
     exit_status = 1
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class DataError(Peract2ZarrError):
     """A source, a store or the disk under it is not as it has to be."""
+
+
+class WriteError(DataError):
+    """An output cannot be written. It is no episode's fault, so it is never skipped."""
 
 
 class EpisodesUnknownError(DataError):

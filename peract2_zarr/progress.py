@@ -4,7 +4,11 @@ import logging
 import sys
 from typing import Any
 
-notice = logging.getLogger("peract2_zarr").warning
+from peract2_zarr.text import one_line, printable
+
+
+def notice(message: str) -> None:
+    logging.getLogger("peract2_zarr").warning(printable(message))
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool, done: int = 0) -> Any:
@@ -16,5 +20,10 @@ def progress_bar(total: int, label: str, unit: str, show: bool, done: int = 0) -
 
     interval = 0.1 if sys.stderr.isatty() else 10
     return Bar(
-        total=total, initial=done, desc=label, unit=unit, disable=not show, mininterval=interval
+        total=total,
+        initial=done,
+        desc=one_line(label),
+        unit=unit,
+        disable=not show,
+        mininterval=interval,
     )

@@ -1,5 +1,6 @@
 """Every array of a store: its name, axes, type, unit and frame."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ Array = NDArray[Any]
 
 FORMAT_VERSION = 1
 STEP_SECONDS = 0.05
+GRIPPER_THRESHOLD = 0.5
+MOST_TASKS = 65536
 BIMANUAL_CAMERAS = ("front", "wrist_left", "wrist_right")
 SINGLE_ARM_CAMERAS = ("front", "wrist", "left_shoulder", "right_shoulder", "overhead")
 IMAGE_SIZE = (256, 256)
@@ -26,6 +29,13 @@ class Field:
     axes: tuple[str | int, ...]
     dtypes: tuple[str, ...]  # The first is the default.
     meaning: str
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether one row of this shape has the documented axes."""
+        return len(shape) == len(self.axes) and all(
+            size == axis if isinstance(axis, int) else size > 0
+            for axis, size in zip(self.axes, shape, strict=True)
+        )
 
 
 _POSE = "x y z (m, world), qx qy qz qw, gripper_open"
@@ -65,7 +75,7 @@ class ArraySpec:
 
     @property
     def row_bytes(self) -> int:
-        return int(np.prod(self.shape, dtype=np.int64)) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __str__(self) -> str:
         return f"({', '.join(['N', *map(str, self.shape)])}) {self.dtype}"
@@ -74,6 +84,12 @@ class ArraySpec:
 def is_small(name: str, spec: ArraySpec) -> bool:
     """Whether the array is cheap enough to be held in memory whole."""
     return name not in IMAGE_ARRAYS and spec.row_bytes <= 16384
+
+
+def is_open(gripper: Array, threshold: float | Array = GRIPPER_THRESHOLD) -> Array:
+    """The one definition of an open gripper. Compared in float32, as a store holds the values."""
+    with np.errstate(over="ignore"):
+        return np.asarray(gripper, np.float32) > np.asarray(threshold, np.float32)
 
 
 def hand_names(hands: int) -> tuple[str, ...]:

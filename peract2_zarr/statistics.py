@@ -8,8 +8,8 @@ from peract2_zarr.errors import DataError
 from peract2_zarr.geometry import relative_pose
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.schema import Array, hand_names
-from peract2_zarr.store.reader import Store, StoreLike, columns_of, open_store
+from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
+from peract2_zarr.store.reading.store import Store, StoreLike, open_store
 from peract2_zarr.text import table
 
 _QUANTILES = {"min": 0, "q01": 0.01, "q50": 0.5, "q99": 0.99, "max": 1}
@@ -23,17 +23,17 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
     (hands, values). Padded actions and earlier history are left out.
     """
     store = open_store(store)
-    columns, rows = columns_of(store), store.source_rows
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
+    store.check_axes(*POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
     current, action = store.read("proprioception")[:, -1], store.read("action")
     real = np.ones(action.shape[:2], bool)
-    if "action_mask" in columns.arrays:
+    if store.holds("action_mask"):
         real = store.read("action_mask")
     samples = {"action": action[real], "proprioception": current}
-    if "action_joints" in columns.arrays:
+    if store.holds("action_joints"):
         samples["action_joints"] = store.read("action_joints")[real]
-    if "proprioception_joints" in columns.arrays:
+    if store.holds("proprioception_joints"):
         samples["proprioception_joints"] = store.read("proprioception_joints")[:, -1]
     sound = all(np.isfinite(values).all() for values in samples.values())
     if not sound or not (
@@ -45,8 +45,8 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
         )
     samples["relative_action"] = relative_pose(action, current[:, None])[real]
 
-    idle = is_idle(current, columns.next_keyframes()[rows])
-    ids = columns.episode_ids()[rows] if store.has_episodes else None
+    idle = is_idle(current, store.next_keyframes(), store.gripper_thresholds())
+    ids = store.episode_ids() if store.has_episodes else None
 
     def counts(chosen: Array) -> dict[str, Any]:
         return {
@@ -81,6 +81,7 @@ def _distribution(values: Array) -> dict[str, Any]:
 
 
 def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
+    store.check_axes("depth")
     low, high = np.full(len(store.cameras), np.inf), np.full(len(store.cameras), -np.inf)
     with progress_bar(len(store), "depth", "row", progress) as bar:
         for start in range(0, len(store), 8):
@@ -89,6 +90,7 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
             bits = frames.view(f"u{frames.itemsize}")
             least, most = (f(bits, axis=(0, 2, 3)).view(frames.dtype) for f in (np.min, np.max))
             if np.signbit(most).any() or not np.isfinite(most).all():
+                frames = frames.astype(np.float64)
                 finite = np.isfinite(frames)
                 least = frames.min(axis=(0, 2, 3), where=finite, initial=np.inf)
                 most = frames.max(axis=(0, 2, 3), where=finite, initial=-np.inf)

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.schema import FIELDS
-from peract2_zarr.store.reader import StoreLike, columns_of, open_store
-from peract2_zarr.text import counted, listing, table
+from peract2_zarr.store.reading.store import StoreLike, open_store
+from peract2_zarr.text import counted, listing, printable, table
 
 
 def info(store: StoreLike) -> dict[str, Any]:
     """Arrays, tasks and provenance, as JSON-ready values. No frame is read."""
     store = open_store(store)
-    group, metadata = columns_of(store).group, store.metadata
+    metadata = store.metadata
     episodes = Counter(e.task for e in store.episodes) if store.has_episodes else None
     ids, counts = np.unique(store.read("task_id"), return_counts=True)
     return {
         "path": str(store.path),
-        "format_version": None if group.foreign else metadata.format_version,
-        "zarr_format": group.zarr_format,
+        "format_version": None if store.is_foreign else metadata.format_version,
+        "zarr_format": store.zarr_format,
         "rows": len(store),
         "episodes": None if episodes is None else episodes.total(),
         "hands": store.hands,
@@ -28,7 +28,7 @@ def info(store: StoreLike) -> dict[str, Any]:
             name: {
                 "shape": [len(store), *store.spec(name).shape],
                 "dtype": str(store.spec(name).dtype),
-                "rows_per_chunk": group.arrays[name].meta.chunk_rows,
+                "rows_per_chunk": store.stored(name).meta.chunk_rows,
             }
             for name in store.arrays
         },
@@ -77,4 +77,4 @@ def format_info(found: dict[str, Any]) -> str:
         table(["id", "task", "episodes", "rows"], tasks),
         *(f"Skipped {entry['origin']}: {entry['reason']}" for entry in found["skipped"]),
     ]
-    return "\n".join(lines)
+    return printable("\n".join(lines))

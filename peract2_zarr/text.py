@@ -1,13 +1,26 @@
 """Wording shared by messages and reports: lists, counts, sizes, tables and differences."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+# Control codes, marks that reorder text, and the surrogates of names that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """`text` with all that a terminal would act on written as an escape. Line breaks stay."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n")
 
 
 def listing(items: Iterable[object], most: int = 30) -> str:
     """`a, b, c and 4 more`."""
-    names = [str(item) for item in items]
+    names = [one_line(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest if names else "none"
 
@@ -51,7 +64,7 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns; those that hold only numbers are aligned to the right."""
-    body = [[f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in rows]
+    body = [[f"{cell:,}" if type(cell) is int else one_line(cell) for cell in row] for row in rows]
     columns = []
     for title, *cells in zip(header, *body, strict=True):
         width = max(map(len, [title, *cells]))

@@ -19,8 +19,8 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import DataError
@@ -36,28 +36,42 @@ class Workers:
     count: int
     can_reach: Callable[[str], bool] = lambda _folder: True
     lost: tuple[type[BaseException], ...] = (BrokenExecutor,)
+    cancels: bool = True  # Dask reports a job as cancelled while it is still running.
+    _flying: set[Future[Any]] = field(default_factory=set, init=False)
 
     def map(self, job: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
         """Results in the order of `items`, so the output never depends on the workers."""
         if self.executor is None:
             yield from map(job, items)
             return
-        flying: collections.deque[Future[R]] = collections.deque()
+        queue: collections.deque[Future[R]] = collections.deque()
+
+        def take() -> R:
+            result = queue[0].result()
+            self._flying.discard(queue.popleft())
+            return result
+
         try:
             for item in items:
-                flying.append(self.executor.submit(job, item))
-                if len(flying) > 3 * self.count:
-                    yield flying.popleft().result()
-            while flying:
-                yield flying.popleft().result()
+                queue.append(self.executor.submit(job, item))
+                self._flying.add(queue[-1])
+                if len(queue) > 3 * self.count:
+                    yield take()
+            while queue:
+                yield take()
         except self.lost as error:
             raise DataError(
                 "A worker died, perhaps killed for lack of memory. Run the same command again, "
                 "with fewer --workers if it recurs; it carries on where it stopped."
             ) from error
         finally:
-            # Jobs that have started may still write to the spool, so let them end first.
-            wait([future for future in flying if not future.cancel()], timeout=60)
+            self.settle()
+
+    def settle(self) -> None:
+        """Return once no job runs any more: one that did could still write to the spool."""
+        flying = list(self._flying)
+        self._flying.clear()
+        wait([future for future in flying if not (self.cancels and future.cancel())])
 
 
 @contextlib.contextmanager

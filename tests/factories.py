@@ -120,3 +120,19 @@ def make_tree(root, tasks=TASKS, episodes=3, seed=0, **options):
             folder = episode_folder(root, number, task)
             make_episode(folder, seed + 100 * at + number, variation=number % 2, **options)
     return root
+
+
+def live_episode(number, steps=4, size=4):
+    """Arguments of `add_arrays`. Every pose and pixel tells the episode's number and the step."""
+    poses = np.zeros((steps, 1, 7))
+    poses[:, 0, 0], poses[:, 0, 1], poses[..., 6] = np.arange(steps) * 0.4, number, 1
+    shades = (number * steps + np.arange(steps)).astype(np.uint8)
+    return {
+        "poses": poses,
+        "gripper_open": np.ones((steps, 1)),
+        "extrinsics": {"top": np.eye(4)},
+        "intrinsics": {"top": [[6, 0, size / 2], [0, 6, size / 2], [0, 0, 1]]},
+        "rgb": {"top": np.broadcast_to(shades[:, None, None, None], (steps, size, size, 3))},
+        "instructions": [f"do {number}"],
+        "origin": f"take{number}",
+    }

@@ -144,8 +144,9 @@ def test_skipping_leaves_out_whole_episodes_and_lists_them(source, out, tmp_path
 def test_a_dry_run_reports_everything_and_writes_nothing(source, clean, out, cli):
     report = convert(source, out, dry_run=True)
     chunks = files(clean.store).items()
+    ids = ("task_id/", "episode_id/")  # Only the committer makes these.
     size = sum(
-        len(data) for name, data in chunks if "/." not in f"/{name}" and "episode_id" not in name
+        len(data) for name, data in chunks if "/." not in f"/{name}" and not name.startswith(ids)
     )
     assert (report.ok, report.rows, report.stores[0].size) == (True, 18, size)
     for number, case in enumerate(("truncated pickle", "truncated png", "nan pose")):

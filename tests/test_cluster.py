@@ -3,13 +3,15 @@
 import os
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from peract2_zarr import DataError, UsageError
 from peract2_zarr.conversion import cluster as cluster_module
-from peract2_zarr.store.builder import StoreBuilder
+from peract2_zarr.store.writing.builder import StoreBuilder
+from tests.factories import TASKS, episode_folder
 from tests.stores import convert, files
 
 pytestmark = pytest.mark.filterwarnings(
@@ -72,6 +74,26 @@ def test_a_worker_that_cannot_see_the_source_says_so_at_the_start(client, clean,
     finally:
         client.run(blind, False, workers=[worker])
     assert not out.parent.exists()
+
+
+@pytest.mark.parametrize("way", ["client", "executor"])
+def test_no_job_runs_on_after_convert_has_raised(client, source, out, tmp_path, way):
+    (episode_folder(source, 1) / "low_dim_obs.pkl").write_bytes(b"")
+    (log := tmp_path / "log").mkdir()
+
+    def slow_rule(episode):
+        (mark := log / f"{episode.checksum}").write_text("started")
+        time.sleep(0.3 if episode.variation or episode.task == TASKS[0] else 1)
+        mark.write_text("ended")
+        return []
+
+    scheduler = client if way == "client" else client.get_executor(pure=False)
+    with pytest.raises(DataError, match="episode1"):
+        convert(source, out, scheduler=scheduler, rule=slow_rule, workers=2)
+    seen = files(log)
+    assert set(seen.values()) == {b"ended"}
+    time.sleep(0.5)
+    assert files(log) == seen
 
 
 def test_workers_that_cannot_write_send_their_chunks(sample, out):

@@ -1,7 +1,9 @@
+import json
 import os
 import shutil
 import zipfile
 
+import numcodecs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -19,8 +21,8 @@ from peract2_zarr import (
     subset,
     validate,
 )
-from peract2_zarr.store.codec import ChunkCodec
-from tests.factories import CAMERAS, TASKS, change_demo, make_tree
+from peract2_zarr.store.format.codec import ChunkCodec
+from tests.factories import CAMERAS, TASKS, change_demo, episode_folder, make_tree
 from tests.interruptions import interrupted
 from tests.stores import (
     TEN,
@@ -239,7 +241,7 @@ def test_every_edit_is_safe_and_carries_the_users_own(name, store, tmp_path):
     before, folder = files(store), tmp_path / "out"
     with pytest.raises(UsageError, match="inside"):
         EDITS[name](store, store / "inner")
-    with interrupted(0, only=["rename"]):
+    with interrupted(0, only=["rename", "replace"]):
         EDITS[name](store, folder)
     assert not [*folder.glob("*.zarr"), *folder.glob("*.zip")]
 
@@ -283,3 +285,70 @@ def test_the_commands(clean, tmp_path, cli, monkeypatch):
         assert (result.status, "100%" in result.err) == (0, True)
     assert episodes_of(tmp_path / "r.zip") == episodes_of(tmp_path / "a.zarr")
     assert "subset, then split" in cli("info", "r.zip").out
+
+
+@pytest.mark.parametrize("way", ["converted", "for the task", "merged", "foreign"])
+def test_dropping_idle_rows_keeps_a_grasp_by_the_stores_own_threshold(tmp_path, out, way):
+    def grasp_in_place(demo):
+        steps = demo._observations
+        for at, step in enumerate(steps):
+            for side in ("left", "right"):
+                arm = getattr(step, side)
+                arm.gripper_open = 0.04 if at < 7 else 0.001
+                arm.ignore_collisions = np.array(float(at in (2, 6, 11)))
+                if at in (2, 3, 7, 11):
+                    arm.gripper_pose = getattr(steps[at - 1], side).gripper_pose
+
+    source = make_tree(tmp_path / "raw", TASKS[:1], 1)
+    change_demo(episode_folder(source), grasp_in_place)
+    rules = {"gripper_threshold": 0.02}
+    options = (
+        {"task_keyframes": {TASKS[0]: rules}} if way == "for the task" else {"keyframes": rules}
+    )
+    dense = tmp_path / "dense.zarr"
+    convert(source, dense, preset="dense", ignore_collisions=True, **options)
+    convert(source, tmp_path / "moving.zarr", rule=lambda _: range(3, 10), ignore_collisions=True)
+    if way == "merged":
+        convert(
+            make_tree(tmp_path / "b", TASKS[1:], 1), tmp_path / "b.zarr", ignore_collisions=True
+        )
+        dense = merge([dense, tmp_path / "b.zarr"], tmp_path / "m.zarr").path
+    if way == "foreign":
+        dense = write_foreign(tmp_path / "f.zarr", dense)
+    subset(dense, tmp_path / "once.zarr", tasks=TASKS[0], drop_idle=True)
+    subset(tmp_path / "once.zarr", out, drop_idle=True)
+    assert_same(out, tmp_path / "moving.zarr", TEN if way == "foreign" else None)
+    assert stats(out)["idle_share"] == 0
+
+
+def test_fill_values_and_dimension_names_survive(store, tmp_path):
+    group = open_for_writing(store)
+    score = add_array(group, "score", np.float32([np.nan, 1] * 9), fill_value=np.nan)
+    score.attrs["_ARRAY_DIMENSIONS"] = ["row"]
+    add_array(group, "stage", np.int16([-1, 2, 0] * 6), fill_value=-1)
+    add_array(group, "word", np.array(["none", "a"] * 9), fill_value="none")
+    rechunk(store, tmp_path / "three.zarr", zarr_format=3)
+    document = json.loads((tmp_path / "three.zarr/score/zarr.json").read_text())
+    assert (document["fill_value"], document["dimension_names"]) == ("NaN", ["row"])
+    del document["attributes"]["_ARRAY_DIMENSIONS"]
+    (tmp_path / "three.zarr/score/zarr.json").write_text(json.dumps(document))
+    subset(tmp_path / "three.zarr", tmp_path / "part.zarr", first=3)
+    rechunk(tmp_path / "part.zarr", tmp_path / "two.zarr", zarr_format=2)
+    back = open_for_writing(tmp_path / "two.zarr")
+    assert np.isnan(back["score"].fill_value)
+    assert (back["stage"].fill_value, back["score"].attrs["_ARRAY_DIMENSIONS"]) == (-1, ["row"])
+    assert_same(tmp_path / "two.zarr", store, ["score", "stage"])
+    assert back["word"][:].tolist() == ["none", "a"] * 9
+
+
+def test_objects_that_format_3_cannot_hold_are_refused(store, tmp_path):
+    codec, values = numcodecs.JSON(), np.array([{"n": n} for n in range(18)])
+    (store / "info").mkdir()
+    (store / "info/0").write_bytes(codec.encode(values))
+    document = {"shape": [18], "chunks": [18], "dtype": "|O", "order": "C", "zarr_format": 2}
+    document |= {"filters": [codec.get_config()], "compressor": None, "fill_value": None}
+    (store / "info/.zarray").write_text(json.dumps(document))
+    with pytest.raises(UsageError, match="info holds objects other than text"):
+        rechunk(store, tmp_path / "three.zarr", zarr_format=3)
+    rechunk(store, tmp_path / "two.zarr", rows_per_chunk=5, codec="zstd")
+    assert open_store(tmp_path / "two.zarr").read("info").tolist() == values.tolist()

@@ -62,7 +62,7 @@ def test_only_a_replay_is_replaced(replay, clean):
         export_replay(clean.source, replay)
     export_replay(clean.source, replay, overwrite=True)
     (replay / "notes.txt").write_text("mine")
-    with pytest.raises(UsageError, match="other things"):
+    with pytest.raises(UsageError, match=r"holds more \(notes.txt\)"):
         export_replay(clean.source, replay, overwrite=True)
     assert len(os.listdir(replay)) == 8
 

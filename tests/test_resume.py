@@ -5,18 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from peract2_zarr import DataError, StoreWriter, UsageError, open_store, validate
-from peract2_zarr.store import staging
+from peract2_zarr.publishing import swap
 from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.interruptions import interrupted
 from tests.stores import add_array, arrays, convert, files, open_for_writing
@@ -43,7 +38,7 @@ def stop_midway(source, out, **options):
 )
 def test_resuming_from_every_change_to_the_disk(tmp_path, monkeypatch, mode, compact, exchange):
     if not exchange:
-        monkeypatch.setattr(staging, "_exchange", lambda a, b: False)
+        monkeypatch.setattr(swap, "_exchange", lambda a, b: False)
     source = make_tree(tmp_path / "raw", episodes=1, steps=6, cameras=["front"])
     shape = {"compact": compact, "cameras": ["front"], "joints": False}
     options = shape | {"append": mode == "append", "overwrite": mode == "overwrite"}
@@ -79,7 +74,7 @@ def test_resuming_from_every_change_to_the_disk(tmp_path, monkeypatch, mode, com
 
 def test_a_full_disk_is_named_and_the_run_resumes(clean, out):
     with (
-        interrupted(110, full_disk=True, only=["write"]),
+        interrupted(110, "full disk", only=["write"]),
         pytest.raises(DataError, match=r"No space left.*Free some"),
     ):
         convert(clean.source, out, on_error="skip")
@@ -185,50 +180,6 @@ def test_append_keeps_ids_and_the_users_attributes(tmp_path, out):
     with pytest.raises(UsageError, match="other recordings under these names"):
         convert(tmp_path / "b", out, append=True)
     assert validate(out, deep=True).ok
-
-
-class Conversions(RuleBasedStateMachine):
-    """The model is the list of episode numbers that the store must hold, in order."""
-
-    def __init__(self):
-        super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.source, self.out = self.folder / "raw", self.folder / "s.zarr"
-        self.present, self.stored, self.pending = [], None, None
-        self.record(5)
-
-    def teardown(self):
-        shutil.rmtree(self.folder)
-
-    @precondition(lambda self: self.pending is None)
-    @rule(number=st.integers(0, 9))
-    def record(self, number):
-        if number not in self.present:
-            make_episode(episode_folder(self.source, number), number, kinds=(), variation=number)
-            self.present = sorted([*self.present, number])
-
-    @rule(mode=st.sampled_from(["append", "overwrite"]), point=st.none() | st.integers(0, 150))
-    def run(self, mode, point):
-        mode = self.pending or mode
-        kept = self.stored if self.stored and mode == "append" else []
-        goal = kept + [number for number in self.present if number not in kept]
-        with interrupted(point) as state:
-            convert(self.source, self.out, **{mode: True})
-        self.pending = mode if state.fired else None
-        if not state.fired or self.held() == goal:
-            self.stored = goal
-
-    def held(self):
-        return arrays(self.out)["variation"][::3].tolist() if self.out.exists() else None
-
-    @invariant()
-    def agrees(self):
-        assert self.held() == self.stored
-        assert self.stored is None or validate(self.out, deep=True).ok
-
-
-TestConversions = Conversions.TestCase
-TestConversions.settings = settings(max_examples=12, stateful_step_count=10)
 
 
 def start(source, out):

@@ -175,7 +175,7 @@ def test_the_selection_is_stated_and_adjustable(sample, tmp_path, cli):
     for out, options, message in (
         ("v.html", {"max_mb": 0.01}, "Raise --max-mb"),
         ("v.txt", {}, r"\.html"),
-        (sample.store / "v.html", {}, "would change"),
+        (sample.store / "v.html", {}, "inside the store"),
         ("v.html", {"episodes": [9]}, "0-3"),
     ):
         with pytest.raises(UsageError, match=message):

@@ -9,7 +9,7 @@ from types import ModuleType
 
 import peract2_zarr
 from peract2_zarr.errors import Peract2ZarrError
-from peract2_zarr.text import unknown
+from peract2_zarr.text import printable, unknown
 
 _COMMANDS = {
     "sample": "write a small synthetic source to try things on",
@@ -50,6 +50,10 @@ def _load(name: str, own_process: bool) -> ModuleType:
         gc.enable()
 
 
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a problem with the data, 2 a wrong call, 130 interrupted."""
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
@@ -70,9 +74,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Interrupted.{more}", file=sys.stderr)
         return 130
     except BrokenPipeError:  # As after `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 0
     except OSError as error:
-        print(f"error: {error}. Check the path, its rights and the free space.", file=sys.stderr)
+        cause = printable(error)
+        print(f"error: {cause}. Check the path, its rights and the free space.", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:  # It is the output that is full; Python would try it again on leaving.
+            _discard_output()
+        return 1
+    except MemoryError:
+        print("error: out of memory. Choose less data, or smaller chunks.", file=sys.stderr)
         return 1
     return status

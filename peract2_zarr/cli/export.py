@@ -9,6 +9,7 @@ import tyro
 from peract2_zarr.cli.parsing import Output, Switch
 from peract2_zarr.cli.settings import ReadingFlags, ShowOptions, parse_with_settings
 from peract2_zarr.export import export_replay, export_rerun
+from peract2_zarr.text import printable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,4 +40,4 @@ def run(arguments: list[str]) -> None:
         path = export_replay(options.source, options.out, overwrite=options.overwrite, **shared)
     else:
         path = export_rerun(options.source, options.out, **shared)
-    print(f"Wrote {path}.")
+    print(f"Wrote {printable(path)}.")

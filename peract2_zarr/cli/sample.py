@@ -8,6 +8,7 @@ import tyro
 
 from peract2_zarr.cli.parsing import parse
 from peract2_zarr.sample import make_sample
+from peract2_zarr.text import printable
 
 
 @dataclass(frozen=True)
@@ -27,4 +28,5 @@ class Options:
 
 
 def run(arguments: list[str]) -> None:
-    print(f"The sample is in {make_sample(**vars(parse(Options, 'sample', arguments)))}.")
+    path = make_sample(**vars(parse(Options, "sample", arguments)))
+    print(f"The sample is in {printable(path)}.")

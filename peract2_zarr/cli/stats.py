@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from peract2_zarr.cli.parsing import Names, StorePath, Switch, parse
 from peract2_zarr.statistics import format_stats, stats
-from peract2_zarr.store.reader import open_store
+from peract2_zarr.store.reading.store import open_store
 
 
 @dataclass(frozen=True)

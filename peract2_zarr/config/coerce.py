@@ -5,6 +5,7 @@ import functools
 import numbers
 import os
 import re
+import reprlib
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -26,8 +27,10 @@ def coerce_fields(settings: Any) -> None:
         value = getattr(settings, name)
         try:
             object.__setattr__(settings, name, _coerce(value, hint))
-        except TypeError:
-            raise UsageError(f"{name} is {value!r}, but has to be {_describe(hint)}.") from None
+        except (TypeError, OverflowError):
+            raise UsageError(
+                f"{name} is {reprlib.repr(value)}, but has to be {_describe(hint)}."
+            ) from None
 
 
 def field_name(key: str) -> str:

@@ -2,14 +2,15 @@
 
 import codecs
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from peract2_zarr.config.coerce import update
 from peract2_zarr.config.settings import Settings
+from peract2_zarr.documents import JSON_BYTES, TOML_BYTES, parse_json, parse_toml
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
+from peract2_zarr.text import byte_size
 
 Config = Settings | str | os.PathLike[str] | None
 
@@ -26,12 +27,16 @@ def load_settings(config: Config = None, **changes: Any) -> Settings:
     return update(config, {name: value for name, value in changes.items() if value is not None})
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int) -> str:
     """A text file as editors on any system save it."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
+            too_long = bool(file.read(1)) or len(data) > limit
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    if too_long:
+        raise UsageError(f"{path} is over the limit of {byte_size(limit)}. Check the path.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -40,24 +45,30 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a")
 
 
-def _from_file(path: Path) -> Settings:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+def read_json_file(path: Path, example: str) -> dict[str, Any]:
+    """A JSON object that a user gives. `example` shows in an error how it is written."""
+    text = read_text(path, JSON_BYTES)
+    try:
+        if not isinstance(document := parse_json(text), dict):
+            raise ValueError("it is no object")
+    except ValueError as error:
+        raise UsageError(f"{path} is not usable JSON ({error}). Write it as {example}.") from error
+    return document
 
-    text = read_text(path)
+
+def _from_file(path: Path) -> Settings:
+    text = read_text(path, TOML_BYTES)
     if not text.strip():
         notice(f"{path} is empty, so the defaults apply.")
     try:
-        settings = update(Settings(), tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
+        settings = update(Settings(), parse_toml(text))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    except ValueError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}. Settings are written as `history = 3` or "
             '`preset = "3dfa"`, with straight quotes around text and a point in decimals.'
         ) from error
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
     if settings.keyframes_file is None:
         return settings
     return update(settings, {"keyframes_file": path.parent / settings.keyframes_file})

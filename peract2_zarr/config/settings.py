@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from peract2_zarr.config.coerce import coerce_fields, field_name, update
 from peract2_zarr.errors import UsageError
+from peract2_zarr.schema import GRIPPER_THRESHOLD
 from peract2_zarr.tasks import current_name
 
 Preset = Literal["default", "3dfa", "bounded", "dense"]
@@ -28,7 +29,7 @@ class KeyframeSettings:
 
     rules: tuple[RuleName, ...] | None = None
     """The rules to combine, in place of the preset's."""
-    gripper_threshold: float = 0.5
+    gripper_threshold: float = GRIPPER_THRESHOLD
     """gripper: a gripper counts as open above this value."""
     min_distance: float = 0.005
     """waypoint, rest: a hand has moved when it has travelled this far since the last keyframe."""
@@ -165,15 +166,22 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """As JSON, the settings that decide the values in a row.
 
-        Those that only select episodes or arrays are left out: a store shows their effect.
+        Those that only select episodes or arrays are left out: a store shows their effect. One
+        that the first release lacked is left out at its default, so older stores do not differ.
         """
-        values = dataclasses.asdict(self)
-        for name in _UNRECORDED:
-            del values[name]
+        values, defaults = dataclasses.asdict(self), dataclasses.asdict(Settings())
+        for name, default in defaults.items():
+            if name in _UNRECORDED or (name not in _ALWAYS_RECORDED and values[name] == default):
+                del values[name]
         values["size"] = self.image_size
         return json.loads(json.dumps(values))
 
 
+_ALWAYS_RECORDED = (
+    *("preset", "keyframes", "task_keyframes", "size", "masks", "embedded_depth", "history"),
+    *("action", "horizon", "joints", "ignore_collisions", "continuous_quaternions"),
+    *("depth_dtype", "calibration_dtype", "id_dtype", "codec", "compact"),
+)
 _UNRECORDED = (
     *("tasks", "splits", "mix_splits", "task_list", "cameras", "images", "blank_images"),
     *("keyframes_file", "default_variation", "workers", "on_error"),

@@ -1,18 +1,18 @@
 """The `convert` call."""
 
+import contextlib
 import os
 import time
-from contextlib import AbstractContextManager
 from typing import Any
 
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.conversion.plan import Plan, make_plans
-from peract2_zarr.conversion.report import ConversionReport
-from peract2_zarr.conversion.run import Run
+from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
+from peract2_zarr.conversion.plan import Plan, make_plans, with_agreed_tasks
+from peract2_zarr.conversion.report import ConversionReport, StoreReport
+from peract2_zarr.conversion.run import BadEpisodeError, Run
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.sources.discover import Source
-from peract2_zarr.store.staging import check_replaceable
 from peract2_zarr.workers import Workers, local_workers
 
 
@@ -49,11 +49,19 @@ def convert(
         raise UsageError("--append and --overwrite exclude each other. Pass one.")
     chosen = load_settings(config, **settings)
     plans = make_plans(source, out, chosen, rule)
-    for plan in plans:
-        check_replaceable(plan.out)
-    with _workers(plans, scheduler) as workers:
-        runs = [Run(plan, workers, append, overwrite, progress) for plan in plans]
-        stores = [run.rehearse() if dry_run else run.write() for run in runs]
+    with _workers(plans, scheduler) as workers, contextlib.ExitStack() as stack:
+        destinations = [
+            stack.enter_context(open_destination(plan.out, append, overwrite, live=False))
+            for plan in ([] if dry_run else plans)
+        ]
+        bases = [d.base for d in destinations] or [
+            open_base(plan.out, append, overwrite) for plan in plans
+        ]
+        runs = [
+            Run(plan, base, workers, append, progress)
+            for plan, base in zip(with_agreed_tasks(plans, bases), bases, strict=True)
+        ]
+        stores = [run.rehearse() for run in runs] if dry_run else _write(runs, destinations)
     blocked = any(
         store.status == "dry run"
         and store.skipped
@@ -63,7 +71,24 @@ def convert(
     return ConversionReport(stores, time.perf_counter() - start, ok=not blocked)
 
 
-def _workers(plans: list[Plan], scheduler: Any) -> AbstractContextManager[Workers]:
+def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport]:
+    """No store gets its name before all are complete, so old and new splits never mix."""
+    reports = []
+    try:
+        for run, destination in zip(runs, destinations, strict=True):
+            with destination.writing():
+                reports.append(run.write(destination))
+    except BadEpisodeError:
+        for destination in destinations:
+            with destination.writing():
+                if destination.builder is not None:
+                    destination.builder.note({"stopped": True})
+        raise
+    complete(destinations)
+    return reports
+
+
+def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextManager[Workers]:
     recipe = plans[0].recipe
     if scheduler is None:
         jobs = max(len(plan.refs) for plan in plans)

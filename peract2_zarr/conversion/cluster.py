@@ -21,7 +21,16 @@ _CONNECT_SECONDS = 10
 def cluster_workers(scheduler: Any, paths: Sequence[str], count: int | None) -> Iterator[Workers]:
     """`scheduler` is an address, a Dask client or an `Executor`; the workers need `paths`."""
     if isinstance(scheduler, Executor):
-        yield Workers(scheduler, count or usable_cores(), can_reach=lambda _folder: False)
+        workers = Workers(
+            executor=scheduler,
+            count=count or usable_cores(),
+            can_reach=lambda _folder: False,
+            cancels=not type(scheduler).__module__.startswith("distributed."),
+        )
+        try:
+            yield workers
+        finally:
+            workers.settle()
         return
     distributed = require("distributed")
     with contextlib.ExitStack() as stack:
@@ -41,12 +50,15 @@ def cluster_workers(scheduler: Any, paths: Sequence[str], count: int | None) -> 
             notice("The cluster has no workers yet. Waiting for the first.")
             client.wait_for_workers(1)
         _check_workers(client, paths)
-        yield Workers(
+        workers = Workers(
             executor=client.get_executor(pure=False),
             count=count or sum(client.nthreads().values()),
             can_reach=lambda folder: all(client.run(os.access, folder, os.W_OK).values()),
             lost=(distributed.KilledWorker, CancelledError),
+            cancels=False,
         )
+        stack.callback(workers.settle)
+        yield workers
 
 
 def _check_workers(client: Any, paths: Sequence[str]) -> None:

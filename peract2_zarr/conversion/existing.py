@@ -1,7 +1,6 @@
 """Compare a conversion with the finished store that is already at its output."""
 
 import dataclasses
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,13 +9,20 @@ import deflate
 
 from peract2_zarr.conversion.job import Failed, Recipe
 from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.filetree import FolderTree
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.publishing.paths import check_free
+from peract2_zarr.schema import FIELDS
 from peract2_zarr.sources.reference import EpisodeRef
-from peract2_zarr.store.array_meta import ArrayMeta, Json
-from peract2_zarr.store.group import Group, open_group
-from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata
-from peract2_zarr.store.staging import check_replaceable
-from peract2_zarr.text import bullets, differences
+from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.reading.group import is_group, read_own_attribute
+from peract2_zarr.store.reading.store import Store, open_store
+from peract2_zarr.tasks import current_name
+from peract2_zarr.text import bullets, differences, listing
 from peract2_zarr.workers import Workers
+
+_MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
 
 
 def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
@@ -24,78 +30,157 @@ def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
     arrays = {}
     for name, meta in metas.items():
         codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
-        arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}"
+        odd = "" if meta.direct and meta.separator == "." else ", laid out by zarr"
+        arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}{odd}"
     shape = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
     return (metadata.settings or {}) | shape
 
 
-def identity(base: Group | None) -> int | None:
+def identity(base: Store | None) -> int | None:
     """Changes whenever the store that is being added to does."""
-    return None if base is None else deflate.crc32(base.tree.read(".zattrs"))
+    return None if base is None else deflate.crc32((base.path / ".zattrs").read_bytes())
 
 
-def open_existing(out: Path, append: bool) -> Group:
-    """The store at `out`, if it is one that a conversion can be compared with."""
-    check_replaceable(out)
-    group = open_group(out)
-    if group.metadata.settings is None or group.zarr_format != 2 or not out.is_dir():
-        if append:
-            raise UsageError(
-                f"{out} was not written by `convert`, or was edited since, so nothing can be "
-                "appended. Convert to a new store, and join the two with `peract2-zarr merge`."
-            )
-        raise UsageError(f"{out} already exists. Pass --overwrite to replace it.")
-    return group
-
-
-def check_same_settings(group: Group, recipe: Recipe) -> None:
-    old = describe(group.metadata, {name: array.meta for name, array in group.arrays.items()})
-    if found := differences(old, describe(recipe.metadata(), recipe.metas)):
+def open_existing(out: Path, append: bool) -> Store:
+    """The store at `out`, if it is one that a conversion can be compared with, and is whole."""
+    if not is_group(out) or read_own_attribute(FolderTree(out)) is None:
+        check_free(out, STORE, overwrite=True)
+    try:
+        store = open_store(out)
+        if store.metadata.settings is not None and store.zarr_format == 2:
+            _check_whole(store)
+            return store
+    except DataError as error:
+        raise DataError(f"{error} Pass --overwrite to replace it.") from error
+    if append:
         raise UsageError(
-            f"{group.path} already exists, and was made in another way:{bullets(found)}"
+            f"{out} was not written by `convert`, or was edited since, so nothing can be "
+            f"appended. {_MERGE}."
+        )
+    raise UsageError(f"{out} already exists. Pass --overwrite to replace it.")
+
+
+def _check_whole(store: Store) -> None:
+    """Go by the arrays as they are now: plain zarr changes them without a word in the metadata."""
+    listed = store.metadata.episodes
+    written = sum(record.rows for record in listed)
+    if len(store) != written or not written:
+        raise DataError(
+            f"{store.path} has {len(store):,} rows, but was written with {written:,}: other code "
+            "has cut or extended it. `peract2-zarr merge` can join it with another store."
+        )
+    for array in map(store.stored, store.arrays):
+        for chunk in range(array.meta.chunks):
+            array.probe(chunk)
+    found = [(episode.id, len(episode.rows)) for episode in store.episodes]
+    if found != [(number, record.rows) for number, record in enumerate(listed)]:
+        raise DataError(f"{store.path}: episode_id no longer agrees with its list of episodes.")
+    if len(store.tasks) > len(store.metadata.tasks):
+        raise DataError(f"{store.path}: task_id has ids that its list of tasks lacks.")
+
+
+def open_unchanged(base: Store) -> Store:
+    """`base` as it is now, with whatever attributes and files its user has added since."""
+    now = open_store(base.path)
+    if (now.metadata, len(now)) != (base.metadata, len(base)):
+        raise DataError(
+            f"{base.path} was changed while episodes were being added to it. Run the same "
+            "command again, or open the writer again with resume=True."
+        )
+    check_extendable(now)
+    return now
+
+
+def check_extendable(base: Store) -> None:
+    if own := [name for name in base.arrays if name not in FIELDS]:
+        raise UsageError(
+            f"{base.path} has your own {listing(own)}, for which the new rows would have no "
+            f"value, so nothing can be appended. {_MERGE} once both have the same arrays."
+        )
+
+
+def check_same_settings(base: Store, recipe: Recipe) -> None:
+    metas = {name: base.stored(name).meta for name in base.arrays if name in FIELDS}
+    found = differences(describe(base.metadata, metas), describe(recipe.metadata(), recipe.metas))
+    if found:
+        raise UsageError(
+            f"{base.path} already exists, and was made in another way:{bullets(found)}"
             "Use the same settings, choose another output, or pass --overwrite to replace it."
         )
 
 
-def check_whole(group: Group) -> None:
-    for name, array in group.arrays.items():
-        keys = set(os.listdir(group.path / name))
-        lost = next((i for i in range(array.meta.chunks) if array.meta.key(i) not in keys), None)
-        if lost is not None:
-            raise DataError(f"{array.missing(lost)} Pass --overwrite to replace it.")
+def metadata_to_extend(base: Store, refs: Sequence[EpisodeRef] = ()) -> StoreMetadata:
+    """With any labels edited by hand, and without the skips of `refs`, which are tried again."""
+    again = {ref.origin for ref in refs}
+    skipped = [entry for entry in base.metadata.skipped if entry["origin"] not in again]
+    return dataclasses.replace(base.metadata, skipped=skipped, episodes=base.records())
+
+
+class _Namesakes:
+    """Records by their episodes' names."""
+
+    def __init__(self, records: Sequence[EpisodeRecord]) -> None:
+        self.unclaimed: defaultdict[str, list[EpisodeRecord]] = defaultdict(list)
+        for record in records:
+            self.unclaimed[self.key(record.origin or "")].append(record)
+
+    @staticmethod
+    def key(origin: str) -> str:
+        task, _, below = origin.partition("/")
+        return f"{current_name(task)}/{below}"
+
+    def of(self, ref: EpisodeRef) -> list[EpisodeRecord]:
+        records = self.unclaimed[self.key(ref.origin)]
+        return [r for r in records if r.split == ref.split or None in (r.split, ref.split)]
 
 
 def find_new(
-    group: Group, refs: Sequence[EpisodeRef], recipe: Recipe, workers: Workers
+    base: Store, refs: Sequence[EpisodeRef], recipe: Recipe, workers: Workers
 ) -> tuple[list[EpisodeRef], list[EpisodeRecord]]:
     """The episodes that the store lacks, and those in the store that the source lacks."""
-    unclaimed: defaultdict[str, list[EpisodeRecord]] = defaultdict(list)
-    for record in group.metadata.episodes:
-        unclaimed[_key(record.task, record.origin or "")].append(record)
-    _check_splits(group, refs, recipe)
-
-    def namesakes(ref: EpisodeRef) -> list[EpisodeRecord]:
-        records = unclaimed[_key(ref.task, ref.origin)]
-        return [r for r in records if r.split == ref.split or None in (r.split, ref.split)]
-
-    known = [at for at, ref in enumerate(refs) if namesakes(ref)]
-    results = dict(
-        zip(known, workers.map(recipe.fingerprint, [refs[at] for at in known]), strict=True)
-    )
+    _check_splits(base, refs, recipe)
+    held = _Namesakes(base.metadata.episodes)
+    known = [at for at, ref in enumerate(refs) if held.of(ref)]
+    fingerprints = workers.map(recipe.fingerprint, [refs[at] for at in known])
+    results = dict(zip(known, fingerprints, strict=True))
     lacking = []
     for at, ref in enumerate(refs):
-        same = [record for record in namesakes(ref) if record.fingerprint == results.get(at)]
-        if same:
-            unclaimed[_key(ref.task, ref.origin)].remove(same[0])
+        if same := [record for record in held.of(ref) if record.fingerprint == results.get(at)]:
+            held.unclaimed[held.key(ref.origin)].remove(same[0])
         else:
             lacking.append(at)
-    if changed := [describe_change(refs[at], results[at]) for at in lacking if namesakes(refs[at])]:
+    if changed := [describe_change(refs[at], results[at]) for at in lacking if held.of(refs[at])]:
         raise UsageError(
-            f"{group.path} already exists, and holds other recordings under these names:"
-            f"{bullets(changed)}Pass --overwrite to replace it, or convert to a new store and "
-            "join the two with `peract2-zarr merge`."
+            f"{base.path} already exists, and holds other recordings under these names:"
+            f"{bullets(changed)}Pass --overwrite to replace it. Or: {_MERGE}."
         )
-    return [refs[at] for at in lacking], [r for records in unclaimed.values() for r in records]
+    gone = [record for records in held.unclaimed.values() for record in records]
+    return [refs[at] for at in lacking], gone
+
+
+def without_removed(
+    base: Store, refs: Sequence[EpisodeRef], recipe: Recipe, workers: Workers
+) -> list[EpisodeRef]:
+    """Those of `refs` that no edit took out of the store, under this name or another."""
+    metadata = base.metadata
+    commands = {edit["command"] for edit in metadata.edits}
+    if refs and metadata.removed is None and commands & {"subset", "split"}:
+        raise UsageError(
+            f"{base.path} is part of a larger store, and does not record which episodes were left "
+            f"out, so an append could bring them back. {_MERGE}."
+        )
+    removed = list(metadata.removed or ())
+    for edit in metadata.edits:
+        if edit["command"] == "split":  # The other side may have been appended to since.
+            side = "val.zarr" if edit.get("side") == "train" else "train.zarr"
+            other = read_own_attribute(FolderTree(base.path.with_name(side)))
+            removed += other.episodes if other and side != base.path.name else []
+    if not removed:
+        return list(refs)
+    by_name, known = _Namesakes(removed), {record.fingerprint for record in removed}
+    refs = [ref for ref in refs if not by_name.of(ref)]
+    results = workers.map(recipe.fingerprint, refs)
+    return [ref for ref, result in zip(refs, results, strict=True) if result not in known]
 
 
 def describe_change(ref: EpisodeRef, result: object) -> str:
@@ -103,23 +188,12 @@ def describe_change(ref: EpisodeRef, result: object) -> str:
     return f"{ref.name}: {cause}"
 
 
-def _key(task: str, origin: str) -> str:
-    return f"{task}/{origin.partition('/')[2]}"
-
-
-def _check_splits(group: Group, refs: Sequence[EpisodeRef], recipe: Recipe) -> None:
-    held = {record.split for record in group.metadata.episodes if record.split}
+def _check_splits(base: Store, refs: Sequence[EpisodeRef], recipe: Recipe) -> None:
+    held = {record.split for record in base.metadata.episodes if record.split}
     strangers = {ref.split for ref in refs if ref.split} - held
     if held and strangers and not recipe.settings.mix_splits:
         raise UsageError(
-            f"{group.path} already exists and holds the split {min(held)}, but the source is "
+            f"{base.path} already exists and holds the split {min(held)}, but the source is "
             f"{min(strangers)}. Choose another output, or pass --overwrite, or --append "
             "--mix-splits."
         )
-
-
-def without_skips(metadata: StoreMetadata, refs: Sequence[EpisodeRef]) -> StoreMetadata:
-    """Forget that `refs` were skipped: they are about to be tried again."""
-    again = {ref.origin for ref in refs}
-    skipped = [entry for entry in metadata.skipped if entry["origin"] not in again]
-    return dataclasses.replace(metadata, skipped=skipped)

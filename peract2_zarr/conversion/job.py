@@ -19,9 +19,9 @@ from peract2_zarr.schema import is_small
 from peract2_zarr.sources.load import load_episode
 from peract2_zarr.sources.reference import EpisodeRef
 from peract2_zarr.sources.unpickle import collector_paused
-from peract2_zarr.store.array_meta import COMPACT_ROWS, ArrayMeta, blosc
-from peract2_zarr.store.encoded import EncodedRows, encode_rows
-from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
 
 
 @dataclass(frozen=True)

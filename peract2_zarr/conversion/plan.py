@@ -1,5 +1,6 @@
 """Decide which episodes go into which store, and what its arrays look like."""
 
+import dataclasses
 import os
 from collections import Counter
 from dataclasses import dataclass
@@ -7,8 +8,11 @@ from pathlib import Path
 
 from peract2_zarr.config import Settings
 from peract2_zarr.conversion.job import Recipe
+from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.keyframes import Rule
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.publishing.paths import checked_path, output_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE
 from peract2_zarr.sources.discover import Source, discover, source_paths
@@ -16,8 +20,8 @@ from peract2_zarr.sources.load import load_episode
 from peract2_zarr.sources.reference import EpisodeRef
 from peract2_zarr.sources.select import select, task_names
 from peract2_zarr.sources.unpickle import collector_paused
-from peract2_zarr.store.group import is_group
-from peract2_zarr.store.staging import output_path
+from peract2_zarr.store.reading.group import is_group
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tasks import extend_tasks, standard_tasks
 from peract2_zarr.text import listing, unknown
 
@@ -42,16 +46,34 @@ def make_plans(
     names = task_names(found, settings)
     plans = []
     for path, refs in _outputs(select(found, settings), Path(out), settings).items():
-        _check_apart(path, paths, refs)
+        _check_outside_episodes(checked_path(path, STORE, paths), refs)
         layout = _probe(refs, settings)
         tasks = extend_tasks(standard_tasks(layout.hands), names)
         plans.append(Plan(path, refs, Recipe(settings, layout, tasks, rule)))
     return plans
 
 
+def with_agreed_tasks(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
+    """The plans with one list of tasks, which keeps the ids of the stores that exist."""
+    agreed = []
+    for plan in plans:
+        recipe = plan.recipe
+        alike = [
+            (other, base)
+            for other, base in zip(plans, bases, strict=True)
+            if other.recipe.layout.hands == recipe.layout.hands
+        ]
+        splits = [other.out for other, _ in alike if other.out.stem == other.refs[0].split]
+        stores = [base for _, base in alike if base is not None]
+        fixed = agreed_tasks(recipe.settings, recipe.layout.hands, stores, splits)
+        recipe = dataclasses.replace(recipe, tasks=extend_tasks(fixed, recipe.tasks))
+        agreed.append(dataclasses.replace(plan, recipe=recipe))
+    return agreed
+
+
 def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path, list[EpisodeRef]]:
     if out.suffix.lower() == ".zip":
-        raise UsageError(f"{out}: convert to a .zarr folder, then run `peract2-zarr pack` on it.")
+        return {out: refs}  # Refused, with the remedy, like any output that is no folder.
     splits = sorted({ref.split or "" for ref in refs})
     named = any(ref.split and ref.split_is_inside for ref in refs)
     one_store = out.suffix.lower() == ".zarr" or (out.is_dir() and is_group(out))
@@ -72,11 +94,7 @@ def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path
     return {output_path(out / f"{s}.zarr"): [r for r in refs if r.split == s] for s in splits}
 
 
-def _check_apart(out: Path, sources: list[Path], refs: list[EpisodeRef]) -> None:
-    """A store may lie beside the tasks, but neither around a source nor within an episode."""
-    for source in sources:
-        if output_path(source).is_relative_to(out):
-            raise UsageError(f"The output {out} holds the source {source}. Choose another output.")
+def _check_outside_episodes(out: Path, refs: list[EpisodeRef]) -> None:
     inside = next((r for r in refs if f"{out}/".startswith(f"{r.location}/")), None)
     if inside is not None:
         raise UsageError(f"The output {out} is inside an episode. Choose another output.")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from peract2_zarr.rows.layout import NO_FRAMES
-from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata
-from peract2_zarr.text import byte_size, counted, table
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.text import byte_size, counted, printable, table
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class StoreReport:
             verb = "Problems in" if self.status == "dry run" else "Skipped"
             lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
             lines += ["  " + line.replace("\n", "\n  ") for line in self.skipped]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
 
 @dataclass(frozen=True)

@@ -1,64 +1,72 @@
-"""Decide how much of an interrupted run still holds."""
+"""Decide how much of an interrupted run still holds, and carry on from there.
+
+What was read from a source can be read again, so a conversion keeps only what an uninterrupted
+run would have written too. Live episodes cannot, so none of them is ever deleted.
+"""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+import os
+from collections.abc import Callable, Sequence
 
-from peract2_zarr.conversion.existing import describe, describe_change, identity
+from peract2_zarr.conversion.destination import Destination
+from peract2_zarr.conversion.existing import describe_change
 from peract2_zarr.conversion.job import Failed, Recipe
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
+from peract2_zarr.rows.layout import Layout
 from peract2_zarr.sources.reference import EpisodeRef
-from peract2_zarr.store.array_meta import Json
-from peract2_zarr.store.builder import earlier_run
-from peract2_zarr.store.group import Group
-from peract2_zarr.store.staging import Staging
-from peract2_zarr.text import bullets, differences
+from peract2_zarr.store.format.array_meta import Json
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.writing.files import force_to_disk, remove
+from peract2_zarr.store.writing.journal import Journal, move_to_salvage, read_journal
+from peract2_zarr.store.writing.salvage import StagedRun
+from peract2_zarr.text import bullets, counted, differences
 from peract2_zarr.workers import Workers
 
 
-def run_header(recipe: Recipe, base: Group | None, refs: Sequence[EpisodeRef] | None) -> Json:
-    """The first line of a journal. `refs` is None for episodes that are handed in live."""
-    made = describe(recipe.metadata(), recipe.metas) | {"appended to": identity(base)}
-    sources = None if refs is None else [[ref.origin, ref.split, ref.size] for ref in refs]
-    return {"made": made, "tasks": recipe.tasks, "sources": sources}
+def _staged_run(destination: Destination, journal: Journal, recipe: Recipe) -> StagedRun:
+    rows, episodes = (journal.header or {}).get("after", destination.known)
+    return StagedRun(journal, recipe.metas, rows, episodes)
 
 
 def usable_entries(
-    staging: Staging,
+    destination: Destination,
     header: Json,
     refs: Sequence[EpisodeRef],
     recipe: Recipe,
     workers: Workers,
-    overwrite: bool,
 ) -> list[Json]:
-    """The journal's entries that an uninterrupted run would have written too.
+    """The journal's entries that a conversion of `refs` can keep.
 
     Any change is refused, unless the earlier run stopped at a bad episode: its message asked
     for a change.
     """
-    old, entries = earlier_run(staging)
-    stopped = any("stopped" in entry for entry in entries)
-    entries = [entry for entry in entries if "stopped" not in entry]
-    if old is None or not entries:
+    folder = destination.staging.folder
+    journal = read_journal(folder)
+    old, run = journal.header, _staged_run(destination, journal, recipe)
+    read = [entry for entry in itertools.takewhile(bool, run.entries()) if entry]
+    stopped = any("stopped" in entry for entry in read)
+    entries = [entry for entry in read if "stopped" not in entry]
+    if old is None or not journal.holds_work or not (entries or journal.is_live):
         return []
 
     def allow(changes: list[str]) -> None:
-        if changes and not (stopped or overwrite):
+        if changes and not (stopped or destination.overwrite):
             raise UsageError(
-                f"{staging.folder} holds an unfinished run that differs from this one:"
-                f"{bullets(changes)}Run it as before to finish it, or start again: pass "
-                "--overwrite, or delete that folder."
+                f"{folder} holds an unfinished run that differs from this one:{bullets(changes)}"
+                "Run it as before to finish it, or pass --overwrite to start again."
             )
 
     changes = differences(old["made"], header["made"])
-    if old["sources"] is None:
+    if journal.is_live:
         changes.append("it was fed by a StoreWriter")
     moved = [] if changes else _source_changes(old["sources"], header["sources"], entries)
     if old["tasks"] != header["tasks"] and not changes:
         changes = moved or [f"tasks: {old['tasks']} before, {header['tasks']} now"]
     allow(changes + moved)
     if changes:
-        notice(f"The unfinished run in {staging.folder} differs, so it starts again.")
+        notice(f"The unfinished run in {folder} differs, so it starts again.")
         return []
 
     pairs = zip(old["sources"], header["sources"], entries, strict=False)
@@ -82,7 +90,8 @@ def usable_entries(
         for at, result in zip(skipped, retries, strict=True)
         if recipe.settings.on_error == "stop" or result != Failed(entries[at]["skipped"]["reason"])
     ]
-    return entries[: min([len(kept), *changed, *again])]
+    unchanged = entries[: min([len(kept), *changed, *again])]
+    return list(itertools.takewhile(lambda entry: run.fault(entry) is None, unchanged))
 
 
 def _source_changes(
@@ -99,3 +108,57 @@ def _source_changes(
             if name in now and now[name][1] != size and origin not in bad
         ]
     )
+
+
+def resume_live(
+    destination: Destination,
+    resume: bool,
+    prepare: Callable[[Layout], tuple[Recipe, StoreMetadata]],
+) -> Recipe | None:
+    """Start the builder on an unfinished live run's episodes. None if there are none to keep."""
+    staging = destination.staging
+    journal = read_journal(staging.folder)
+    old = journal.header
+    if journal.holds_work and not (resume and journal.is_live) and not destination.overwrite:
+        raise UsageError(
+            f"{staging.folder} holds {counted(len(journal.entries), 'episode')} of an unfinished "
+            "run. Pass resume=True to keep those of a StoreWriter, or else overwrite=True."
+        )
+    if old is None or not (journal.holds_work and resume and journal.is_live):
+        staging.start_afresh(discard=True)
+        return None
+    recipe, metadata = prepare(Layout.from_json(old["layout"]))
+    header = destination.header(recipe, None)
+    # The episodes can follow any store that was made in the same way, but must not replace theirs.
+    rebased = old["made"]["appended to"] != header["made"]["appended to"]
+    same = {} if destination.overwrite else {"appended to": None}
+    if found := differences(old["made"] | same, header["made"] | same):
+        raise UsageError(
+            f"{staging.folder} was written in another way:{bullets(found)}Use the same settings."
+        )
+    run = _staged_run(destination, journal, recipe)
+    sound, lost = run.losses()
+    if (
+        not (lost or rebased or old["tasks"] != header["tasks"])
+        and journal.folder == staging.folder
+    ):
+        destination.start(recipe, header, metadata, sound)
+        return recipe
+
+    salvage = move_to_salvage(staging.folder)
+    run = dataclasses.replace(run, journal=dataclasses.replace(journal, folder=salvage))
+    builder = destination.start(recipe, header, metadata)
+    for entry in sound:
+        published = metadata.episodes[entry["id"] : entry["id"] + 1]
+        if published != [EpisodeRecord.from_json(entry["episode"])]:
+            run.commit_again(entry, builder)
+    os.rename(salvage, aside := staging.aside_path() if lost else staging.folder / "spool/salvage")
+    force_to_disk(staging.folder, aside.parent)
+    if lost:
+        notice(
+            f"{staging.folder}: kept {counted(len(sound), 'episode')}, and set these aside:"
+            f"{bullets(lost, 1000)}Their files are in {aside}, which you may delete."
+        )
+    else:
+        remove(aside)
+    return recipe

@@ -4,144 +4,131 @@ import contextlib
 import dataclasses
 from collections import defaultdict
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.job import Converted, Failed, Recipe
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
-from peract2_zarr.conversion.resume import run_header, usable_entries
+from peract2_zarr.conversion.resume import usable_entries
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.sources.reference import EpisodeRef
 from peract2_zarr.sources.select import survey
-from peract2_zarr.store.array_meta import Json
-from peract2_zarr.store.builder import StoreBuilder
-from peract2_zarr.store.group import Group
-from peract2_zarr.store.instructions import add_instructions
-from peract2_zarr.store.metadata import StoreMetadata
-from peract2_zarr.store.staging import Staging, is_taken, write_failure
-from peract2_zarr.tasks import extend_tasks
+from peract2_zarr.store.format.array_meta import Json
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.store.writing.builder import StoreBuilder
 from peract2_zarr.text import bullets, counted
 from peract2_zarr.workers import Workers
 
 
-@dataclass
 class Run:
-    plan: Plan
-    workers: Workers
-    append: bool
-    overwrite: bool
-    progress: bool
+    """Made before anything is written: it finds what `base`, the store at the output, lacks."""
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self, plan: Plan, base: Store | None, workers: Workers, append: bool, progress: bool
+    ) -> None:
+        self._plan, self._base, self._workers, self._progress = plan, base, workers, progress
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
+        self._todo, self._metadata = plan.refs, plan.recipe.metadata()
+        if base is not None:
+            self._todo = self._lacking(base, append)
+            self._metadata = existing.metadata_to_extend(base, self._todo)
 
-    def write(self) -> StoreReport:
-        try:
-            with Staging(self.plan.out) as staging:
-                report = self._write(staging)
-            add_instructions(self.plan.out.parent, report.metadata.instructions)
-        except OSError as error:
-            raise write_failure(self.plan.out, error, resumes=True) from error
-        return report
+    def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
+        recipe, workers = self._plan.recipe, self._workers
+        existing.check_same_settings(base, recipe)
+        todo, gone = existing.find_new(base, self._plan.refs, recipe, workers)
+        skipped = {entry["origin"] for entry in base.metadata.skipped}
+        if recipe.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
+            results = list(workers.map(dataclasses.replace(recipe, keep=False).convert, todo))
+            todo = todo if any(isinstance(result, Converted) for result in results) else []
+        if not append and (todo or gone):
+            changes = [f"{ref.name}: not in the store" for ref in todo]
+            changes += [f"{record.origin}: not in the source" for record in gone]
+            raise UsageError(
+                f"{base.path} already exists, and its episodes differ from the source's:"
+                f"{bullets(changes)}Pass --append to add what it lacks, or --overwrite to "
+                "replace it."
+            )
+        if wanted := existing.without_removed(base, todo, recipe, workers):
+            existing.check_extendable(base)
+        kept = set(wanted)
+        for ref in (ref for ref in todo if ref not in kept):
+            self._notes["an edit took it out of this store, so it stays out"].append(ref.name)
+        return wanted
+
+    def _up_to_date(self) -> StoreReport:
+        return StoreReport(self._plan.out, "up to date", self._metadata, notes=self._told())
 
     def rehearse(self) -> StoreReport:
         """Do all the work, and drop the chunks: only so is every problem found."""
-        base, recipe, metadata, todo = self._starting_point()
-        if base is not None and not todo:
-            return StoreReport(self.plan.out, "up to date", base.metadata)
+        if not self._todo:
+            return self._up_to_date()
         records, skipped, size = [], [], 0
-        for ref, result in self._results(dataclasses.replace(recipe, keep=False), todo, 0):
+        for ref, result in self._results(dataclasses.replace(self._plan.recipe, keep=False), 0):
             if isinstance(result, Failed):
                 skipped.append(_skip_entry(ref, result))
             else:
                 records.append(result.record)
                 size += result.encoded.size
-        metadata = dataclasses.replace(metadata, episodes=records, skipped=skipped)
-        return StoreReport(self.plan.out, "dry run", metadata, len(records), 0, size, self._told())
+        metadata = dataclasses.replace(self._metadata, episodes=records, skipped=skipped)
+        notes = (*self._told(), *survey(self._plan.refs))
+        return StoreReport(self._plan.out, "dry run", metadata, len(records), 0, size, notes)
 
-    def _starting_point(self) -> tuple[Group | None, Recipe, StoreMetadata, list[EpisodeRef]]:
-        """The store to add to, the recipe and metadata that follow from it, and what to add."""
-        out, recipe, refs = self.plan.out, self.plan.recipe, self.plan.refs
-        if self.overwrite or not is_taken(out):
-            return None, recipe, recipe.metadata(), refs
-        base = existing.open_existing(out, self.append)
-        existing.check_same_settings(base, recipe)
-        existing.check_whole(base)
-        recipe = dataclasses.replace(recipe, tasks=extend_tasks(base.metadata.tasks, recipe.tasks))
-        todo, gone = existing.find_new(base, refs, recipe, self.workers)
-        if recipe.settings.on_error == "skip":
-            todo = self._unless_all_still_bad(base, recipe, todo)
-        if not self.append and (todo or gone):
-            changes = [f"{ref.name}: not in the store" for ref in todo]
-            changes += [f"{record.origin}: not in the source" for record in gone]
-            raise UsageError(
-                f"{out} already exists, and its episodes differ from the source's:"
-                f"{bullets(changes)}Pass --append to add what it lacks, or --overwrite to "
-                "replace it."
-            )
-        metadata = existing.without_skips(base.metadata, todo)
-        return base, recipe, dataclasses.replace(metadata, tasks=recipe.tasks), todo
-
-    def _unless_all_still_bad(
-        self, base: Group, recipe: Recipe, todo: list[EpisodeRef]
-    ) -> list[EpisodeRef]:
-        if not {ref.origin for ref in todo} <= {entry["origin"] for entry in base.metadata.skipped}:
-            return todo
-        results = self.workers.map(dataclasses.replace(recipe, keep=False).convert, todo)
-        return todo if any(isinstance(result, Converted) for result in results) else []
-
-    def _write(self, staging: Staging) -> StoreReport:
-        base, recipe, metadata, todo = self._starting_point()
-        if base is not None and not todo:
-            return StoreReport(self.plan.out, "up to date", base.metadata)
-        header = run_header(recipe, base, todo)
-        entries = usable_entries(staging, header, todo, recipe, self.workers, self.overwrite)
-        builder = StoreBuilder(staging, header, metadata, recipe.metas, base, entries)
-        before = len(metadata.episodes)
+    def write(self, destination: Destination) -> StoreReport:
+        """Commit every episode. The caller completes and publishes the store."""
+        if not self._todo:
+            return self._up_to_date()
+        recipe, todo = self._plan.recipe, self._todo
+        header = destination.header(recipe, [[ref.origin, ref.split, ref.size] for ref in todo])
+        entries = usable_entries(destination, header, todo, recipe, self._workers)
+        if not entries:
+            destination.staging.start_afresh(discard=True)
+        builder = destination.start(recipe, header, self._metadata, entries)
+        before = len(self._metadata.episodes)
         resumed = builder.episodes - before
-        if self.workers.can_reach(builder.spool):
+        if self._workers.can_reach(builder.spool):
             recipe = dataclasses.replace(recipe, spool=builder.spool)
-
         try:
-            self._commit_all(builder, recipe, todo)
+            self._commit_all(destination, builder, recipe)
         except DataError:
             if builder.episodes == before:  # There is nothing to resume.
-                staging.clear()
+                destination.builder = None
+                destination.staging.clear()
             raise
         return StoreReport(
-            path=self.plan.out,
-            status="written" if base is None else "appended",
+            path=self._plan.out,
+            status="written" if self._base is None else "appended",
             added=builder.episodes - before,
             resumed=resumed,
             size=sum(entry.get("size", 0) for entry in builder.entries),
-            notes=self._told(),
-            metadata=builder.finish(),
+            notes=(*self._told(), *survey(self._plan.refs)),
+            metadata=builder.metadata(),
         )
 
-    def _commit_all(self, builder: StoreBuilder, recipe: Recipe, todo: list[EpisodeRef]) -> None:
-        with contextlib.closing(self._results(recipe, todo, len(builder.entries))) as results:
+    def _commit_all(self, destination: Destination, builder: StoreBuilder, recipe: Recipe) -> None:
+        with contextlib.closing(self._results(recipe, len(builder.entries))) as results:
             for ref, result in results:
                 if isinstance(result, Converted):
-                    builder.commit(result.record, result.encoded, result.instructions)
+                    destination.commit(result)
                 elif recipe.settings.on_error == "skip":
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:
-                    builder.note({"stopped": ref.origin})
                     more = " Or pass --on-error skip to leave the episode out."
-                    more = more if len(self.plan.refs) > 1 else ""
-                    raise DataError(f"{ref.location}: {result.reason}{more}")
+                    more = more if len(self._plan.refs) > 1 else ""
+                    raise BadEpisodeError(f"{ref.location}: {result.reason}{more}")
         if not builder.episodes:
             reasons = [f"{e['origin']}: {e['reason']}" for e in builder.metadata().skipped]
-            raise DataError(f"No episode could be converted:{bullets(reasons).rstrip()}")
+            raise BadEpisodeError(f"No episode could be converted:{bullets(reasons).rstrip()}")
 
     def _results(
-        self, recipe: Recipe, refs: Sequence[EpisodeRef], done: int
+        self, recipe: Recipe, done: int
     ) -> Generator[tuple[EpisodeRef, Converted | Failed], None, None]:
+        refs: Sequence[EpisodeRef] = self._todo
         with (
-            progress_bar(len(refs), self.plan.out.name, "episode", self.progress, done) as bar,
-            contextlib.closing(self.workers.map(recipe.convert, refs[done:])) as results,
+            progress_bar(len(refs), self._plan.out.name, "episode", self._progress, done) as bar,
+            contextlib.closing(self._workers.map(recipe.convert, refs[done:])) as results,
         ):
             for ref, result in zip(refs[done:], results, strict=True):
                 for note in result.notes if isinstance(result, Converted) else ():
@@ -150,11 +137,14 @@ class Run:
                 bar.update()
 
     def _told(self) -> tuple[str, ...]:
-        notes = [
+        return tuple(
             f"In {counted(len(names), 'episode')} (first {names[0]}): {note}."
             for note, names in self._notes.items()
-        ]
-        return (*notes, *survey(self.plan.refs))
+        )
+
+
+class BadEpisodeError(DataError):
+    """The run stopped at a bad episode, and its message asks for a change."""
 
 
 def _skip_entry(ref: EpisodeRef, failure: Failed) -> Json:

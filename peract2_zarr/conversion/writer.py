@@ -10,36 +10,30 @@ import deflate
 
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.destination import complete, open_destination
 from peract2_zarr.conversion.job import Recipe
-from peract2_zarr.conversion.resume import run_header
+from peract2_zarr.conversion.resume import resume_live
+from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.errors import DataError, UsageError, WriteError
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.progress import notice
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.publishing.paths import checked_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.sources.arrays import episode_from_arrays
 from peract2_zarr.sources.demo import episode_from_demo, whole_number
-from peract2_zarr.store.array_meta import Json
-from peract2_zarr.store.builder import StoreBuilder, earlier_run
-from peract2_zarr.store.group import Group
-from peract2_zarr.store.instructions import add_instructions
-from peract2_zarr.store.staging import (
-    Staging,
-    check_replaceable,
-    is_taken,
-    output_path,
-    write_failure,
-)
-from peract2_zarr.tasks import current_name, extend_tasks, standard_tasks
-from peract2_zarr.text import bullets, counted, differences
+from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.tasks import current_name, extend_tasks
 
 
 class StoreWriter:
     """Takes episodes one at a time; the store gets its name on `close`, or on leaving `with`.
 
-    Each episode is on disk when its call returns. After a crash, or an exception in the `with`
-    block, open the writer again with `resume=True` to keep them. A refused episode leaves the
-    writer usable. `config`, `rule` and `settings` are as for `convert`.
+    Each episode has been forced to disk when its call returns. After a crash, or an exception in
+    the `with` block, open the writer again with `resume=True` to keep them. An add that fails or
+    is interrupted leaves no trace, and the writer stays usable. `config`, `rule` and `settings`
+    are as for `convert`.
     """
 
     def __init__(
@@ -55,20 +49,19 @@ class StoreWriter:
     ) -> None:
         if append and overwrite:
             raise UsageError("append and overwrite exclude each other. Pass one.")
-        self.path = output_path(out)
+        self.path = checked_path(out, STORE)
         self._settings, self._rule = load_settings(config, **settings), rule
-        self._base: Group | None = None
-        self._started: tuple[Recipe, StoreBuilder] | None = None
         self._told: set[str] = set()
         self._closed = False
-        check_replaceable(self.path)
-        with self._writing(), contextlib.ExitStack() as stack:
-            self._staging = stack.enter_context(Staging(self.path))
-            if is_taken(self.path) and not overwrite:
+        with contextlib.ExitStack() as stack:
+            opening = open_destination(self.path, append, overwrite, live=True)
+            self._destination = destination = stack.enter_context(opening)
+            if destination.base is not None:
                 if not append:
                     raise UsageError(f"{self.path} already exists. Pass append or overwrite=True.")
-                self._base = existing.open_existing(self.path, append=True)
-            self._take_up(resume, overwrite)
+                existing.check_extendable(destination.base)
+            with destination.writing():
+                self._recipe = resume_live(destination, resume, self._prepare)
             self._lock = stack.pop_all()
 
     def __enter__(self) -> "StoreWriter":
@@ -83,9 +76,8 @@ class StoreWriter:
     @property
     def episodes(self) -> int:
         """How many the store will hold, those of an earlier store or run included."""
-        if self._started:
-            return self._started[1].episodes
-        return len(self._base.metadata.episodes) if self._base else 0
+        builder = self._destination.builder
+        return self._destination.known[1] + (len(builder.entries) if builder else 0)
 
     def add_demo(
         self,
@@ -101,7 +93,7 @@ class StoreWriter:
 
         `keyframes` replaces the rules, and `origin` is the name to record for the episode.
         """
-        with self._naming(task):
+        with self._adding(task):
             episode = episode_from_demo(
                 demo,
                 current_name(task),
@@ -134,7 +126,7 @@ class StoreWriter:
                 (3, 3) or one for each step, `rgb` (T, H, W, 3), `depth` (T, H, W) in metres
                 and `mask` (T, H, W).
         """
-        with self._naming(task):
+        with self._adding(task):
             episode = episode_from_arrays(
                 task=current_name(task),
                 variation=variation,
@@ -149,80 +141,60 @@ class StoreWriter:
         if self._closed:
             return
         self._closed = True
-        with self._writing(), self._lock:
-            if self._started:
-                add_instructions(self.path.parent, self._started[1].finish().instructions)
-            elif self._base is None:
-                notice(f"No episode was added, so {self.path} is not written.")
+        destination = self._destination
+        with self._lock:
+            if destination.builder is not None and not destination.builder.entries:
+                destination.builder = None
+            if destination.builder is None:
+                with destination.writing():
+                    destination.staging.clear()
+                if destination.base is None:
+                    notice(f"No episode was added, so {self.path} is not written.")
+            complete([destination])
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise write_failure(self.path, error, resumes=False) from error
-
-    @contextlib.contextmanager
-    def _naming(self, task: str) -> Iterator[None]:
+    def _adding(self, task: str) -> Iterator[None]:
+        """Whatever ends the block early, Ctrl-C included, the episode is taken out again."""
         if self._closed:
             raise UsageError(f"The writer of {self.path} is closed. Open one with append=True.")
-        with self._writing():
-            try:
+        destination, number = self._destination, self.episodes
+        try:
+            with destination.writing():
                 yield
-            except DataError as error:
-                raise DataError(
-                    f"{self.path}, episode {self.episodes} ({task}): {error}"
-                ) from error
+        except BaseException as error:
+            if destination.builder is not None:
+                with contextlib.suppress(OSError):  # The next add, or closing, tries again.
+                    destination.builder.roll_back(number - destination.known[1])
+            if isinstance(error, DataError) and not isinstance(error, WriteError):
+                raise DataError(f"{self.path}, episode {number} ({task}): {error}") from error
+            raise
 
-    def _take_up(self, resume: bool, overwrite: bool) -> None:
-        header, entries = earlier_run(self._staging)
-        if header is None or not entries or (overwrite and not resume):
-            self._staging.clear()
-            return
-        if not resume or header["sources"] is not None:
-            raise UsageError(
-                f"{self._staging.folder} holds {counted(len(entries), 'episode')} of an unfinished "
-                "run. Pass resume=True to keep those of a StoreWriter, or delete that folder."
-            )
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["layout"].items()}
-        recipe = self._recipe(Layout(**fields))  # type: ignore[arg-type]
-        if found := differences(header["made"], run_header(recipe, self._base, None)["made"]):
-            raise UsageError(
-                f"{self._staging.folder} was written in another way:{bullets(found)}Use the same "
-                "settings, or delete that folder."
-            )
-        self._start(dataclasses.replace(recipe, tasks=header["tasks"]), entries)
-
-    def _recipe(self, layout: Layout) -> Recipe:
-        known = self._base.metadata.tasks if self._base else standard_tasks(layout.hands)
-        tasks = extend_tasks(known, self._settings.task_list)
+    def _prepare(self, layout: Layout) -> tuple[Recipe, StoreMetadata]:
+        base = self._destination.base
+        tasks = agreed_tasks(self._settings, layout.hands, [] if base is None else [base])
         recipe = Recipe(self._settings, layout, tasks, self._rule)
-        if self._base:
-            existing.check_same_settings(self._base, recipe)
-        return recipe
-
-    def _start(self, recipe: Recipe, entries: list[Json]) -> tuple[Recipe, StoreBuilder]:
-        header = run_header(recipe, self._base, None) | {"layout": vars(recipe.layout)}
-        metadata = self._base.metadata if self._base else recipe.metadata()
-        metadata = dataclasses.replace(metadata, tasks=recipe.tasks)
-        builder = StoreBuilder(self._staging, header, metadata, recipe.metas, self._base, entries)
-        tasks = builder.metadata().tasks
-        self._started = dataclasses.replace(recipe, tasks=tasks, spool=builder.spool), builder
-        return self._started
+        if base is None:
+            return recipe, recipe.metadata()
+        existing.check_same_settings(base, recipe)
+        return recipe, existing.metadata_to_extend(base)
 
     def _add(self, episode: Episode, keyframes: Sequence[int] | None, origin: str | None) -> int:
+        if not isinstance(episode.task, str) or not isinstance(origin, str | None):
+            raise UsageError(f"task is {episode.task!r} and origin {origin!r}, but both are text.")
         keyframes = None if keyframes is None else list(keyframes)
-        if self._started:
-            first = self._started[0]
-        else:
-            first = self._recipe(choose_layout(episode, self._settings, keyframes))
-        recipe = dataclasses.replace(first, tasks=extend_tasks(first.tasks, [episode.task]))
-        done = recipe.encode(episode, keyframes)
-        first, builder = self._started or self._start(first, [])
-        record = dataclasses.replace(done.record, origin=origin)
-        builder.commit(record, done.encoded, done.instructions)
-        self._started = dataclasses.replace(first, tasks=recipe.tasks), builder
+        destination, recipe = self._destination, self._recipe
+        builder, metadata = destination.builder, None
+        if recipe is None or builder is None or not builder.entries:  # This one sets the layout.
+            recipe, metadata = self._prepare(choose_layout(episode, self._settings, keyframes))
+        known = recipe.tasks if metadata or builder is None else builder.tasks
+        own = dataclasses.replace(recipe, tasks=extend_tasks(known, [episode.task]))
+        done = own.encode(episode, keyframes)
+        if metadata is not None:
+            self._recipe, destination.builder = recipe, None
+            destination.start(recipe, destination.header(recipe, None), metadata)
         for note in set(done.notes) - self._told:
-            notice(f"In episode {builder.episodes - 1}: {note}.")
+            notice(f"In episode {self.episodes}: {note}.")
         self._told.update(done.notes)
+        record = dataclasses.replace(done.record, origin=origin)
+        destination.commit(dataclasses.replace(done, record=record))
         return record.rows

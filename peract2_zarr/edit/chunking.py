@@ -7,7 +7,13 @@ import numpy as np
 from peract2_zarr.config.settings import Codec
 from peract2_zarr.errors import UsageError
 from peract2_zarr.schema import ArraySpec, is_small
-from peract2_zarr.store.array_meta import COMPACT_ROWS, ArrayMeta, Json, blosc
+from peract2_zarr.store.format.array_meta import (
+    COMPACT_ROWS,
+    MOST_SHARD_CHUNKS,
+    ArrayMeta,
+    Json,
+    blosc,
+)
 from peract2_zarr.text import byte_size, unknown
 
 SHARD_ROWS = 256
@@ -52,12 +58,28 @@ class Chunking:
             shard = -(-(wanted or (SHARD_ROWS if self.zarr_format else 0)) // rows)
             if spec.dtype.kind == "U":
                 spec = ArraySpec(spec.shape, np.dtype(object))
-            if spec.dtype.kind not in "fiubcO":
+            if spec.dtype.kind not in "fiubcO" or (
+                old.spec.dtype.kind == "O" and not old.holds_text
+            ):
+                what = "objects other than text" if spec.dtype.kind == "O" else spec.dtype
+                raise UsageError(f"{name} holds {what}, which Zarr format 3 cannot. Use format 2.")
+            if shard > MOST_SHARD_CHUNKS:
                 raise UsageError(
-                    f"{name} is {spec.dtype}, which Zarr format 3 lacks. Use format 2."
+                    f"A shard would have {shard:,} chunks; the limit is {MOST_SHARD_CHUNKS:,}. "
+                    "Pass fewer --rows-per-shard."
                 )
         codecs = self._codecs(spec, old, zarr_format)
-        return ArrayMeta(spec, 0, rows, codecs, 0, zarr_format, shard, old.attributes)
+        return ArrayMeta(
+            spec,
+            0,
+            rows,
+            codecs,
+            old.fill_value,
+            zarr_format,
+            shard,
+            old.attributes,
+            old.dimension_names,
+        )
 
     def _codecs(self, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> tuple[Json, ...]:
         text: tuple[Json, ...] = ({"id": "vlen-utf8"},) if spec.dtype.kind == "O" else ()
@@ -65,6 +87,6 @@ class Chunking:
         keepable = plain == ["blosc"] or (zarr_format == old.zarr_format == 2)
         if self.codec is None and old.direct and old.spec.dtype == spec.dtype and keepable:
             return old.codecs
-        if text and old.spec.dtype.kind == "O" and zarr_format == old.zarr_format == 2:
+        if text and old.spec.dtype.kind == "O" and not old.holds_text:
             text = old.codecs[:1]  # Whichever codec turns its objects into bytes.
         return (*text, blosc(self.codec or "lz4"))

@@ -12,15 +12,13 @@ from peract2_zarr.cores import usable_cores
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
-from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.schema import CAMERA_ARRAYS, ArraySpec, is_small
-from peract2_zarr.store.array_meta import ArrayMeta
-from peract2_zarr.store.array_writer import ArrayWriter, finish_group
+from peract2_zarr.publishing.staging import Staging
+from peract2_zarr.schema import ArraySpec, is_small
+from peract2_zarr.store.format.array_meta import ArrayMeta
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.instructions import add_instructions
-from peract2_zarr.store.metadata import EpisodeRecord, StoreMetadata, unite_instructions
-from peract2_zarr.store.reader import columns_of
-from peract2_zarr.store.staging import Staging
+from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
 from peract2_zarr.tasks import extend_tasks
 from peract2_zarr.text import listing
 
@@ -36,40 +34,35 @@ def write_parts(
     notes: Sequence[str] = (),
 ) -> EditReport:
     """Write the parts one after another. `edit` is the entry for the store's history."""
-    if staging.out.suffix.lower() == ".zip":
-        raise UsageError(
-            f"{staging.out}: write a .zarr folder, then run `peract2-zarr pack` on it."
-        )
     chunking, notes = chunking or Chunking(), list(notes)
     metadata = _metadata(parts, edit)
-    first = columns_of(parts[0].store).group
+    first = parts[0].store
     zarr_format = chunking.zarr_format or first.zarr_format
     metas = {}
     for name in parts[0].names:
         if name in ("episode_id", "frame_id") and not metadata.episodes and len(parts) > 1:
             continue
         dtype = np.result_type(*(part.spec(name).dtype for part in parts))
-        like = dataclasses.replace(first.arrays["task_id"].meta, attributes={})
-        old = first.arrays[name].meta if name in first.arrays else like
+        like = dataclasses.replace(
+            first.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
+        )
+        old = first.stored(name).meta if first.holds(name) else like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
         metas[name] = chunking.meta(name, spec, old, zarr_format)
+        if metas[name].spec != spec:
+            notes.append(f"{name} has the same texts, now as strings of any length.")
     _write_arrays(staging, parts, metas, progress)
 
     attributes: dict[str, Any] = {}
-    for group in (columns_of(part.store).group for part in reversed(parts)):
-        attributes |= group.attributes
-        others = [
-            n
-            for n, array in group.arrays.items()
-            if array.meta.rows != group.arrays["action"].meta.rows
-        ]
-        if others := others + group.other_members:
+    for store in (part.store for part in reversed(parts)):
+        attributes |= store.attributes
+        if others := store.other_members:
             notes.append(f"Not carried along, having no value for each row: {listing(others)}.")
     if not metadata.episodes:
         notes.append("The store has no episode ids: an input's could not be recovered.")
-    finish_group(staging.store, metadata, attributes, zarr_format)
+    finish_group(staging.new, metadata, attributes, zarr_format)
     add_instructions(staging.out.parent, metadata.instructions)
-    rows = sum(len(part.rows) for part in parts)
+    rows = sum(len(part.store) for part in parts)
     return EditReport(staging.out, rows, len(metadata.episodes) or None, tuple(notes))
 
 
@@ -79,23 +72,24 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     tasks = extend_tasks((), (task for store in stores for task in store.tasks))
     for part in parts:
         if list(part.store.tasks) != tasks[: len(part.store.tasks)]:
-            old = part.store.read("task_id", part.rows)
+            old = part.store.read("task_id")
             dtype = np.promote_types(old.dtype, np.min_scalar_type(len(tasks) - 1))
             part.replace(
                 "task_id", np.array([tasks.index(t) for t in part.store.tasks], dtype)[old]
             )
+    known = [store.metadata for store in stores]
+    same = all(metadata.settings == known[0].settings for metadata in known)
+    settings = known[0].settings if same and not edit.get("drop_idle") else None
     records: list[EpisodeRecord] = []
     if all(store.has_episodes for store in stores):
         for part in parts:
-            records += part.number_episodes(len(records))
+            records += part.number_episodes(len(records), settings is not None)
             if any("frame_id" in store.arrays for store in stores):
                 part.keep_order()
 
-    known = [store.metadata for store in stores]
     used = {record.task for record in records} or set(tasks)
     instructions = unite_instructions(metadata.instructions for metadata in known)
-    same = all(metadata.settings == known[0].settings for metadata in known)
-    inputs = [{"name": s.path.name, "rows": len(s)} for s in stores]
+    inputs = [{"name": s.path.name, "rows": len(s.whole())} for s in stores]
     if not same:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = [entry for metadata in known for entry in metadata.edits]
@@ -104,7 +98,9 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         known[0],
         tasks=tasks,
         cameras=list(stores[0].cameras),
-        settings=known[0].settings if same and not edit.get("drop_idle") else None,
+        settings=settings,
+        blank=[name for name in known[0].blank if name in stores[0].arrays],
+        removed=_removed(parts, records),
         instructions={task: texts for task, texts in instructions.items() if task in used},
         episodes=records,
         skipped=list(skipped.values()),
@@ -112,11 +108,21 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     )
 
 
+def _removed(parts: Sequence[Part], kept: list[EpisodeRecord]) -> list[EpisodeRecord] | None:
+    lists = [part.left_out() for part in parts]
+    if None in lists:
+        return None
+    gone = {(r.origin, r.split, r.fingerprint): r for records in lists for r in records or ()}
+    for record in kept:
+        gone.pop((record.origin, record.split, record.fingerprint), None)
+    return list(gone.values())
+
+
 def _write_arrays(
     staging: Staging, parts: Sequence[Part], metas: dict[str, ArrayMeta], progress: bool
 ) -> None:
     stop, lock = threading.Event(), threading.Lock()
-    total = len(metas) * sum(len(part.rows) for part in parts)
+    total = len(metas) * sum(len(part.store) for part in parts)
 
     def advance(rows: int) -> bool:
         with lock:
@@ -126,7 +132,7 @@ def _write_arrays(
     def write(names: Sequence[str]) -> None:
         try:
             for name in names:
-                writer = ArrayWriter(staging.store / name, metas[name])
+                writer = ArrayWriter(staging.new / name, metas[name])
                 for part in parts:
                     _copy(part, name, metas[name], writer, len(parts) == 1, advance)
                 writer.finish()
@@ -158,26 +164,23 @@ def _copy(
     """`advance` is told of rows done, and answers whether to go on."""
     if name in part.replaced:
         writer.add_rows(part.replaced[name])
-        advance(len(part.rows))
+        advance(len(part.store))
         return
-    columns = columns_of(part.store)
-    array, size = columns.arrays[name], meta.chunk_rows
+    store, size = part.store, meta.chunk_rows
+    array, source_rows = store.stored(name), store.source_rows
     old = array.meta
-    whole = alone and np.array_equal(part.rows, np.arange(old.rows))
+    whole = alone and np.array_equal(source_rows, np.arange(old.rows))
     unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
-    same_cameras = (
-        name not in CAMERA_ARRAYS or list(part.store.cameras) == columns.group.metadata.cameras
-    )
-    verbatim = old.direct and unchanged and same_cameras and (size == 1 or whole)
+    verbatim = old.direct and unchanged and store.is_as_stored(name) and (size == 1 or whole)
     block = size * max(1, min(_BLOCK_BYTES // max(size * meta.spec.row_bytes, 1), 256))
-    for start in range(0, len(part.rows), block):
-        rows = part.rows[start : start + block]
+    for start in range(0, len(part.store), block):
+        rows = range(start, min(start + block, len(store)))
         if not verbatim:
-            writer.add_rows(part.store.read(name, rows))
-        for row in rows[::size].tolist() if verbatim else ():
-            count = min(size, old.rows - row)
-            if (packed := array.packed(row // size)) is None:
-                writer.add_rows(part.store.read(name, np.arange(row, row + count)))
+            writer.add_rows(store.read(name, rows))
+        for at in rows[::size] if verbatim else ():
+            count = min(size, len(store) - at)
+            if (packed := array.packed(int(source_rows[at]) // size)) is None:
+                writer.add_rows(store.read(name, range(at, at + count)))
             else:
                 writer.add_chunk(packed, count)
         if not advance(len(rows)):

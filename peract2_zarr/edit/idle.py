@@ -1,4 +1,4 @@
-"""Take the idle rows out of a part, and chain what remains."""
+"""Take the idle rows out of a selection, and chain what remains."""
 
 import numpy as np
 
@@ -6,55 +6,57 @@ from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.rows.states import chain, target_indices
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.store.reading.store import Store
 
 _CHAINS = (("proprioception", "action"), ("proprioception_joints", "action_joints"))
 
 
-def without_idle_rows(part: Part) -> Part:
+def without_idle_rows(store: Store) -> Part:
     """Each row that stays aims at the next one that stays; the episode's last target is kept."""
-    store = part.store
     if store.metadata.action == "path":
         raise UsageError(
             f"{store.path} holds paths as actions, which cannot be joined without the recording. "
             "Convert it again with --preset default, which makes no idle rows."
         )
-    chosen = np.zeros(len(store), bool)
-    chosen[part.rows] = True
+    store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
+    current, targets = store.read("proprioception")[:, -1], store.next_keyframes()
+    thresholds = store.gripper_thresholds()
     kept, values = [], dict[str, list[Array]]()
     for episode in store.episodes:
-        if not chosen[episode.rows[0]]:
-            continue
-        last = episode.rows[-1:]
-        rows = episode.rows[
-            _moving(
-                store.read("proprioception", episode.rows)[:, -1], store.read("action", last)[0, 0]
-            )
-        ]
-        if not len(rows):
-            continue
-        kept.append(rows)
-        for state, action in _CHAINS:
-            if state in store.arrays and action in store.arrays:
-                track = np.concatenate(
-                    [store.read(state, rows)[:, -1], store.read(action, last)[:, 0]]
-                )
-                lengths = store.spec(state).shape[0], store.spec(action).shape[0]
-                for name, chained in zip((state, action), chain(track, *lengths), strict=True):
-                    values.setdefault(name, []).append(chained)
-        if "action_mask" in store.arrays:
-            mask = target_indices(len(rows), store.spec("action_mask").shape[0])[1]
-            values.setdefault("action_mask", []).append(mask)
+        rows = episode.rows
+        moving = np.flatnonzero(_moving(current[rows], targets[rows[-1]], thresholds[rows[0]]))
+        if len(moving):
+            kept.append(rows[moving])
+            for name, chained in _chained(store, rows, moving).items():
+                values.setdefault(name, []).append(chained)
     if not kept:
         raise UsageError(f"Every chosen row of {store.path} is idle. Leave out --drop-idle.")
     order = np.argsort(rows := np.concatenate(kept))
-    return Part(store, rows[order], {n: np.concatenate(v)[order] for n, v in values.items()})
+    return Part(store.take(rows[order]), {n: np.concatenate(v)[order] for n, v in values.items()})
 
 
-def _moving(states: Array, target: Array) -> Array:
+def _chained(store: Store, rows: Array, kept: Array) -> dict[str, Array]:
+    """The arrays that speak of other keyframes, for `rows[kept]` of one episode."""
+    values = {}
+    for state, action in _CHAINS:
+        if store.holds(state) and store.holds(action):
+            last = store.read(action, rows[-1:])[:, 0]
+            track = np.concatenate([store.read(state, rows[kept])[:, -1], last])
+            lengths = store.spec(state).shape[0], store.spec(action).shape[0]
+            for name, chained in zip((state, action), chain(track, *lengths), strict=True):
+                values[name] = chained.astype(store.spec(name).dtype)
+    if store.holds("action_mask"):
+        values["action_mask"] = target_indices(len(kept), store.spec("action_mask").shape[0])[1]
+    if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
+        values["ignore_collisions"] = store.read("ignore_collisions", rows[[*kept[1:] - 1, -1]])
+    return {name: chained for name, chained in values.items() if name in store.arrays}
+
+
+def _moving(states: Array, target: Array, threshold: float) -> Array:
     """Going backwards, the keyframes that differ from the next one kept, so slow motion adds up."""
     keep = np.zeros(len(states), bool)
     for at in reversed(range(len(states))):
-        if not is_idle(states[at], target):
+        if not is_idle(states[at], target, threshold):
             keep[at], target = True, states[at]
     return keep

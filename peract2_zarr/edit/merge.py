@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.edit.copy import write_parts
-from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.store.reader import Store
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.text import bullets, counted, differences
 
 
 def merge(
-    stores: Iterable[PathLike],
+    stores: Iterable[StoreLike],
     out: PathLike,
     *,
     drop_repeats: bool = False,
@@ -28,7 +30,7 @@ def merge(
 
     An episode that an earlier store has too is reported, and with `drop_repeats` left out.
     """
-    paths = [stores] if isinstance(stores, str | os.PathLike) else list(stores)
+    paths = [stores] if isinstance(stores, str | os.PathLike | Store) else list(stores)
     if len(paths) < 2:
         raise UsageError("merge needs two stores or more.")
     inputs = [open_input(path, fill_missing) for path in paths]
@@ -53,7 +55,7 @@ def merge(
         )
     if any(store.metadata.settings != inputs[0].metadata.settings for store in inputs):
         notes.append("The inputs' keyframe rules or other settings differ, or are not recorded.")
-    with staged(out, inputs, overwrite) as staging:
+    with publishing([out], STORE, [store.path for store in inputs], overwrite) as (staging,):
         edit = {"command": "merge", "drop_repeats": drop_repeats}
         return write_parts(staging, parts, edit, progress, notes=notes)
 
@@ -62,9 +64,12 @@ def _shape(store: Store) -> dict[str, Any]:
     """What has to be equal. Ids are widened, and added where they lack."""
     ids = ("task_id", "variation", "episode_id", "frame_id")
     arrays = {name: str(store.spec(name)) for name in store.arrays if name not in ids}
+    for name, meta in ((name, store.stored(name).meta) for name in arrays):
+        if meta.spec.dtype.kind == "O" and not meta.holds_text:
+            arrays[name] += f" as {meta.codecs[0]['id'] if meta.codecs else 'they are'}"
     metadata = store.metadata
     return arrays | {
-        "cameras": metadata.cameras,
+        "cameras": list(store.cameras),
         "actions": metadata.action,
         "blank": metadata.blank,
     }
@@ -75,7 +80,9 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
     for store in inputs:
         keep, own = np.ones(len(store), bool), {}
         for episode in store.episodes if store.has_episodes else ():
-            digest = hashlib.blake2b(f"{episode.task} {episode.variation}".encode())
+            digest = hashlib.blake2b(
+                f"{episode.task} {episode.variation}".encode(errors="surrogatepass")
+            )
             for name in ("proprioception", "action"):
                 digest.update(store.read(name, episode.rows).tobytes())
             name = f"episode {episode.id} ({episode.origin or episode.task}) of {store.path.name}"
@@ -85,5 +92,5 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
                 keep[episode.rows] = not drop_repeats
         seen = own | seen
         if keep.any():
-            parts.append(Part(store, np.flatnonzero(keep)))
+            parts.append(Part(store.take(np.flatnonzero(keep))))
     return parts, repeats

@@ -4,21 +4,25 @@ import dataclasses
 import json
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 
-from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+import numpy as np
+
+from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.errors import UsageError
-from peract2_zarr.filetree import Tree
+from peract2_zarr.filetree import Tree, open_tree
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.store.array_writer import group_documents
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import PACKED_STORE
 from peract2_zarr.store.instructions import add_instructions
-from peract2_zarr.store.reader import columns_of
+from peract2_zarr.store.reading.group import find_root
+from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.store.writing.arrays import group_documents
 
 _PIECE_BYTES = 16 << 20
 
 
 def pack(
-    store: PathLike,
+    store: StoreLike,
     out: PathLike,
     *,
     overwrite: bool = False,
@@ -26,38 +30,42 @@ def pack(
     progress: bool = True,
 ) -> EditReport:
     """Write the store's files into `out`, a `.zip` that `open_store` and zarr read in place."""
-    if Path(out).suffix.lower() != ".zip":
-        raise UsageError(f"The output {out} has to end in .zip, as in train.zarr.zip.")
-    whole = open_input(store, fill_missing)
-    columns = columns_of(whole)
-    group = columns.group
+    given = open_input(store, fill_missing)
+    whole = given.whole()
+    unselected = (given.arrays, given.cameras) == (whole.arrays, whole.cameras)
+    if not (unselected and np.array_equal(given.source_rows, whole.source_rows)):
+        raise UsageError(f"pack takes all of {whole.path}. Write the selection with subset first.")
+    whole.check_current()
+    tree = open_tree(whole.path)
     # A foreign store's instructions lie beside it; from here on they travel inside.
     edits = [*whole.metadata.edits, {"command": "pack"}]
     metadata = dataclasses.replace(whole.metadata, tasks=list(whole.tasks), edits=edits)
-    documents = group_documents(metadata, group.attributes, group.zarr_format)
-    prefix = f"{group.root}/".lstrip("/")
+    documents = group_documents(metadata, whole.attributes, whole.zarr_format)
+    prefix = f"{find_root(tree)}/".lstrip("/")
     with (
-        staged(out, [whole], overwrite) as staging,
-        progress_bar(len(group.arrays), staging.out.name, "array", progress) as bar,
-        zipfile.ZipFile(staging.store, "w") as archive,
+        publishing([out], PACKED_STORE, [whole.path], overwrite) as (staging,),
+        progress_bar(len(whole.arrays), staging.out.name, "array", progress) as bar,
+        zipfile.ZipFile(staging.new, "w") as archive,
     ):
         for name, document in documents.items():
             archive.writestr(_entry(name), json.dumps(document, sort_keys=True))
-        for name in [*group.arrays, *group.other_members]:
-            if array := group.arrays.get(name):
+        for name in [*whole.arrays, *whole.other_members]:
+            if whole.holds(name):
+                array = whole.stored(name)
                 for chunk in range(array.meta.chunks):
                     if array.meta.direct:
                         array.packed(chunk)
                     else:
                         array.probe(chunk)
                 bar.update()
-            for member in _files(group.tree, prefix + name):
+            for member in _files(tree, prefix + name):
                 entry = _entry(member.removeprefix(prefix))
-                entry.file_size = group.tree.size(member)
+                entry.file_size = tree.size(member)
                 with archive.open(entry, "w") as file:
                     for start in range(0, entry.file_size, _PIECE_BYTES):
                         size = min(_PIECE_BYTES, entry.file_size - start)
-                        file.write(group.tree.read_part(member, start, size))
+                        file.write(tree.read_part(member, start, size))
+        whole.check_current()
         add_instructions(staging.out.parent, metadata.instructions)
     return EditReport(staging.out, len(whole), len(whole.episodes) if whole.has_episodes else None)
 

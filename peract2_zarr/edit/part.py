@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from peract2_zarr.schema import Array, ArraySpec
-from peract2_zarr.store.metadata import EpisodeRecord
-from peract2_zarr.store.reader import Store, columns_of
+from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.reading.store import Store
 
 
 @dataclass
 class Part:
-    store: Store  # The whole store, but for a choice of cameras.
-    rows: Array  # In the order of the output.
+    store: Store  # A view of the chosen rows, cameras and arrays, in the order of the output.
     replaced: dict[str, Array] = field(default_factory=dict)  # New values for those rows.
 
     @property
@@ -28,36 +27,47 @@ class Part:
     def replace(self, name: str, values: Array) -> None:
         """Values that equal the stored ones are not kept, so that their chunks can be copied."""
         if name in self.store.arrays:
-            stored = self.store.read(name, self.rows)
+            stored = self.store.read(name)
             if stored.dtype == values.dtype and np.array_equal(stored, values):
                 self.replaced.pop(name, None)
                 return
         self.replaced[name] = values
 
-    def number_episodes(self, first: int) -> list[EpisodeRecord]:
-        """Give the episodes the ids from `first` on, in their old order; return their records."""
-        store = self.store
-        old, starts, new, counts = np.unique(
-            columns_of(store).episode_ids()[self.rows], True, True, True
+    def number_episodes(self, first: int, with_settings: bool) -> list[EpisodeRecord]:
+        """Give the episodes the ids from `first` on, in their old order; return their records.
+
+        Unless the new store keeps the settings, the records take over what is needed of them.
+        """
+        numbers = np.unique(self.store.episode_ids(), return_inverse=True)[1]
+        self.replace("episode_id", (first + numbers).astype(np.int32))
+        metadata, records = self.store.metadata, self.store.records()
+        return (
+            records
+            if with_settings
+            else [
+                dataclasses.replace(r, gripper_threshold=metadata.gripper_threshold(r.task, r))
+                for r in records
+            ]
         )
-        self.replace("episode_id", (first + new).astype(np.int32))
-        rows = self.rows[starts]
-        labels = zip(old.tolist(), rows, store.read("variation", rows), counts, strict=True)
-        records = []
-        for number, row, variation, count in labels:
-            found = EpisodeRecord(store.task_name(row), int(variation), int(count))
-            known = columns_of(store).record(number) or found
-            records.append(
-                dataclasses.replace(
-                    known, task=found.task, variation=found.variation, rows=found.rows
-                )
-            )
-        return records
+
+    def left_out(self) -> list[EpisodeRecord] | None:
+        """The named episodes that this or an earlier edit has left out, if that is known."""
+        metadata = self.store.metadata
+        commands = {edit["command"] for edit in metadata.edits}
+        if metadata.removed is None and commands & {"subset", "split"}:
+            return None
+        kept = {episode.id for episode in self.store.episodes} if self.store.record(0) else set()
+        gone = [record for number, record in enumerate(metadata.episodes) if number not in kept]
+        return [*(metadata.removed or ()), *(r for r in gone if r.origin or r.fingerprint)]
 
     def keep_order(self) -> None:
         """Give a store without `frame_id` negative ones, which tell only the order of its rows."""
-        if "frame_id" not in self.store.arrays:
-            order = np.empty(len(self.store), np.int32)
-            for episode in self.store.episodes:
-                order[episode.rows] = np.arange(-len(episode.rows), 0)
-            self.replaced["frame_id"] = order[self.rows]
+        whole = self.store.whole()
+        if "frame_id" in whole.arrays:
+            if "frame_id" not in self.store.arrays:
+                self.replaced["frame_id"] = self.store.read("frame_id")
+            return
+        order = np.empty(len(whole), np.int32)
+        for episode in whole.episodes:
+            order[episode.rows] = np.arange(-len(episode.rows), 0)
+        self.replaced["frame_id"] = order[self.store.source_rows]

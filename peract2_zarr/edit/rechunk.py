@@ -5,13 +5,16 @@ import numpy as np
 from peract2_zarr.config.settings import Codec
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.copy import write_parts
-from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import UsageError
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.store.reading.store import StoreLike
 
 
 def rechunk(
-    store: PathLike,
+    store: StoreLike,
     out: PathLike,
     *,
     rows_per_chunk: int | None = None,
@@ -36,10 +39,11 @@ def rechunk(
         raise UsageError(f"seed is {seed}, but has to be 0 or more.")
     chunking = Chunking(rows_per_chunk, compact, codec, zarr_format, rows_per_shard)
     whole = open_input(store, fill_missing)
-    rows = np.random.default_rng(seed).permutation(len(whole)) if shuffle else whole.source_rows
-    part = Part(whole, rows)
+    part = Part(
+        whole.take(np.random.default_rng(seed).permutation(len(whole))) if shuffle else whole
+    )
     if shuffle and whole.has_episodes:
         part.keep_order()
     edit = {"command": "rechunk", **vars(chunking), "shuffle_seed": seed if shuffle else None}
-    with staged(out, [whole], overwrite) as staging:
+    with publishing([out], STORE, [whole.path], overwrite) as (staging,):
         return write_parts(staging, [part], edit, progress, chunking)

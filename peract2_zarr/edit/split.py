@@ -5,15 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from peract2_zarr.edit.copy import write_parts
-from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.edit.subset import episodes_by_task
 from peract2_zarr.errors import UsageError
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.text import listing
 
 
 def split(
-    store: PathLike,
+    store: StoreLike,
     out: PathLike,
     *,
     val_fraction: float = 0.1,
@@ -42,11 +45,9 @@ def split(
         )
     notes = [f"Only in train, having one episode: {listing(single)}."] if single else []
     edit = {"command": "split", "val_fraction": val_fraction, "seed": seed}
-    with (
-        staged(Path(out) / "train.zarr", [whole], overwrite) as train,
-        staged(Path(out) / "val.zarr", [whole], overwrite) as val,
-    ):
-        rest, held_out = Part(whole, np.flatnonzero(~in_val)), Part(whole, np.flatnonzero(in_val))
+    sides = [Path(out) / "train.zarr", Path(out) / "val.zarr"]
+    with publishing(sides, STORE, [whole.path], overwrite) as (train, val):
+        rest, held_out = (Part(whole.take(np.flatnonzero(side))) for side in (~in_val, in_val))
         return (
             write_parts(train, [rest], edit | {"side": "train"}, progress),
             write_parts(val, [held_out], edit | {"side": "val"}, progress, notes=notes),

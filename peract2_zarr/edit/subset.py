@@ -8,16 +8,18 @@ import numpy as np
 
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import without_idle_rows
-from peract2_zarr.edit.output import EditReport, PathLike, open_input, staged
+from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import UsageError
-from peract2_zarr.store.episodes import StoredEpisode
-from peract2_zarr.store.reader import Names, Numbers, Store
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.store.reading.episodes import StoredEpisode
+from peract2_zarr.store.reading.store import Names, Numbers, Store, StoreLike
 from peract2_zarr.text import counted
 
 
 def subset(
-    store: PathLike,
+    store: StoreLike,
     out: PathLike,
     *,
     tasks: Names = None,
@@ -44,25 +46,26 @@ def subset(
     if None not in (first, random) or (count is not None and count < 1):
         raise UsageError("Pass either --first or --random, with 1 or more episodes.")
     whole = open_input(store, fill_missing)
-    chosen = whole.select(tasks=tasks, variations=variations, episodes=episodes)
-    rows, notes = chosen.source_rows, []
+    chosen = whole.select(tasks=tasks, variations=variations, episodes=episodes, cameras=cameras)
+    notes = []
     if count is not None:
         groups = episodes_by_task(chosen, None if random is None else seed)
-        rows = rows[np.sort(np.concatenate([e.rows for g in groups.values() for e in g[:count]]))]
+        rows = np.concatenate([e.rows for group in groups.values() for e in group[:count]])
+        chosen = chosen.take(np.sort(rows))
         notes += [
             f"{task} has only {counted(len(group), 'episode')}."
             for task, group in groups.items()
             if len(group) < count
         ]
-    part = Part(whole.select(cameras=cameras), rows)
+    part = Part(chosen)
     if drop_idle:
-        part = without_idle_rows(part)
-        notes.append(f"Left out {counted(len(rows) - len(part.rows), 'idle row')}.")
+        part = without_idle_rows(chosen)
+        notes.append(f"Left out {counted(len(chosen) - len(part.store), 'idle row')}.")
     asked = {"tasks": tasks, "variations": variations, "episodes": episodes, "cameras": cameras}
     asked |= {"first": first, "random": random, "seed": random and seed}
     given = {name: value for name, value in asked.items() if value is not None}
     edit = json.loads(json.dumps(given, default=lambda v: list(v) if np.iterable(v) else int(v)))
-    with staged(out, [whole], overwrite) as staging:
+    with publishing([out], STORE, [whole.path], overwrite) as (staging,):
         edit = {"command": "subset", **edit, "drop_idle": drop_idle}
         return write_parts(staging, [part], edit, progress, notes=notes)
 
@@ -77,6 +80,8 @@ def episodes_by_task(store: Store, seed: int | None) -> dict[str, list[StoredEpi
     if seed < 0:
         raise UsageError(f"seed is {seed}, but has to be 0 or more.")
     for task, group in groups.items():
-        order = np.random.default_rng([seed, zlib.crc32(task.encode())]).permutation(len(group))
+        order = np.random.default_rng(
+            [seed, zlib.crc32(task.encode(errors="surrogatepass"))]
+        ).permutation(len(group))
         groups[task] = [group[at] for at in order]
     return groups

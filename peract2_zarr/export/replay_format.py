@@ -1,11 +1,11 @@
 """The replay format's constants, and its files as JSON."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from peract2_zarr.documents import parse_json
 from peract2_zarr.errors import DataError
 
 MANIFEST = "manifest.json"
@@ -59,8 +59,8 @@ def read_records(path: Path) -> Iterator[tuple[int, Record]]:
 
 def _parse(path: Path, line: int, lines: list[str]) -> Record:
     try:
-        record = json.loads("".join(lines))
-    except (ValueError, RecursionError) as error:
+        record = parse_json("".join(lines))
+    except ValueError as error:
         raise _error(path, line, f"it is not JSON ({getattr(error, 'msg', error)})") from error
     if not isinstance(record, dict):
         raise _error(path, line, "the record is not an object")

@@ -1,8 +1,8 @@
 """Write episodes as a JSONL replay."""
 
+import contextlib
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,25 +10,36 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.errors import UsageError
+from peract2_zarr.errors import DataError
 from peract2_zarr.export import replay_format as form
 from peract2_zarr.export.replay_format import Record
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
 from peract2_zarr.geometry import quat_xyzw_to_wxyz
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.outputs import appearing, result_path
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import Kind, is_litter
 from peract2_zarr.schema import STEP_SECONDS, Array, hand_names
 from peract2_zarr.sources.discover import Source
-from peract2_zarr.store.staging import is_taken
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Track
 
-_REPLAY_FILE = re.compile(r"manifest\.json|ep_\d+\.jsonl|\.DS_Store")
+
+def _strangers(folder: Path) -> list[str]:
+    """Other programs write this format too, but only ours gives each header a `u_scale`."""
+    ours = set()
+    with contextlib.suppress(DataError):
+        for entry in form.read_manifest(folder)["episodes"]:
+            with contextlib.suppress(DataError, StopIteration):
+                meta = next(form.read_records(folder / entry["file"]))[1].get("meta")
+                if isinstance(meta, dict) and {"u_scale", "timing"} <= meta.keys():
+                    ours |= {form.MANIFEST, entry["file"]}
+    return sorted(name for name in os.listdir(folder) if name not in ours and not is_litter(name))
 
 
 def export_replay(
-    source: Source,
+    source: Source | Store,
     out: str | os.PathLike[str],
     *,
     episodes: Iterable[int] | None = None,
@@ -45,15 +56,9 @@ def export_replay(
     are as for `convert`.
     """
     tracks = open_tracks(source, load_settings(config, **settings), rule)
-    path = result_path(out, tracks.paths)
-    if is_taken(path):
-        if not path.is_dir() or not all(map(_REPLAY_FILE.fullmatch, os.listdir(path))):
-            raise UsageError(f"{path} holds other things than a replay. Choose a new folder.")
-        if not overwrite:
-            raise UsageError(f"{path} already exists. Pass --overwrite to replace it.")
     listed, bounds = [], np.array(form.BOUNDS)
-    with appearing(path) as folder:
-        folder.mkdir()
+    with publishing([out], Kind("a replay", _strangers), tracks.paths, overwrite) as (staging,):
+        (folder := staging.new).mkdir()
         for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress), 1):
             name = f"ep_{number:06d}"
             with open(folder / f"{name}.jsonl", "w") as file:
@@ -75,7 +80,7 @@ def export_replay(
             "episodes": listed,
         }
         (folder / form.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-    return path
+    return staging.out
 
 
 def _numbers(values: Array) -> Any:
@@ -114,7 +119,7 @@ def _records(track: Track, name: str) -> Iterator[Record]:
     }
     yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
 
-    is_open = states[..., 7] > 0.5
+    is_open = track.is_open
     for at, time in enumerate(times.tolist()):
         events: list[Record] = []
         if at in track.keyframes:

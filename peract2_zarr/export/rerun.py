@@ -1,8 +1,11 @@
 """Write episodes as a Rerun recording."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable
+import shutil
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +16,22 @@ from peract2_zarr.export.selection import chosen_tracks, times_of
 from peract2_zarr.extras import require
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.outputs import appearing, result_path
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
 from peract2_zarr.schema import hand_names
 from peract2_zarr.sources.discover import Source
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.text import one_line, printable
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Shot, Track
 
 _HAND_COLOURS = ((77, 171, 247), (255, 169, 77))
 _AXIS_METRES = 0.08
+_RECORDING = signed_file("a Rerun recording", b"\x0cperact2-zarr", ".rrd")
 
 
 def export_rerun(
-    source: Source,
+    source: Source | Store,
     out: str | os.PathLike[str],
     *,
     episodes: Iterable[int] | None = None,
@@ -40,10 +47,12 @@ def export_rerun(
     """
     rr = require("rerun")
     tracks = open_tracks(source, load_settings(config, **settings), rule)
-    path = result_path(out, tracks.paths, ".rrd")
-    with appearing(path) as temporary:
+    with (
+        publishing([out], _RECORDING, tracks.paths) as (staging,),
+        _through_a_pipe(staging.new) as (pipe, check),
+    ):
         stream = rr.RecordingStream("peract2-zarr")
-        stream.save(temporary)
+        stream.save(pipe)
         try:
             stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
             start, frames = 0.0, set[str]()
@@ -51,10 +60,44 @@ def export_rerun(
                 stream.set_time("episode", sequence=number)
                 start = _log_track(rr, stream, track, start, frames) + 1
                 stream.flush()
+                check()
             stream.send_blueprint(_layout(frames))
         finally:
             stream.disconnect()
-    return path
+    return staging.out
+
+
+@contextlib.contextmanager
+def _through_a_pipe(path: Path) -> Iterator[tuple[str, Callable[[], None]]]:
+    """A name for Rerun to write to, and a call that raises if `path` could not take it all.
+
+    Rerun's own writer meets a full disk with a hang, a panic or silence, so the disk is ours.
+    """
+    failures: list[OSError] = []
+
+    def check() -> None:
+        if failures:
+            raise failures[0]
+
+    def copy() -> None:
+        with open(source, "rb") as pipe:
+            try:
+                with open(path, "wb") as file:
+                    shutil.copyfileobj(pipe, file)
+            except OSError as error:
+                failures.append(error)
+            while pipe.read(1 << 20):
+                pass
+
+    source, sink = os.pipe()
+    copier = threading.Thread(target=copy, daemon=True)
+    copier.start()
+    try:
+        yield f"/dev/fd/{sink}", check
+    finally:
+        os.close(sink)
+        copier.join()
+    check()
 
 
 def _layout(frames: set[str]) -> Any:
@@ -77,7 +120,7 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
     """Returns the time of its end, and adds the entities that got frames to `frames`."""
     times, hands = start + times_of(track), hand_names(track.states.shape[1])
     stream.set_time("time", duration=times[0])
-    stream.log("episode", rr.TextDocument("\n".join([track.name, *track.instructions])))
+    stream.log("episode", rr.TextDocument(printable("\n".join([track.name, *track.instructions]))))
     paths = track.states[..., :3].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()
@@ -107,7 +150,10 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
 
 def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
     """`showing` are the entities that have a frame now."""
-    entity, pose = f"world/cameras/{rr.escape_entity_path_part(shot.camera)}", shot.camera_to_world
+    entity, pose = (
+        f"world/cameras/{rr.escape_entity_path_part(one_line(shot.camera))}",
+        shot.camera_to_world,
+    )
     stream.log(entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]))
     pinhole = rr.Pinhole(
         image_from_camera=shot.intrinsics,

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import Tree
+from peract2_zarr.filetree.base import Stamp, Tree, stamp_of
 from peract2_zarr.filetree.folder import FolderTree
 
 ARCHIVE_SUFFIXES = (".zip", ".squashfs", ".sqsh", ".sqfs")
@@ -22,8 +22,7 @@ def open_tree(path: Path) -> Tree:
     if path.is_dir():
         return FolderTree(path)
     try:
-        status = os.stat(path)
-        return _open_archive(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+        return _open_archive(path, stamp_of(os.stat(path)))
     except OSError as error:
         raise DataError(
             f"{path} cannot be read ({error.strerror or error}). Check the path and its rights."
@@ -31,7 +30,7 @@ def open_tree(path: Path) -> Tree:
 
 
 @functools.lru_cache(maxsize=4)
-def _open_archive(path: Path, _version: tuple[int, int, int]) -> Tree:
+def _open_archive(path: Path, _version: Stamp) -> Tree:
     with open(path, "rb") as file:
         magic = file.read(4)
     if magic[:2] == b"PK" or (magic != b"hsqs" and path.suffix.lower() == ".zip"):

@@ -9,6 +9,7 @@ from typing import Protocol
 from peract2_zarr.text import byte_size
 
 NO_LIMIT = 1 << 62
+Stamp = tuple[object, ...]
 
 
 class Tree(Protocol):
@@ -28,6 +29,13 @@ class Tree(Protocol):
         """
 
     def read_part(self, member: str, start: int, size: int) -> bytes: ...
+
+    def stamp(self, member: str) -> Stamp | None:
+        """Changes whenever the member is written again or replaced. None if it is absent."""
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def check_size(size: int, limit: int) -> None:

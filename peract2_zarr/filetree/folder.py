@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from peract2_zarr.filetree.base import NO_LIMIT, check_size, read_at
+from peract2_zarr.filetree.base import NO_LIMIT, Stamp, check_size, read_at, stamp_of
 
 
 class FolderTree:
@@ -18,6 +18,12 @@ class FolderTree:
     def size(self, member: str) -> int:
         return os.stat(self._prefix + member).st_size
 
+    def stamp(self, member: str) -> Stamp | None:
+        try:
+            return stamp_of(os.stat(self._prefix + member))
+        except OSError:
+            return None
+
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         # O_NONBLOCK: opening a named pipe would otherwise wait for ever.
         descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
@@ -29,7 +35,7 @@ class FolderTree:
             os.close(descriptor)
 
     def read_part(self, member: str, start: int, size: int) -> bytes:
-        descriptor = os.open(self._prefix + member, os.O_RDONLY)
+        descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
         try:
             return read_at(descriptor, start, size)
         finally:

@@ -20,7 +20,15 @@ import numcodecs
 from PySquashfsImage import SquashFsImage
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found, open_for, read_at
+from peract2_zarr.filetree.base import (
+    NO_LIMIT,
+    Stamp,
+    check_size,
+    not_found,
+    open_for,
+    read_at,
+    stamp_of,
+)
 from peract2_zarr.text import byte_size
 
 _FOLDER, _FILE = 1, 2
@@ -39,14 +47,14 @@ class _Cursor:
     """A file object whose position is not shared with forked processes."""
 
     def __init__(self, path: Path) -> None:
-        self._descriptor = open_for(self, path)
+        self.descriptor = open_for(self, path)
         self._position = 0
 
     def seek(self, position: int) -> None:
         self._position = position
 
     def read(self, size: int) -> bytes:
-        data = read_at(self._descriptor, self._position, size)
+        data = read_at(self.descriptor, self._position, size)
         self._position += len(data)
         return data
 
@@ -97,7 +105,8 @@ class SquashfsTree:
         _check_superblock(path)
         self._lock = threading.RLock()
         with self._reading():
-            self._image = _LazyImage(_Cursor(path))
+            self._cursor = _Cursor(path)
+            self._image = _LazyImage(self._cursor)
         self._entries = functools.lru_cache(64)(self._find_entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -141,6 +150,9 @@ class SquashfsTree:
     def size(self, member: str) -> int:
         with self._reading():
             return self._inode(member).data
+
+    def stamp(self, member: str) -> Stamp | None:
+        return stamp_of(os.fstat(self._cursor.descriptor))
 
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         with self._reading():

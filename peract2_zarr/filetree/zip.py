@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import lzma
+import os
 import stat
 import struct
 import zipfile
@@ -13,7 +14,15 @@ from typing import Any, NamedTuple
 import deflate
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found, open_for, read_at
+from peract2_zarr.filetree.base import (
+    NO_LIMIT,
+    Stamp,
+    check_size,
+    not_found,
+    open_for,
+    read_at,
+    stamp_of,
+)
 
 _DAMAGE = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, zlib.error, lzma.LZMAError)
 
@@ -24,6 +33,8 @@ class _Member(NamedTuple):
     size: int
     method: int
     crc: int
+    name_length: int
+    name_crc: int  # Of its name in the index, which its own header has to repeat.
 
 
 _LINK, _ENCRYPTED = -1, -2
@@ -35,7 +46,10 @@ class ZipTree:
         self._descriptor = open_for(self, path)
         self._folders: dict[str, dict[str, _Member | None]] = {"": {}}
         try:
-            with zipfile.ZipFile(path) as archive:
+            with (
+                open(self._descriptor, "rb", closefd=False) as file,
+                zipfile.ZipFile(file) as archive,
+            ):
                 entries = archive.infolist()
                 archive.NameToInfo.clear()
         except (*_DAMAGE, struct.error) as error:
@@ -66,8 +80,10 @@ class ZipTree:
             method = _LINK
         elif entry.flag_bits & 1:
             method = _ENCRYPTED
+        raw = entry.orig_filename.encode("utf-8" if entry.flag_bits & 0x800 else "cp437")
         self._folder("/".join(parts[:-1]))[parts[-1]] = _Member(
-            entry.header_offset, entry.compress_size, entry.file_size, method, entry.CRC
+            *(entry.header_offset, entry.compress_size, entry.file_size, method, entry.CRC),
+            *(len(raw), deflate.crc32(raw)),
         )
 
     def _folder(self, folder: str) -> dict[str, _Member | None]:
@@ -92,6 +108,9 @@ class ZipTree:
     def size(self, member: str) -> int:
         return self._member(member).size
 
+    def stamp(self, member: str) -> Stamp | None:
+        return stamp_of(os.fstat(self._descriptor))
+
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         found = self._member(member)
         check_size(max(found.size, found.packed), limit)
@@ -110,10 +129,13 @@ class ZipTree:
         return read_at(self._descriptor, self._start(found) + start, size)
 
     def _start(self, member: _Member) -> int:
-        header = read_at(self._descriptor, member.header, 30)
+        header = read_at(self._descriptor, member.header, 30 + member.name_length)
         if len(header) < 30 or header[:4] != b"PK\x03\x04":
             raise OSError(errno.EIO, "the zip file is damaged: a member has no header")
-        return member.header + 30 + sum(struct.unpack_from("<HH", header, 26))
+        name, extra = struct.unpack_from("<HH", header, 26)
+        if (name, deflate.crc32(header[30:])) != (member.name_length, member.name_crc):
+            raise OSError(errno.EIO, "the zip file is damaged: its index gives another name")
+        return member.header + 30 + name + extra
 
     def _unpack(self, member: _Member) -> bytes:
         if member.method == _LINK:

@@ -11,17 +11,17 @@ import numpy as np
 
 from peract2_zarr.config import Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.errors import DataError
+from peract2_zarr.errors import DataError, WriteError
 from peract2_zarr.extras import require
 from peract2_zarr.inspection.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import is_idle, motion, path_error
-from peract2_zarr.outputs import result_path
 from peract2_zarr.progress import progress_bar
+from peract2_zarr.publishing.paths import check_apart, output_path
 from peract2_zarr.sources.discover import Source, discover, source_paths
 from peract2_zarr.sources.reference import EpisodeRef
 from peract2_zarr.sources.select import select
-from peract2_zarr.text import bullets
+from peract2_zarr.text import bullets, one_line
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.track import Track
 from peract2_zarr.workers import local_workers
@@ -48,7 +48,8 @@ def inspect_keyframes(
     pictures: list[Path | None] = [None] * len(refs)
     if plot is not None:
         require("matplotlib")
-        pictures = list(_picture_paths(result_path(plot, paths), refs))
+        check_apart(output_path(plot), paths)
+        pictures = list(_picture_paths(output_path(plot), refs))
     other = compare and dataclasses.replace(
         Settings(preset=compare), default_variation=chosen.default_variation
     )
@@ -69,7 +70,7 @@ def inspect_keyframes(
 def _picture_paths(folder: Path, refs: list[EpisodeRef]) -> list[Path]:
     seen, paths = Counter[str](), []
     for ref in refs:
-        name = "_".join(part for part in ref.name.split("/") if part != "episodes")
+        name = one_line("_".join(part for part in ref.name.split("/") if part != "episodes"))[-200:]
         seen[name] += 1
         paths.append(folder / f"{name}{f'_{seen[name]}' if seen[name] > 1 else ''}.png")
     return paths
@@ -91,10 +92,9 @@ def _analyse(
 
             plot_track(track, picture, (other.preset, second) if other and second else None)
     except DataError as error:
-        if settings.on_error == "stop":
+        if settings.on_error == "stop" or isinstance(error, WriteError):
             raise
         return str(error)
-    is_open = track.states[..., 7].T > 0.5
     return {
         "name": track.name,
         "task": track.task,
@@ -103,7 +103,7 @@ def _analyse(
         # For each hand, its states in turn: "oco" is open, closed, open.
         "gripper_pattern": [
             "".join("co"[int(state)] for state in hand[np.append(True, hand[1:] != hand[:-1])])
-            for hand in is_open
+            for hand in track.is_open.T
         ],
         **_measure(track),
         **({"compared": _measure(second)} if second else {}),
@@ -112,9 +112,9 @@ def _analyse(
 
 def _measure(track: Track) -> dict[str, Any]:
     steps = list(track.keyframes)
-    states = track.states[steps]
+    states, is_open = track.states[steps], track.is_open[steps]
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
-    idle = np.append(False, is_idle(states[:-1], states[1:]))
+    idle = np.append(False, is_idle(states[:-1], states[1:], track.gripper_threshold))
     return {
         "rows": len(steps) - 1,
         "idle_rows": int(idle.sum()),
@@ -126,6 +126,7 @@ def _measure(track: Track) -> dict[str, Any]:
                 "distance": metres[at].tolist(),
                 "rotation": degrees[at].tolist(),
                 "gripper_open": states[at, :, 7].tolist(),
+                "is_open": is_open[at].tolist(),
                 "idle": bool(idle[at]),
             }
             for at, step in enumerate(steps)

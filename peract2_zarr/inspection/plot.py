@@ -1,14 +1,16 @@
 """One picture of an episode: speeds, grippers, paths and frames."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from peract2_zarr.outputs import appearing
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
 from peract2_zarr.schema import STEP_SECONDS, hand_names
-from peract2_zarr.text import counted
+from peract2_zarr.text import counted, one_line
 from peract2_zarr.tracks.track import Shot, Track
 
 _HAND_COLOURS = ("#1f77b4", "#e8710a")
@@ -22,6 +24,7 @@ _REASON_STYLES = {
 }
 _OTHER_STYLE = ("#555555", "|")
 _MOST_COLUMNS = 12
+_PLOT = signed_file("a plot", b"Software\0Matplotlib", ".png")
 
 
 def plot_track(track: Track, path: Path, compared: tuple[str, Track] | None = None) -> None:
@@ -36,7 +39,9 @@ def plot_track(track: Track, path: Path, compared: tuple[str, Track] | None = No
     sheet = (len(shots[shown[0]]) * cell + 0.6) if filmed else 0
 
     figure = Figure((14, 5.5 + sheet), layout="constrained")
-    title = f"{track.name}: {counted(len(steps), 'keyframe')} in {len(track.states)} steps"
+    title = (
+        f"{one_line(track.name)}: {counted(len(steps), 'keyframe')} in {len(track.states)} steps"
+    )
     figure.suptitle(title, parse_math=False)
     top: Any = figure
     if filmed:
@@ -48,8 +53,9 @@ def plot_track(track: Track, path: Path, compared: tuple[str, Track] | None = No
     _marks(marks, track, compared)
     _curves(speed, grip, track)
     _paths(top.add_subplot(grid[:, 1], projection="3d"), track)
-    with appearing(path) as temporary:
-        figure.savefig(temporary, dpi=100)
+    with publishing([path], _PLOT) as (staging,), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in another script.
+        figure.savefig(staging.new, format="png", dpi=100)
 
 
 def _marks(axes: Any, track: Track, compared: tuple[str, Track] | None) -> None:
@@ -74,7 +80,7 @@ def _curves(speed: Any, grip: Any, track: Track) -> None:
     for hand, (name, colour) in enumerate(zip(hands, _HAND_COLOURS, strict=False)):
         speed.plot(np.arange(1, len(states)), speeds[:, hand], color=colour, label=name)
         style = {"color": colour, "where": "post", "linestyle": "--" if hand else "-"}
-        grip.step(np.arange(len(states)), states[:, hand, 7], **style)
+        grip.step(np.arange(len(states)), track.is_open[:, hand].astype(int), **style)
     for step, reasons in track.keyframes.items():
         for axes in (speed, grip):
             colour = _REASON_STYLES.get(reasons[0], _OTHER_STYLE)[0]
@@ -113,4 +119,4 @@ def _contact_sheet(figure: Any, track: Track, shots: dict[int, list[Shot]]) -> N
             else:
                 axes.imshow(shot.rgb)
             if axes in grid[:, 0]:
-                axes.set_ylabel(shot.camera, fontsize=9, parse_math=False)
+                axes.set_ylabel(one_line(shot.camera), fontsize=9, parse_math=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.schema import hand_names
-from peract2_zarr.text import bullets, counted, table
+from peract2_zarr.text import bullets, counted, one_line, printable, table
 
 Entry = dict[str, Any]
 _FEWEST_TO_JUDGE = 3
@@ -63,7 +63,7 @@ class KeyframeReport:
         unusual = [f"{entry['name']}: {entry['reason']}" for entry in found["unusual"]]
         for title, items in (("Unusual for their task", unusual), ("Skipped", self.skipped)):
             text += f"\n\n{title}:{bullets(items, 200).rstrip()}" if items else ""
-        return text
+        return printable(text)
 
     def __str__(self) -> str:
         return "\n\n".join([*map(self._episode_table, self.episodes), self.summary()])
@@ -78,7 +78,7 @@ class KeyframeReport:
             line += [_reasons(other.get(step))] if self.compare else []
             for h in range(len(hands)):
                 if key := own.get(step):
-                    grip = "open" if key["gripper_open"][h] > 0.5 else "closed"
+                    grip = "open" if key["is_open"][h] else "closed"
                     line += [f"{key['distance'][h]:.3f}", f"{key['rotation'][h]:.1f}", grip]
                 else:
                     line += ["", "", ""]
@@ -86,8 +86,8 @@ class KeyframeReport:
         header = ["step", *([self.preset, self.compare] if self.compare else ["reasons"])]
         header += [title for hand in hands for title in (f"{hand} m", "deg", "gripper")]
         return (
-            f"{episode['name']}: variation {episode['variation']}, {episode['steps']} steps, "
-            f"{counted(episode['rows'], 'row')}\n{table(header, lines)}"
+            f"{one_line(episode['name'])}: variation {episode['variation']}, "
+            f"{episode['steps']} steps, {counted(episode['rows'], 'row')}\n{table(header, lines)}"
         )
 
 

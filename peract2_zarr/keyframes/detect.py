@@ -16,7 +16,7 @@ from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import fewest_keyframes
 from peract2_zarr.keyframes.pose_change import next_pose_change
 from peract2_zarr.keyframes.quality import motion
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import Array, is_open
 
 Rule = Callable[[Episode], Iterable[int]]
 """A user's own rule. The first and the last step are added to those that it returns."""
@@ -140,7 +140,7 @@ def _add_motion_marks(
 def _end_without_idling(marks: _Marks, episode: Episode, limits: KeyframeSettings) -> None:
     """Add the last step, but not as the target of a row in which nothing happens."""
     last, previous = len(episode) - 1, max(marks)
-    grips = episode.gripper_open[[previous, last]] > limits.gripper_threshold
+    grips = is_open(episode.gripper_open[[previous, last]], limits.gripper_threshold)
     still = (grips[0] == grips[1]).all() and not _has_moved(
         episode.poses[last], episode.poses[previous], limits
     )

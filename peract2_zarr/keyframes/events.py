@@ -4,16 +4,16 @@ import numpy as np
 
 from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import rotation_angle
-from peract2_zarr.schema import STEP_SECONDS, Array
+from peract2_zarr.schema import STEP_SECONDS, Array, is_open
 
 # Without joints, a hand's speed stands in for theirs: 0.1 rad/s at this lever is 2 cm/s.
 _LEVER_METRES = 0.2
 
 
-def gripper_changes(gripper_open: Array, threshold: float = 0.5) -> list[int]:
+def gripper_changes(gripper_open: Array, threshold: float) -> list[int]:
     """Steps at which a gripper in (steps, hands) has just opened or closed."""
-    is_open = gripper_open > threshold
-    return (np.flatnonzero((is_open[1:] != is_open[:-1]).any(axis=1)) + 1).tolist()
+    states = is_open(gripper_open, threshold)
+    return (np.flatnonzero((states[1:] != states[:-1]).any(axis=1)) + 1).tolist()
 
 
 def resting(episode: Episode, rest_speed: float) -> Array:

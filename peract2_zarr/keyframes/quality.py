@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from peract2_zarr.geometry import rotation_angle
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, is_open
 
 IDLE_METRES = 0.005
 IDLE_DEGREES = 2.0
@@ -19,10 +19,14 @@ def motion(a: Array, b: Array) -> tuple[Array, Array]:
     return metres, np.degrees(rotation_angle(a[..., 3:7], b[..., 3:7]))
 
 
-def is_idle(current: Array, target: Array) -> Array:
-    """(...) whether no hand in (..., hands, 8) moves or changes its gripper."""
+def is_idle(current: Array, target: Array, threshold: float | Array = GRIPPER_THRESHOLD) -> Array:
+    """(...) whether no hand in (..., hands, 8) moves or changes its gripper.
+
+    `threshold`, a number or (...), is the value above which a gripper is open.
+    """
     metres, degrees = motion(current, target)
-    same_grip = (current[..., 7] > 0.5) == (target[..., 7] > 0.5)
+    threshold = np.asarray(threshold)[..., None]
+    same_grip = is_open(current[..., 7], threshold) == is_open(target[..., 7], threshold)
     return ((metres < IDLE_METRES) & (degrees < IDLE_DEGREES) & same_grip).all(axis=-1)
 
 

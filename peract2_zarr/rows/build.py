@@ -22,15 +22,14 @@ Block = tuple[str, Array]
 def build_rows(
     episode: Episode, steps: Sequence[int], layout: Layout, settings: Settings, task_id: int
 ) -> Iterator[Block]:
-    """Every array but `episode_id`. Frames come one row at a time, in a buffer that is reused."""
+    """Every array but the two ids that the committer gives. Frames come in a reused buffer."""
     seen, specs = steps[:-1], layout.specs(settings)
     if problems := check_episode(episode, layout, settings, task_id):
         problems += missing_frames(episode, layout, seen)
         several = f"{len(problems)} problems:{bullets(problems).rstrip()}"
         raise DataError(problems[0] if len(problems) == 1 else several)
     yield from _state_rows(episode, np.array(steps), settings, specs)
-    for name, value in (("task_id", task_id), ("variation", episode.variation)):
-        yield name, np.full(len(seen), value, specs[name].dtype)
+    yield "variation", np.full(len(seen), episode.variation, specs["variation"].dtype)
     yield "frame_id", np.array(seen, np.int32)
     if not layout.cameras:
         return

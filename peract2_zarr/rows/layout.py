@@ -1,9 +1,11 @@
 """The shape of a dataset, as the settings and a first look at the data decide it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from peract2_zarr.config import Settings
@@ -31,6 +33,10 @@ class Layout:
     blank: tuple[str, ...]  # Those that hold zeros.
     size: tuple[int, int]  # Height and width in the store.
     joints: int  # In each arm.
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Layout":
+        return msgspec.convert(document, cls)
 
     def specs(self, settings: Settings) -> dict[str, ArraySpec]:
         """The store's arrays."""

@@ -10,15 +10,16 @@ import numpy as np
 
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import pose_to_matrix
-from peract2_zarr.outputs import appearing
 from peract2_zarr.progress import progress_bar
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import Kind
+from peract2_zarr.publishing.paths import is_taken, output_path
 from peract2_zarr.sample import pickles, scene
 from peract2_zarr.sample.render import render
 from peract2_zarr.schema import STEP_SECONDS, Array
 from peract2_zarr.sources.pixels import metres_to_pixels
 from peract2_zarr.sources.png import encode_png
 from peract2_zarr.sources.reference import RECORDING
-from peract2_zarr.store.staging import is_taken, output_path
 from peract2_zarr.workers import local_workers
 
 _MARKER = ".peract2-zarr-sample"
@@ -56,7 +57,8 @@ def make_sample(
         return path
     if is_taken(path):
         raise UsageError(f"{path} already exists. Choose a new folder, or delete it first.")
-    with appearing(path) as tree:
+    with publishing([path], Kind("a sample", lambda taken: [taken.name])) as (staging,):
+        tree = staging.new
         jobs = [
             _Job(
                 tree / split / task / f"all_variations/episodes/episode{number}",

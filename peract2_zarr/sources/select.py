@@ -1,13 +1,12 @@
 """Choose and order the episodes of a source as the settings ask."""
 
 import dataclasses
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.load import read_text
+from peract2_zarr.config.load import read_json_file
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.reference import EPISODE_NAME, EpisodeRef, natural_key
@@ -54,17 +53,12 @@ def select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
 
 
 def _with_listed_steps(refs: Sequence[EpisodeRef], path: Path) -> list[EpisodeRef]:
-    text = read_text(path)
-    try:
-        listed = {
-            key.replace("\\", "/").strip("/"): tuple(steps)
-            for key, steps in json.loads(text).items()
-        }
-    except (ValueError, AttributeError, TypeError) as error:
-        raise UsageError(
-            f"{path} is not a JSON object of step lists ({error}). Write it as "
-            '{"TASK/all_variations/episodes/episode0": [0, 40, 95]}.'
-        ) from error
+    example = '{"TASK/all_variations/episodes/episode0": [0, 40, 95]}'
+    listed = {}
+    for name, steps in read_json_file(path, example).items():
+        if not isinstance(steps, list):
+            raise UsageError(f"{path}: {name} has no list of steps. Write it as {example}.")
+        listed[name.replace("\\", "/").strip("/")] = tuple(steps)
     chosen, used = [], set()
     for ref in refs:
         parts = ref.location.split("/")

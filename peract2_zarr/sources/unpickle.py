@@ -74,13 +74,14 @@ class _WholeInput:
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Loading makes tens of thousands of containers, which would set off the collector often."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # Whoever turned it off, perhaps another thread, turns it on again.
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
 
 
 def _load(data: bytes) -> Any:

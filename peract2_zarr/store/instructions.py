@@ -4,10 +4,13 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 from pathlib import Path
 
+from peract2_zarr.documents import JSON_BYTES, parse_json
+from peract2_zarr.filetree import FolderTree
 from peract2_zarr.progress import notice
-from peract2_zarr.store.metadata import Instructions, unite_instructions
+from peract2_zarr.store.format.metadata import Instructions, unite_instructions
 
 FILE_NAME = "instructions.json"
 
@@ -16,7 +19,7 @@ def read_instructions(folder: Path) -> Instructions | None:
     """Empty if there is no such file; None, with a notice, if it is something else."""
     path = folder / FILE_NAME
     try:
-        table = json.loads(path.read_bytes())
+        table = parse_json(FolderTree(folder).read(FILE_NAME, JSON_BYTES))
         texts = [texts for variations in table.values() for texts in variations.values()]
         if not all(isinstance(t, list) and all(isinstance(s, str) for s in t) for t in texts):
             raise ValueError("expected lists of texts")
@@ -40,8 +43,14 @@ def add_instructions(folder: Path, instructions: Instructions) -> None:
         known = read_instructions(folder)
         if known is None or (united := unite_instructions([known, instructions])) == known:
             return
-        temporary = folder / f".{FILE_NAME}.{os.getpid()}"
-        temporary.write_text(json.dumps(united, indent=1, sort_keys=True) + "\n")
-        temporary.replace(folder / FILE_NAME)
+        path = Path(os.path.realpath(folder / FILE_NAME))
+        temporary = path.with_name(f".{FILE_NAME}.{os.getpid()}")
+        try:
+            temporary.write_text(json.dumps(united, indent=1, sort_keys=True) + "\n")
+            if path.exists():
+                shutil.copymode(path, temporary)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
     finally:
         os.close(lock)

@@ -43,6 +43,7 @@ def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) 
         steps=np.arange(len(episode)),
         keyframes={keyframe.step: keyframe.reasons for keyframe in keyframes},
         shots=shots,
+        gripper_threshold=settings.keyframes_for(episode.task).gripper_threshold,
         joints=episode.joint_positions,
     )
 

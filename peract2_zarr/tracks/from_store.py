@@ -7,37 +7,42 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.errors import DataError
 from peract2_zarr.rows.layout import nominal_size
-from peract2_zarr.schema import Array
-from peract2_zarr.store.reader import Store, columns_of
+from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import spans
 from peract2_zarr.tracks.track import Entry, Shot, Track, Tracks
 
 
 def store_tracks(whole: Store, settings: Settings) -> Tracks:
     store = whole.select(tasks=settings.tasks, cameras=settings.cameras or None)
+    if not len(store):
+        raise DataError(f"{store.path} has no rows. Convert it again.")
+    filmed = settings.cameras != ()
+    store.check_axes(*POSE_ARRAYS, "proprioception_joints", "action_joints")
+    store.check_axes(*(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
+    thresholds = store.gripper_thresholds()
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
     else:
         groups = {int(row): np.array([at]) for at, row in enumerate(store.source_rows)}
-    filmed = settings.cameras != ()
     entries = [
         Entry(
             store.task_name(rows[0]),
             number,
             len(rows),
-            functools.partial(_store_track, store, number, rows, filmed),
+            functools.partial(_store_track, store, number, rows, filmed, thresholds[rows[0]]),
         )
         for number, rows in groups.items()
     ]
     return Tracks([store.path], entries, True, store.has_episodes, False)
 
 
-def _store_track(store: Store, number: int, rows: Array, filmed: bool) -> Track:
+def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold: float) -> Track:
     def with_target(state: str, action: str) -> Array:
-        target = columns_of(store).next_keyframes(action)[store.source_rows[rows[-1:]]]
+        target = store.take(rows[-1:]).next_keyframes(action)
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
 
-    record = columns_of(store).record(number)
+    record = store.record(number)
     steps = None
     if record and record.last_step is not None and "frame_id" in store.arrays:
         steps = np.append(store.read("frame_id", rows), record.last_step)
@@ -59,6 +64,7 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool) -> Track:
         steps=steps,
         keyframes=dict.fromkeys(range(len(states)), ()),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
+        gripper_threshold=threshold,
         joints=joints,
         rows=store.source_rows[rows],
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import notice
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import Array, is_open
 from peract2_zarr.text import listing, spans
 
 
@@ -37,8 +37,14 @@ class Track:
     steps: Array | None  # (n,) in the recording; None if the store does not know them.
     keyframes: dict[int, tuple[str, ...]]  # Index into `states`, and the reasons where known.
     shots: Callable[[int], list[Shot]]  # By index into `states`.
+    gripper_threshold: float
     joints: Array | None = None  # (n, hands, joints)
     rows: Array | None = None  # (n - 1,) in the store.
+
+    @property
+    def is_open(self) -> Array:
+        """(n, hands)."""
+        return is_open(self.states[..., 7], self.gripper_threshold)
 
 
 @dataclass(frozen=True)

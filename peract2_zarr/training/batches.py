@@ -11,8 +11,8 @@ import torch
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import convert_pose, depth_to_points, relative_pose
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
-from peract2_zarr.schema import POSE_ARRAYS, Array, ArraySpec
-from peract2_zarr.store.reader import Store, columns_of
+from peract2_zarr.schema import POSE_ARRAYS, Array, ArraySpec, is_small
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import unknown
 from peract2_zarr.training.buffers import BufferPool
 
@@ -34,11 +34,13 @@ class BatchMaker:
             raise UsageError(unknown("rotation format", rotation, ROTATION_WIDTHS))
         self.store, self.pinned = store, pinned
         self._relative, self._rotation, self._seed = relative_actions, rotation, seed
-        columns = columns_of(store)
-        self._small = [name for name in store.arrays if columns.is_small(name)]
+        self._small = [name for name in store.arrays if is_small(name, store.stored(name).spec)]
         large = {name: store.spec(name) for name in store.arrays if name not in self._small}
         needed = ["task_id", "variation", *(["proprioception"] if relative_actions else [])]
+        if relative_actions or rotation != "xyzw":
+            store.check_axes(*POSE_ARRAYS)
         if point_clouds:
+            store.check_axes("depth", "intrinsics", "extrinsics")
             cameras, height, width = store.spec("depth").shape
             if "depth" in store.metadata.blank:
                 raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.geometry.poses import RotationFormat
-from peract2_zarr.store.reader import StoreLike, open_store
+from peract2_zarr.store.reading.store import StoreLike, open_store
 from peract2_zarr.training.batches import Batch, BatchMaker
 from peract2_zarr.training.collate import items_of
 

@@ -1,6 +1,7 @@
 """The fast path: threads decompress straight into the batches."""
 
 import collections
+import functools
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +13,7 @@ from torch.utils.data import default_collate
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.poses import RotationFormat
-from peract2_zarr.store.reader import StoreLike, open_store
+from peract2_zarr.store.reading.store import StoreLike, open_store
 from peract2_zarr.text import bullets, differences
 from peract2_zarr.training.batches import Batch, BatchMaker
 from peract2_zarr.training.collate import items_of
@@ -58,7 +59,12 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, for a checkpoint."""
         epoch, batch = self._position
-        return {"epoch": epoch, "batch": batch, "sampling": self._shared_settings()}
+        return {
+            "epoch": epoch,
+            "batch": batch,
+            "sampling": self._shared_settings(),
+            "data": self._data,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from `state`, which may be any rank's."""
@@ -67,12 +73,25 @@ class Loader:
                 f"The loader's state was saved with other settings:{bullets(found)}Use the same, "
                 "or start an epoch afresh with set_epoch."
             )
+        # A state from the first release does not say which data it was saved for.
+        if found := differences(state.get("data", self._data), self._data, ("saved", "now")):
+            raise UsageError(
+                f"The loader's state was saved for other data or another selection than that of "
+                f"{self.store.path}:{bullets(found)}Use the same, or start an epoch afresh with "
+                "set_epoch."
+            )
         self._position = self._next = (int(state["epoch"]), int(state["batch"]))
 
     def close(self) -> None:
         """End the threads of unfinished iterators that are still held. Dropping one does too."""
         for iterator in list(self._running):
             iterator.close()
+
+    @functools.cached_property
+    def _data(self) -> dict[str, Any]:
+        store = self.store
+        chosen = {"arrays": sorted(store.arrays), "cameras": list(store.cameras)}
+        return chosen | {"fingerprint": store.fingerprint()}
 
     def _shared_settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self._sampling).items() if name != "rank"}

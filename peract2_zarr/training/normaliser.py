@@ -1,6 +1,5 @@
 """Scale values by the statistics that `stats` gives."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from peract2_zarr.config.load import read_text
+from peract2_zarr.config.load import read_json_file
 from peract2_zarr.errors import UsageError
 from peract2_zarr.text import unknown
 
@@ -35,13 +34,16 @@ class Normaliser(torch.nn.Module):
         mode: Literal["standard", "range", "quantile"] = "standard",
     ) -> None:
         super().__init__()
-        loaded = stats if isinstance(stats, Mapping) else json.loads(read_text(Path(stats)))
-        if array not in loaded["arrays"]:
-            raise UsageError(unknown("array", array, loaded["arrays"]))
+        if not isinstance(stats, Mapping):
+            stats = read_json_file(Path(stats), "`peract2-zarr stats --json` does")
+        if not isinstance(stats.get("arrays"), Mapping):
+            raise UsageError("The statistics have no arrays. Pass what `stats` returns.")
+        if array not in stats["arrays"]:
+            raise UsageError(unknown("array", array, stats["arrays"]))
         keys = {"standard": ("mean", "std"), "range": ("min", "max"), "quantile": ("q01", "q99")}
         if mode not in keys:
             raise UsageError(unknown("mode", mode, keys))
-        a, b = (torch.tensor(loaded["arrays"][array][key]) for key in keys[mode])
+        a, b = (torch.tensor(stats["arrays"][array][key]) for key in keys[mode])
         centre, scale = (a, b) if mode == "standard" else ((a + b) / 2, (b - a) / 2)
         self.register_buffer("centre", centre)
         self.register_buffer("scale", torch.where(scale < _CONSTANT, 1.0, scale))

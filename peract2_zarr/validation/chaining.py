@@ -6,16 +6,16 @@ import numpy as np
 
 from peract2_zarr.rows.states import target_indices
 from peract2_zarr.schema import REQUIRED_ARRAYS, Array
-from peract2_zarr.store.episodes import find_starts, group_rows, same_state
-from peract2_zarr.store.metadata import StoreMetadata
+from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.store.reading.episodes import find_starts, group_rows, next_keyframes, same_state
+from peract2_zarr.store.reading.group import Group
 from peract2_zarr.validation.report import Fault, ValidationReport
 from peract2_zarr.validation.values import Loaded
 
 
-def check_chaining(
-    loaded: dict[str, Loaded], metadata: StoreMetadata, report: ValidationReport
-) -> Array:
+def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationReport) -> Array:
     """Add the faults to `report`, and return each row's episode, or -1 where it is unknown."""
+    metadata = group.metadata
     values = {name: found.values for name, found in loaded.items()}
     ids = np.zeros(0, int)
     if "episode_id" in loaded:
@@ -33,7 +33,7 @@ def check_chaining(
             for name, bad, message in _check_episode(episode, metadata):
                 report.faults += [Fault(name, message, row) for row in rows[bad].tolist()]
     if "episode_id" in loaded and not damaged:
-        report.faults += _check_records(values, metadata)
+        report.faults += _check_records(values, group)
     return ids
 
 
@@ -41,7 +41,7 @@ def _infer_episodes(
     values: dict[str, Array], metadata: StoreMetadata, report: ValidationReport
 ) -> Array:
     history = values["proprioception"]
-    target = values["action"][:, -1 if metadata.action == "path" else 0]
+    target = next_keyframes(values["action"], metadata.action)
     labels = np.stack([values["task_id"], values["variation"]], axis=1)
     starts, follows = find_starts(history, target, labels)
     shifted = np.append(False, same_state(history[1:, :-1], history[:-1, 1:]))
@@ -76,7 +76,7 @@ def _check_episode(
         if target not in episode or state not in episode:
             continue
         action, current = episode[target], episode[state][:, -1]
-        bad = differs(action[:, -1 if path else 0], current, first=True)
+        bad = differs(next_keyframes(action, metadata.action), current, first=True)
         yield target, bad, f"the target is not the next row's {state}"
         if path and metadata.settings:
             yield target, ~same_state(action[:, 0], current), "the path starts elsewhere"
@@ -95,19 +95,20 @@ def _check_episode(
         yield "frame_id", bad, "the step occurs twice in the episode"
 
 
-def _check_records(values: dict[str, Array], metadata: StoreMetadata) -> Iterator[Fault]:
+def _check_records(values: dict[str, Array], group: Group) -> Iterator[Fault]:
+    metadata = group.metadata
     groups = {
         int(values["episode_id"][rows[0]]): rows for rows in group_rows(values["episode_id"], None)
     }
     for number, record in enumerate(metadata.episodes):
         rows = groups.get(number, np.zeros(0, int))
-        if len(rows) != record.rows:
+        if len(rows) != record.rows or not len(rows):
             message = f"the episode has {len(rows)} rows, but was written with {record.rows}"
             yield Fault("episode_id", message, episode=number, origin=record.origin)
             continue
         task = metadata.tasks.index(record.task) if record.task in metadata.tasks else -1
         for name, written in (("task_id", task), ("variation", record.variation)):
-            if len(rows) and (values[name][rows] != written).all():
+            if not group.arrays[name].hand_edited and (values[name][rows] != written).all():
                 yield Fault(name, f"the episode was written with {written}", int(rows[0]))
         if "frame_id" in values and record.steps is not None:
             for row in rows[values["frame_id"][rows] >= record.steps].tolist():

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from peract2_zarr.text import counted
+from peract2_zarr.text import counted, printable
 
 _SHOWN_PER_PLACE = 10
 
@@ -48,6 +48,7 @@ class ValidationReport:
             if count > _SHOWN_PER_PLACE:
                 lines.append(f"{place}: {count - _SHOWN_PER_PLACE:,} more.")
         if self.ok:
-            return "\n".join([*lines, f"{self.path} is valid: {self.content}."])
+            return printable("\n".join([*lines, f"{self.path} is valid: {self.content}."]))
         verdict = f"{self.path} has {counted(len(self.faults), 'fault')}."
-        return "\n".join([*lines, f"{verdict} Copy it again, or make it again from its source."])
+        remedy = "Copy it again, or make it again from its source."
+        return printable("\n".join([*lines, f"{verdict} {remedy}"]))

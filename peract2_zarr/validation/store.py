@@ -8,8 +8,8 @@ import numpy as np
 
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS, Array, is_small
-from peract2_zarr.store.arrays import ChunkError, StoredArray
-from peract2_zarr.store.group import Group, open_group
+from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
+from peract2_zarr.store.reading.group import Group, open_group
 from peract2_zarr.text import counted, listing
 from peract2_zarr.validation.chaining import check_chaining
 from peract2_zarr.validation.report import Fault, ValidationReport
@@ -40,7 +40,7 @@ def validate_store(path: Path, deep: bool, progress: bool) -> ValidationReport:
                 bar.update()
 
     report.faults += check_values(loaded, group)
-    ids = check_chaining(loaded, group.metadata, report)
+    ids = check_chaining(loaded, group, report)
     records = group.metadata.episodes if "episode_id" in loaded else []
     for at, fault in enumerate(report.faults):
         if fault.row is not None and fault.row < len(ids) and (episode := int(ids[fault.row])) >= 0:
@@ -76,10 +76,7 @@ def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
         if array.spec.dtype.name not in field.dtypes:
             yield Fault(name, f"its dtype is {array.spec.dtype}, not {' or '.join(field.dtypes)}")
         shape = array.spec.shape
-        if len(shape) != len(field.axes) or any(
-            isinstance(axis, int) and axis != size
-            for axis, size in zip(field.axes, shape, strict=True)
-        ):
+        if not field.fits(shape):
             yield Fault(name, f"it is {array.spec}, not ({listing(['N', *field.axes])})")
             continue
         for axis, size in zip(field.axes, shape, strict=True):

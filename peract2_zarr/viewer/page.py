@@ -11,15 +11,18 @@ from typing import Any
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.outputs import appearing, result_path
 from peract2_zarr.progress import progress_bar
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
 from peract2_zarr.sources.discover import Source
-from peract2_zarr.text import byte_size, counted
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.text import byte_size, counted, printable
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Tracks, ranks_in_task
 from peract2_zarr.viewer.payload import as_script, track_payload
 
 _SCRIPTS = ("geometry.js", "frames.js", "pen.js", "scene.js", "panels.js", "main.js")
+_PAGE = signed_file("a viewer page", b"<title>peract2-zarr</title>\n<style>", ".html", ".htm")
 _ELEMENT = '<script type="application/json" id="{}">{}</script>\n'
 
 
@@ -30,11 +33,12 @@ class ViewReport:
     selection: str  # The sentence that the page shows too.
 
     def __str__(self) -> str:
-        return f"Wrote {self.path} ({byte_size(self.path.stat().st_size)}). {self.selection}"
+        size = byte_size(self.path.stat().st_size)
+        return f"Wrote {printable(self.path)} ({size}). {self.selection}"
 
 
 def view(
-    source: Source,
+    source: Source | Store,
     out: str | os.PathLike[str],
     *,
     episodes: Iterable[int] | None = None,
@@ -54,9 +58,10 @@ def view(
         per_task: At most this many episodes of each task.
         config, rule, settings: As for `convert`. For a store only `tasks` and `cameras` count.
     """
+    if not max_mb > 0:
+        raise UsageError(f"max_mb is {max_mb}, but has to be above 0.")
     chosen = load_settings(config, **settings)
     tracks = open_tracks(source, chosen, rule)
-    path = result_path(out, tracks.paths, ".html", ".htm")
     entries = tracks.choose(episodes, per_task)
     in_turn = [
         e for _, e in sorted(zip(ranks_in_task(entries), entries, strict=True), key=lambda p: p[0])
@@ -73,9 +78,9 @@ def view(
     share = room // len({entry.task for entry in entries})
     full = thinned = False
     with (
-        appearing(path) as temporary,
-        open(temporary, "w", encoding="utf-8") as file,
-        progress_bar(len(entries), path.name, "episode", progress) as bar,
+        publishing([out], _PAGE, tracks.paths) as (staging,),
+        open(staging.new, "w", encoding="utf-8") as file,
+        progress_bar(len(entries), staging.out.name, "episode", progress) as bar,
     ):
         file.write(head)
         for entry, track in tracks.load(in_turn):
@@ -102,7 +107,7 @@ def view(
         index["episodes"].sort(key=lambda listed: listed["number"])
         index["selection"] = _selection(tracks, len(index["episodes"]), full, thinned, max_mb)
         file.write(_ELEMENT.format("index", as_script(index)) + tail)
-    return ViewReport(path, len(index["episodes"]), index["selection"])
+    return ViewReport(staging.out, len(index["episodes"]), index["selection"])
 
 
 def _template() -> tuple[str, str]:

@@ -39,14 +39,14 @@ def track_payload(track: Track, budget: int) -> dict[str, Any]:
         "hands": hand_names(states.shape[1]),
         "instructions": track.instructions,
         "path": _numbers(track.states[..., :3]),
-        "states": _numbers(states),
+        "states": _numbers(np.dstack([states[..., :7], track.is_open[keys]])),
         "steps": None if track.steps is None else track.steps[keys].tolist(),
         "reasons": list(track.keyframes.values()),
         "rows": None if track.rows is None else track.rows.tolist(),
         "joints": None if track.joints is None else _numbers(track.joints[keys]),
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
-        "idle": is_idle(states[:-1], states[1:]).tolist(),
+        "idle": is_idle(states[:-1], states[1:], track.gripper_threshold).tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
     shots: dict[int, list[dict[str, Any]]] = {}

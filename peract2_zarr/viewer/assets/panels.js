@@ -31,7 +31,7 @@ function showTimeline(episode, row, goTo) {
     { class: "lane", style: `color: ${handColour(hand)}`, title: "Thick while the gripper is closed" },
     make("b", {}, name),
     ...times.map((_, key) => make("i", {
-      class: episode.states[key][hand][7] > 0.5 ? "open" : "closed",
+      class: episode.states[key][hand][7] ? "open" : "closed",
       style: `left: ${percent(key)}%; width: ${key < rows ? percent(key + 1) - percent(key) : 0.5}%`,
     })),
   ));
@@ -58,7 +58,7 @@ function overlay(shot, episode, row) {
         const end = toPixel(shot, tip);
         return end && make("line", { x1, y1, x2: end[0], y2: end[1], stroke: AXIS_COLOURS[axis] });
       });
-      const fill = state[7] > 0.5 ? "none" : handColour(hand);
+      const fill = state[7] ? "none" : handColour(hand);
       const ring = make("circle", { cx: x1, cy: y1, r: shot.width / 50, stroke: handColour(hand), fill });
       svg.append(make("g", { class: role, "data-hand": hand }, ...lines, ring));
     });
@@ -103,7 +103,7 @@ function showNumbers(episode, row) {
   episode.hands.forEach((name, hand) => {
     for (const [label, key] of [[`${name} now`, row], ["target", row + 1]]) {
       const state = episode.states[key][hand];
-      const cells = [...state.slice(0, 7).map((value) => fixed(value)), state[7] > 0.5 ? "open" : "closed"];
+      const cells = [...state.slice(0, 7).map((value) => fixed(value)), state[7] ? "open" : "closed"];
       const title = make("td", { style: `color: ${handColour(hand)}` }, label);
       lines.push(line({ class: key === row ? "first" : "" }, title, ...cells.map((cell) => make("td", {}, cell))));
     }

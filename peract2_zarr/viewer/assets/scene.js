@@ -151,7 +151,7 @@ class Scene {
     pen.line([current, target], "#fff", 1.5, [4, 3]);
     for (const [state, dashes] of [[target, [3, 3]], [current, []]]) {
       axisTips(state).forEach((tip, axis) => pen.line([state, tip], AXIS_COLOURS[axis], 2.5, dashes));
-      pen.dot(state, 5, colour, state[7] > 0.5 ? "#181c22" : colour);
+      pen.dot(state, 5, colour, state[7] ? "#181c22" : colour);
     }
     pen.text(current, name, colour);
   }

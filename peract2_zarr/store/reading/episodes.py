@@ -16,6 +16,11 @@ class StoredEpisode:
     origin: str | None
 
 
+def next_keyframes(actions: Array, kind: str) -> Array:
+    """(rows, ...) the next keyframe within actions (rows, horizon, ...). A path ends on it."""
+    return actions[:, -1 if kind == "path" else 0]
+
+
 def group_rows(episode_id: Array, frame_id: Array | None) -> list[Array]:
     """The rows of each episode in the order of time, by ascending id."""
     order = np.lexsort((episode_id,) if frame_id is None else (frame_id, episode_id))

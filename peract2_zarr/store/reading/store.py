@@ -1,7 +1,9 @@
 """Read rows, batches and episodes as NumPy arrays."""
 
 import copy
+import dataclasses
 import functools
+import hashlib
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,12 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import EpisodesUnknownError, UsageError
-from peract2_zarr.schema import CAMERA_ARRAYS, Array, ArraySpec
-from peract2_zarr.store.columns import Columns
-from peract2_zarr.store.episodes import StoredEpisode, group_rows
-from peract2_zarr.store.group import open_group
-from peract2_zarr.store.metadata import StoreMetadata
+from peract2_zarr.errors import DataError, EpisodesUnknownError, UsageError
+from peract2_zarr.schema import (
+    CAMERA_ARRAYS,
+    FIELDS,
+    GRIPPER_THRESHOLD,
+    POSE_ARRAYS,
+    REQUIRED_ARRAYS,
+    Array,
+    ArraySpec,
+    is_open,
+)
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.reading.arrays import StoredArray
+from peract2_zarr.store.reading.columns import Columns
+from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
+from peract2_zarr.store.reading.group import open_group
 from peract2_zarr.tasks import current_name
 from peract2_zarr.text import listing, spans, unknown
 
@@ -28,6 +40,9 @@ class Store:
 
     `store[7]` is a row and `store[[7, 2]]` a batch, each a dict of arrays by name.
     `store["rgb"]` is one array, read when it is indexed.
+
+    It is a snapshot: it serves the rows that were there when it was opened, also after an append.
+    If the store has been replaced, a read that needs its files raises `DataError`.
     """
 
     def __init__(self, columns: Columns) -> None:
@@ -39,6 +54,12 @@ class Store:
         self.hands: int = columns.arrays["action"].spec.shape[1]
         self.source_rows: Array = np.arange(columns.rows)
         """For each row, its number in the whole store."""
+        group = columns.group
+        self.attributes: dict[str, Any] = group.attributes
+        """The group's attributes, other than this package's own."""
+        self.zarr_format, self.is_foreign = group.zarr_format, group.foreign
+        self.other_members = (*group.other_members, *sorted({*group.arrays} - {*self.arrays}))
+        """Members of the group that have no value for each row."""
 
     def __len__(self) -> int:
         return len(self.source_rows)
@@ -75,6 +96,42 @@ class Store:
             return spec
         return ArraySpec((len(self.cameras), *spec.shape[1:]), spec.dtype)
 
+    def stored(self, name: str) -> StoredArray:
+        """An array as its chunks hold it: all rows and cameras, whatever is selected."""
+        self._among("array", [name], self._columns.arrays)
+        return self._columns.arrays[name]
+
+    def is_as_stored(self, name: str) -> bool:
+        """Whether a row of the array is read whole, with no camera left out or moved."""
+        return self._camera_indices(name) is None
+
+    def holds(self, name: str) -> bool:
+        """Whether the array can be read, even if it is not among those selected."""
+        return name in self._columns.arrays
+
+    def check_axes(self, *names: str) -> None:
+        """Raise unless those of the arrays that exist have the documented axes, and agree."""
+        lengths: dict[object, int] = {"camera": len(self.metadata.cameras), "hand": self.hands}
+        for name in filter(self.holds, names):
+            spec, field = self.stored(name).spec, FIELDS[name]
+            axes = zip(field.axes, spec.shape, strict=False)
+            agree = all(lengths.setdefault(axis, size) == size for axis, size in axes)
+            if not (field.fits(spec.shape) and agree and spec.dtype.kind in "fiub"):
+                raise DataError(
+                    f"{self.path}: {name} is {spec}, which does not fit the format or the other "
+                    "arrays. `peract2-zarr validate` says how."
+                )
+
+    def check_current(self) -> None:
+        """Raise `DataError` if the store has been replaced or appended to since it was opened."""
+        self._columns.group.check_current()
+
+    def reopened(self, *, fill_missing: bool = False, strict: bool = False) -> "Store":
+        """The same snapshot and selection. If `strict`, any changed checksum is an error."""
+        group, view = self._columns.group, copy.copy(self)
+        view._columns = Columns(group.filling() if fill_missing else group, strict)
+        return view
+
     def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
         """Rows of one array, decompressed straight into `out` if that is given."""
         spec, wanted = self.spec(name), self._resolve(rows)
@@ -110,8 +167,8 @@ class Store:
     @functools.cached_property
     def tasks(self) -> tuple[str, ...]:
         """Task names by `task_id`. An id that the store does not name is called `task_N`."""
-        names, ids = self.metadata.tasks, self._columns["task_id"]
-        top = min(int(ids.max(initial=0)), 65535) if len(ids) else -1
+        names, ids = self.metadata.tasks, self._columns.ids("task_id")
+        top = int(ids.max()) if len(ids) else -1
         return (*names, *(f"task_{i}" for i in range(len(names), top + 1)))
 
     def task_name(self, row: int) -> str:
@@ -119,10 +176,70 @@ class Store:
 
     def instructions(self, row: int) -> tuple[str, ...]:
         """Every instruction for the row's task and variation; empty if none was recorded."""
-        variation = int(self._columns["variation"][self.source_rows[row]])
+        variation = int(self._columns.ids("variation")[self.source_rows[row]])
         return tuple(
             self.metadata.instructions.get(self.task_name(row), {}).get(str(variation), ())
         )
+
+    def next_keyframes(self, name: str = "action") -> Array:
+        """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
+        return self._columns.next_keyframes(name)[self.source_rows]
+
+    def gripper_thresholds(self) -> Array:
+        """(rows,) above which value a gripper is open: as it was converted, or else 0.5.
+
+        If 0.5 would not tell any two values apart, as with finger widths in metres, it is the
+        middle of their range.
+        """
+        self.check_axes(*POSE_ARRAYS)
+        values = np.concatenate([self._columns[name][..., 7].reshape(-1) for name in POSE_ARRAYS])
+        usual, states = GRIPPER_THRESHOLD, is_open(values)
+        low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        if (states.all() or not states.any()) and high - low > abs(high) / 4:
+            usual = (low + high) / 2
+        labels = self.episode_ids() if self.record(0) else self.read("task_id")
+        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        known = [
+            self.metadata.gripper_threshold(self.task_name(row), self.record(int(labels[row])))
+            for row in firsts
+        ]
+        return np.array([usual if t in (None, GRIPPER_THRESHOLD) else t for t in known])[inverse]
+
+    def fingerprint(self) -> str:
+        """Tells this selection of this data from any other, wherever and however it is stored.
+
+        It covers the poses and ids, the recordings' own fingerprints, and one row of all the rest.
+        """
+        digest = hashlib.blake2b(self.source_rows.astype("<i8").tobytes(), digest_size=8)
+        used = np.unique(self.episode_ids()).tolist() if self.record(0) else []
+        recordings = [record.fingerprint for n in used if (record := self.record(n))]
+        digest.update(ascii((self.cameras, sorted(self.arrays), recordings)).encode())
+        for name in sorted({*self.arrays, *REQUIRED_ARRAYS}):
+            values = self.read(name, slice(None if name in REQUIRED_ARRAYS else 1))
+            text = values.dtype.kind in "OU"
+            digest.update(ascii(values.tolist()).encode() if text else values.tobytes())
+        return digest.hexdigest()
+
+    def episode_ids(self) -> Array:
+        """(rows,) as stored, or recovered. Raises `EpisodesUnknownError` unless `has_episodes`."""
+        return self._columns.episode_ids()[self.source_rows]
+
+    def record(self, episode_id: int) -> EpisodeRecord | None:
+        """An episode's provenance as it was written, if the store has it."""
+        return self._columns.record(episode_id)
+
+    def records(self) -> list[EpisodeRecord]:
+        """The provenance of each of `episodes`, with the labels and rows that it has now."""
+        found = (EpisodeRecord(e.task, e.variation, len(e.rows)) for e in self.episodes)
+        return [
+            dataclasses.replace(
+                self.record(episode.id) or now,
+                task=now.task,
+                variation=now.variation,
+                rows=now.rows,
+            )
+            for episode, now in zip(self.episodes, found, strict=True)
+        ]
 
     @property
     def has_episodes(self) -> bool:
@@ -136,9 +253,10 @@ class Store:
     @functools.cached_property
     def episodes(self) -> list[StoredEpisode]:
         """The episodes by ascending id. Raises `EpisodesUnknownError` unless `has_episodes`."""
-        ids = self._columns.episode_ids()[self.source_rows]
+        self.check_axes("frame_id")
+        ids = self.episode_ids()
         frames = self.read("frame_id") if "frame_id" in self._columns.arrays else None
-        variations = self.read("variation")
+        variations = self._columns.ids("variation")[self.source_rows]
         return [
             StoredEpisode(
                 id=(number := int(ids[rows[0]])),
@@ -170,13 +288,25 @@ class Store:
             rows = self._keep(rows, "variation", self._columns["variation"], _several(variations))
         if episodes is not None:
             rows = self._keep(rows, "episode", self._columns.episode_ids(), _several(episodes))
-        view = copy.copy(self)
-        vars(view).pop("episodes", None)
-        view.source_rows = rows
+        view = self._with_rows(rows)
         if arrays is not None:
             view.arrays = self._among("array", _several(arrays), self.arrays)
         if cameras is not None:
             view.cameras = self._among("camera", _several(cameras), self.cameras)
+        return view
+
+    def take(self, rows: Rows) -> "Store":
+        """A view of these rows, in this order."""
+        return self._with_rows(self._resolve(rows))
+
+    def whole(self) -> "Store":
+        """The same snapshot with nothing selected."""
+        return Store(self._columns)
+
+    def _with_rows(self, source_rows: Array) -> "Store":
+        view = copy.copy(self)
+        vars(view).pop("episodes", None)
+        view.source_rows = source_rows
         return view
 
     def _among(self, kind: str, wanted: list[str], known: Iterable[str]) -> tuple[str, ...]:
@@ -236,10 +366,6 @@ def open_store(path: StoreLike, *, fill_missing: bool = False, **selection: Any)
     `selection` is passed to `Store.select`. A missing frame or pose is an error unless
     `fill_missing`, which reads it as zarr does: as the array's fill value.
     """
-    store = path if isinstance(path, Store) else Store(Columns(open_group(path, fill_missing)))
+    store = path if isinstance(path, Store) else Store(Columns(open_group(path)))
+    store = store.reopened(fill_missing=True) if fill_missing else store
     return store.select(**selection) if selection else store
-
-
-def columns_of(store: Store) -> Columns:
-    """The layer under a store, for the parts of this package that work on whole arrays."""
-    return store._columns

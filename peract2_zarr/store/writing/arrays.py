@@ -3,28 +3,16 @@
 import array
 import dataclasses
 import json
-import os
 from pathlib import Path
 
 import deflate
 import numpy as np
 
 from peract2_zarr.schema import Array
-from peract2_zarr.store.array_meta import CHECKSUM_FILE, ArrayMeta, Json
-from peract2_zarr.store.codec import ChunkCodec
-from peract2_zarr.store.metadata import ATTRIBUTE, StoreMetadata
-
-
-def write_file(path: str, data: bytes, append: bool = False) -> None:
-    """Faster than `open`, which matters when most files hold a hundred bytes."""
-    flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)
-    descriptor = os.open(path, flags, 0o666)
-    try:
-        done = os.write(descriptor, data)
-        while done < len(data):
-            done += os.write(descriptor, data[done:])
-    finally:
-        os.close(descriptor)
+from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, ArrayMeta, Json
+from peract2_zarr.store.format.codec import ChunkCodec
+from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
+from peract2_zarr.store.writing.files import write_file
 
 
 def _write_documents(folder: Path, documents: dict[str, Json]) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree import FolderTree
+from peract2_zarr.filetree import FolderTree, open_tree
 from peract2_zarr.schema import IMAGE_ARRAYS, Array
-from peract2_zarr.store.arrays import StoredArray
+from peract2_zarr.store.reading.arrays import StoredArray
 
 
 class ZarrArray(StoredArray):
@@ -36,6 +36,12 @@ class ZarrArray(StoredArray):
         finally:
             store.close()
 
+    @property
+    def is_current(self) -> bool:
+        """zarr goes by the path, even if the zip file that was opened is still at hand."""
+        path = self._tree.path
+        return path.exists() and open_tree(path).stamp(self._document) == self._stamp
+
     def probe(self, chunk: int) -> None:
         grid = self.meta.grid or (1,) * len(self.spec.shape)
         for within in itertools.product(*map(range, grid)):
@@ -59,13 +65,17 @@ class ZarrArray(StoredArray):
     def read_into(self, rows: Sequence[int], out: Array) -> None:
         wanted = np.asarray(rows, np.int64)
         chunks = wanted // self.meta.chunk_rows
-        with self._opened() as array:
-            for chunk in np.unique(chunks).tolist():
-                self.probe(chunk)
-                try:
-                    out[chunks == chunk] = array.oindex[wanted[chunks == chunk]]
-                except Exception as error:  # Each codec has errors of its own.
-                    raise self.fault(chunk, f"is damaged ({error})") from error
+        self.check_current()
+        try:
+            with self._opened() as array:
+                for chunk in np.unique(chunks).tolist():
+                    self.probe(chunk)
+                    try:
+                        out[chunks == chunk] = array.oindex[wanted[chunks == chunk]]
+                    except Exception as error:  # Each codec has errors of its own.
+                        raise self.fault(chunk, f"is damaged ({error})") from error
+        finally:
+            self.check_current()
 
     def read_all(self, strict: bool = False) -> Array:
         return self.read(range(self.meta.rows))

@@ -1,9 +1,10 @@
 """What a store says about itself, kept under one key of the root group's attributes."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from peract2_zarr.schema import FORMAT_VERSION
 
@@ -25,6 +26,14 @@ class EpisodeRecord:
     steps: int | None = None  # Length of the recording.
     last_step: int | None = None  # The step of the last keyframe, which is only a target.
     fingerprint: str | None = None  # Of all that was read to make its rows.
+    gripper_threshold: float | None = None  # Only where the store's settings do not tell it.
+
+    def to_json(self) -> dict[str, Any]:
+        return _without_defaults(self, "gripper_threshold")
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "EpisodeRecord":
+        return msgspec.convert(document, cls)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class StoreMetadata:
     skipped: list[dict[str, Any]] = field(default_factory=list)  # origin, split and reason
     edits: list[dict[str, Any]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
+    # Episodes that edits left out, which an append must not bring back. None if not recorded.
+    removed: list[EpisodeRecord] | None = None
 
     def describe_absences(self) -> list[str]:
         """Sentences that say which arrays are absent or blank, and why."""
@@ -52,18 +63,58 @@ class StoreMetadata:
             lines.append(f"Blank: {', '.join(self.blank)} (all zeros, holding no data).")
         return lines
 
+    def gripper_threshold(self, task: str, record: EpisodeRecord | None = None) -> float | None:
+        """Above which value the keyframe rules took a gripper for open, if that is known."""
+        if record is not None and record.gripper_threshold is not None:
+            return record.gripper_threshold
+        settings = self.settings or {}
+        rules = settings.get("keyframes", {}) | settings.get("task_keyframes", {}).get(task, {})
+        return rules.get("gripper_threshold")
+
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"episodes": [vars(record) for record in self.episodes]}
+        lists = {"episodes": self.episodes, "removed": self.removed}
+        return _without_defaults(self, "removed") | {
+            key: [record.to_json() for record in records]
+            for key, records in lists.items()
+            if records is not None
+        }
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "StoreMetadata":
-        metadata = cls(**_known(cls, document))
-        records = [EpisodeRecord(**_known(EpisodeRecord, e)) for e in document.get("episodes", [])]
-        return dataclasses.replace(metadata, episodes=records)
+        """Raises `msgspec.ValidationError`, which names the first value of a wrong type."""
+        msgspec.convert(document, _FreeParts)
+        return msgspec.convert(document, cls)
 
 
-def _known(cls: Any, document: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in document.items() if key in cls.__dataclass_fields__}
+class _Rules(msgspec.Struct):
+    gripper_threshold: float | None = None
+
+
+class _Settings(msgspec.Struct):
+    preset: str
+    keyframes: _Rules = msgspec.field(default_factory=_Rules)
+    task_keyframes: dict[str, _Rules] = {}
+
+
+class _Skip(msgspec.Struct):
+    origin: str
+    reason: str
+
+
+class _Edit(msgspec.Struct):
+    command: str
+
+
+class _FreeParts(msgspec.Struct):
+    """The keys that are read from those parts of the metadata that stay plain dicts."""
+
+    settings: _Settings | None = None
+    skipped: list[_Skip] = []
+    edits: list[_Edit] = []
+
+
+def _without_defaults(value: Any, *optional: str) -> dict[str, Any]:
+    return {k: v for k, v in vars(value).items() if v is not None or k not in optional}
 
 
 def unite_instructions(tables: Iterable[Instructions]) -> Instructions:

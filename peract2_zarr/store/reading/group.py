@@ -1,11 +1,16 @@
 """Open the root group of a store, ours or anybody's, in a folder or a zip."""
 
+import contextlib
+import dataclasses
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
+from peract2_zarr.filetree.base import Stamp
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
     CAMERA_ARRAYS,
@@ -13,15 +18,15 @@ from peract2_zarr.schema import (
     FORMAT_VERSION,
     IMAGE_ARRAYS,
 )
-from peract2_zarr.store.array_meta import Json, read_array_meta, read_json
-from peract2_zarr.store.arrays import StoredArray
+from peract2_zarr.store.format.array_meta import Json, read_array_meta, read_json
+from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
 from peract2_zarr.store.instructions import read_instructions
-from peract2_zarr.store.metadata import ATTRIBUTE, StoreMetadata
-from peract2_zarr.store.zarr_arrays import ZarrArray
+from peract2_zarr.store.reading.arrays import StoredArray, replaced_error, wait_while_replaced
+from peract2_zarr.store.reading.zarr_arrays import ZarrArray
 from peract2_zarr.tasks import standard_tasks
 from peract2_zarr.text import listing
 
-_GROUP_FILES = (".zgroup", "zarr.json")
+GROUP_FILES = (".zgroup", "zarr.json")
 
 
 @dataclass(frozen=True)
@@ -37,45 +42,74 @@ class Group:
     attributes: Json  # The user's own.
     other_members: list[str]  # Folders that are no arrays with rows.
     zarr_format: int
+    stamps: list[Stamp | None]  # Of the group's own files, when they were read.
+
+    def filling(self) -> "Group":
+        arrays = {name: array.filling() for name, array in self.arrays.items()}
+        return dataclasses.replace(self, arrays=arrays)
+
+    def check_current(self) -> None:
+        """Raise unless the files at `path` are still those that were opened."""
+        if not self.path.exists() or _stamps(open_tree(self.path)) != self.stamps:
+            raise replaced_error(self.path)
 
 
-def _find_root(tree: Tree) -> str | None:
+def _stamps(tree: Tree) -> list[Stamp | None]:
+    return [tree.stamp(name) for name in GROUP_FILES]
+
+
+def find_root(tree: Tree) -> str | None:
     """The root, or in an archive the one folder that wraps it."""
     names = tree.list("")
-    if any(name in names for name in _GROUP_FILES):
+    if any(name in names for name in GROUP_FILES):
         return ""
     if isinstance(tree, FolderTree):
         return None
     folders = [name for name, is_folder in names.items() if is_folder]
-    roots = [name for name in folders if set(_GROUP_FILES) & set(tree.list(name))]
+    roots = [name for name in folders if set(GROUP_FILES) & set(tree.list(name))]
     return roots[0] if len(roots) == 1 else None
 
 
 def is_group(path: Path) -> bool:
     """Whether `path` is a Zarr group at all, as opposed to a source."""
     is_zip = path.is_file() and path.suffix.lower() == ".zip"
-    return (path.is_dir() or is_zip) and _find_root(open_tree(path)) is not None
+    return (path.is_dir() or is_zip) and find_root(open_tree(path)) is not None
 
 
-def open_group(location: str | os.PathLike[str], fill_missing: bool = False) -> Group:
+def open_group(location: str | os.PathLike[str]) -> Group:
+    """One snapshot: if the store is replaced while it is being opened, the new one is opened."""
     path = Path(os.path.abspath(Path(location).expanduser()))
+    for _ in range(3):
+        tree = _open_tree(path)
+        stamps = _stamps(tree)
+        try:
+            group = _read_group(path, tree, stamps)
+            if _stamps(tree) == stamps:
+                return group
+        except (DataError, OSError):
+            if _stamps(tree) == stamps and path.exists():
+                raise
+    raise replaced_error(path)
+
+
+def _open_tree(path: Path) -> Tree:
+    wait_while_replaced(path)
     if not path.exists():
         if path.with_name(f"{path.name}.partial").exists():
             raise DataError(f"{path} is not finished. Run the command that makes it again.")
         raise UsageError(f"{path} does not exist. Give the path of a store, such as train.zarr.")
-    tree = open_tree(path)
-    root = _find_root(tree)
+    return open_tree(path)
+
+
+def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
+    root = find_root(tree)
     if root is None:
         inside = [name for name in tree.list("") if name.endswith(".zarr")]
         remedy = f"Stores in it: {listing(sorted(inside))}." if inside else "Convert it first."
         raise DataError(f"{path} is not a Zarr store: it has no .zgroup or zarr.json. {remedy}")
 
     prefix = f"{root}/".lstrip("/")
-    format_3 = read_json(tree, f"{prefix}zarr.json")
-    if format_3 is None:
-        attributes = read_json(tree, f"{prefix}.zattrs") or {}
-    else:
-        attributes = format_3.get("attributes", {})
+    attributes, zarr_format = _read_attributes(tree, prefix)
     own = attributes.pop(ATTRIBUTE, None)
     metadata = None if own is None else _own_metadata(path, own)
 
@@ -85,11 +119,10 @@ def open_group(location: str | os.PathLike[str], fill_missing: bool = False) -> 
         if (meta := read_array_meta(tree, prefix + name)) is None:
             others.append(name)
             continue
-        blank = metadata is not None and name in metadata.blank
         kind = StoredArray if meta.direct else ZarrArray
-        arrays[name] = kind(tree, prefix + name, meta, fill_missing)
-        if blank and not len(arrays[name].checksums):  # Copied by zarr 3, which drops zeros.
-            arrays[name] = kind(tree, prefix + name, meta, True)
+        arrays[name] = kind(tree, prefix + name, meta, bool(metadata and name in metadata.arrays))
+        if metadata and name in metadata.blank and not len(arrays[name].checksums):
+            arrays[name] = arrays[name].filling()  # Copied by zarr 3, which drops zeros.
     return Group(
         path=path,
         tree=tree,
@@ -99,8 +132,26 @@ def open_group(location: str | os.PathLike[str], fill_missing: bool = False) -> 
         foreign=metadata is None,
         attributes=attributes,
         other_members=others,
-        zarr_format=2 if format_3 is None else 3,
+        zarr_format=zarr_format,
+        stamps=stamps,
     )
+
+
+def _read_attributes(tree: Tree, prefix: str) -> tuple[Json, int]:
+    """The group's attributes, and its Zarr format."""
+    format_3 = read_json(tree, f"{prefix}zarr.json")
+    if format_3 is None:
+        return read_json(tree, f"{prefix}.zattrs") or {}, 2
+    if not isinstance(attributes := format_3.get("attributes") or {}, dict):
+        raise DataError(f"{tree.path} has damaged attributes (no object). Copy the store again.")
+    return attributes, 3
+
+
+def read_own_attribute(tree: Tree, prefix: str = "") -> StoreMetadata | None:
+    """What a store says about itself, without opening it. None if that is absent or damaged."""
+    with contextlib.suppress(DataError, KeyError):
+        return _own_metadata(tree.path, _read_attributes(tree, prefix)[0][ATTRIBUTE])
+    return None
 
 
 def _own_metadata(path: Path, document: Json) -> StoreMetadata:
@@ -111,9 +162,9 @@ def _own_metadata(path: Path, document: Json) -> StoreMetadata:
                 f"up to {FORMAT_VERSION}. Upgrade peract2-zarr."
             )
         return StoreMetadata.from_json(document)
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, UnicodeError, msgspec.ValidationError) as error:
         raise DataError(
-            f"{path} has damaged attributes ({error!r}). Copy the store again."
+            f"{path} has damaged attributes ({error}). Copy the store again."
         ) from error
 
 
@@ -121,7 +172,7 @@ def _assumed_metadata(path: Path, arrays: dict[str, StoredArray]) -> StoreMetada
     """The documented names where the shapes are the documented ones, and numbers otherwise."""
     shapes = {name: array.spec.shape for name, array in arrays.items()}
     hands = shapes["action"][1] if len(shapes.get("action", ())) == 3 else 2
-    count = next((shapes[name][0] for name in CAMERA_ARRAYS if shapes.get(name)), 0)
+    count = next((min(shapes[name][0], 1000) for name in CAMERA_ARRAYS if shapes.get(name)), 0)
     documented = (hands, count) == (2, len(BIMANUAL_CAMERAS))
     return StoreMetadata(
         tasks=list(standard_tasks(hands)),

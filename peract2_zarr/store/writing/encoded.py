@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import deflate
 
 from peract2_zarr.schema import Array
-from peract2_zarr.store.array_meta import ArrayMeta
-from peract2_zarr.store.array_writer import write_file
-from peract2_zarr.store.codec import ChunkCodec
+from peract2_zarr.store.format.array_meta import ArrayMeta
+from peract2_zarr.store.format.codec import ChunkCodec
+from peract2_zarr.store.writing.files import write_file
 
 # Larger chunks go to the committer as files, which it only has to rename.
 _SPOOL_BYTES = 8192

@@ -5,19 +5,24 @@ on which zarr is installed, and so that no command pays for importing it.
 """
 
 import base64
-import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from peract2_zarr.documents import JSON_BYTES, parse_json
 from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree
-from peract2_zarr.schema import ArraySpec
+from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.text import byte_size
 
 CHECKSUM_FILE = ".crc32"  # In the array's folder: zarr 3 warns of strange files in a group's.
 COMPACT_ROWS = 4096
+MOST_ROWS = 20_000_000
+MOST_CHUNK_BYTES = 2_000_000_000  # Also Blosc's limit.
+MOST_SHARD_CHUNKS = 1_000_000
+DIMENSIONS = "_ARRAY_DIMENSIONS"  # The attribute that holds the axes' names in format 2.
 COMPRESSORS = ("blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma")
 
 Json = dict[str, Any]
@@ -36,10 +41,11 @@ class ArrayMeta:
     rows: int = 0
     chunk_rows: int = 1
     codecs: tuple[Json, ...] = ()  # As numcodecs configs, in the order of encoding.
-    fill_value: Any = 0
+    fill_value: Any = 0  # As format 2 writes it.
     zarr_format: int = 2
     shard_chunks: int = 0  # Chunks in a shard; 0 without shards.
     attributes: Json = field(default_factory=dict)
+    dimension_names: tuple[str | None, ...] | None = None
     # The rest matters only for arrays that others wrote.
     key_prefix: str = ""
     separator: str = "."
@@ -50,6 +56,31 @@ class ArrayMeta:
     @property
     def chunks(self) -> int:
         return math.ceil(self.rows / self.chunk_rows)
+
+    @property
+    def fill(self) -> Array:
+        """What a chunk that was left out holds."""
+        dtype, value = self.spec.dtype, self.fill_value
+        if dtype.kind == "O":
+            boxed = np.empty((), object)
+            boxed[()] = (value or "") if self.holds_text else value
+            return boxed
+        if not value:
+            return np.zeros((), dtype)
+        if dtype.kind in "SV":
+            data = base64.b64decode(value).ljust(dtype.itemsize, b"\0")
+            return np.frombuffer(data, dtype).reshape(())
+        if dtype.kind == "c":
+            return np.array(complex(*map(float, value)), dtype)
+        with np.errstate(over="ignore"):
+            return np.array(float(value) if dtype.kind == "f" else value, dtype).reshape(())
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether its objects are all strings."""
+        return self.spec.dtype.kind == "O" and (
+            self.zarr_format == 3 or any(codec["id"] == "vlen-utf8" for codec in self.codecs)
+        )
 
     def key(self, index: int, within: tuple[int, ...] | None = None) -> str:
         """The name of the file that is `index`-th along the rows."""
@@ -67,13 +98,21 @@ class ArrayMeta:
             "chunks": [self.chunk_rows, *self.spec.shape],
             "compressor": self.codecs[-1] if has_compressor else None,
             "dtype": dtype.descr if dtype.names else dtype.str,
-            "fill_value": _zero(dtype),
+            "fill_value": None if self.fill_value is None else self._written_fill(),
             "filters": list(self.codecs[: -1 if has_compressor else None]) or None,
             "order": "C",
             "shape": [self.rows, *self.spec.shape],
             "zarr_format": 2,
         }
-        return {".zarray": array} | ({".zattrs": self.attributes} if self.attributes else {})
+        named = {DIMENSIONS: list(self.dimension_names)} if self.dimension_names else {}
+        attributes = named | self.attributes
+        return {".zarray": array} | ({".zattrs": attributes} if attributes else {})
+
+    def _written_fill(self) -> Any:
+        dtype = self.spec.dtype
+        if self.fill_value or (dtype.kind == "O" and not self.holds_text):
+            return self.fill_value
+        return _zero(dtype)
 
     def _format_3(self) -> Json:
         dtype, config = self.spec.dtype, self.codecs[-1]
@@ -97,7 +136,8 @@ class ArrayMeta:
             "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
             "codecs": codecs,
             "data_type": "string" if text else dtype.name,
-            "fill_value": _zero(dtype),
+            **({"dimension_names": list(self.dimension_names)} if self.dimension_names else {}),
+            "fill_value": self._written_fill(),
             "node_type": "array",
             "shape": [self.rows, *self.spec.shape],
             "zarr_format": 3,
@@ -114,7 +154,7 @@ def _zero(dtype: np.dtype[Any]) -> Any:
 def read_json(tree: Tree, member: str) -> Json | None:
     """A metadata file, or None if there is none."""
     try:
-        document = json.loads(tree.read(member))
+        document = parse_json(tree.read(member, JSON_BYTES))
         if not isinstance(document, dict):
             raise ValueError("it is no JSON object")
     except (FileNotFoundError, NotADirectoryError):
@@ -131,13 +171,33 @@ def read_array_meta(tree: Tree, folder: str) -> ArrayMeta | None:
     try:
         if (document := read_json(tree, f"{folder}/.zarray")) is not None:
             attributes = read_json(tree, f"{folder}/.zattrs") or {}
-            return _from_format_2(document, attributes) if document["shape"] else None
+            return _checked(_from_format_2(document, attributes)) if document["shape"] else None
         document = read_json(tree, f"{folder}/zarr.json")
-        return _from_format_3(document) if document and document.get("shape") else None
-    except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
+        return _checked(_from_format_3(document)) if document and document.get("shape") else None
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
         raise DataError(
             f"{tree.path / folder} has damaged metadata ({error!r}). Copy the store again."
         ) from error
+
+
+def _checked(meta: ArrayMeta) -> ArrayMeta:
+    """Raises for sizes that would be allocated on the metadata's word alone."""
+    sizes = (meta.rows, meta.chunk_rows - 1, meta.shard_chunks, *meta.spec.shape, *meta.grid)
+    if not all(type(size) is int and size >= 0 for size in sizes) or len(meta.spec.shape) > 30:
+        raise ValueError("its shape or chunks are malformed")
+    if meta.rows > MOST_ROWS:
+        raise ValueError(f"it has {meta.rows:,} rows; the limit is {MOST_ROWS:,}")
+    if meta.chunk_rows * meta.spec.row_bytes > MOST_CHUNK_BYTES:
+        raise ValueError(f"a chunk's rows are over the limit of {byte_size(MOST_CHUNK_BYTES)}")
+    if max(meta.shard_chunks, math.prod(meta.grid)) > MOST_SHARD_CHUNKS:
+        raise ValueError(f"a shard or a row has over {MOST_SHARD_CHUNKS:,} chunks")
+    if not isinstance(meta.attributes, dict) or meta.separator not in (".", "/") or meta.fill.ndim:
+        raise ValueError("its attributes, separator or fill value are malformed")
+    return meta
+
+
+def _names(names: Any) -> tuple[str | None, ...] | None:
+    return tuple(names) if isinstance(names, list) else None
 
 
 def _grid(shape: list[int], chunks: list[int]) -> tuple[int, ...]:
@@ -158,6 +218,7 @@ def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
         codecs=codecs,
         fill_value=document.get("fill_value"),
         attributes=attributes,
+        dimension_names=_names(attributes.get(DIMENSIONS)),
         separator=document.get("dimension_separator") or ".",
         grid=_grid(shape, chunks),
         direct=chunks[1:] == shape[1:] and document["order"] == "C" and dtype.isnative,
@@ -186,16 +247,25 @@ def _from_format_3(document: Json) -> ArrayMeta:
         rows=int(shape[0]),
         chunk_rows=inner[0] if direct else outer[0],
         codecs=tuple(codec for codec in codecs if codec),
-        fill_value=document.get("fill_value"),
+        fill_value=_fill_3(document.get("fill_value"), dtype),
         zarr_format=3,
         shard_chunks=outer[0] // inner[0] if sharded and direct else 0,
         attributes=document.get("attributes", {}),
+        dimension_names=_names(document.get("dimension_names")),
         key_prefix=f"c{separator}" if default else "",
         separator=separator,
         index_tail=tail,
         grid=_grid(shape, outer),
         direct=direct,
     )
+
+
+def _fill_3(value: Any, dtype: np.dtype[Any]) -> Any:
+    """Format 3 may also give a float by its bits, and the missing time by its name."""
+    if dtype.kind == "f" and str(value).startswith("0x"):
+        number = np.array(int(value, 16), f"u{dtype.itemsize}").view(dtype).item()
+        return "NaN" if math.isnan(number) else number
+    return -(2**63) if dtype.kind in "mM" and value == "NaT" else value
 
 
 def _dtype_3(data_type: Any) -> np.dtype[Any]:

@@ -1,7 +1,11 @@
 """Read one array's rows. Unlike zarr, notice a chunk that is missing or damaged."""
 
+import contextlib
+import copy
 import functools
+import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import deflate
 import numpy as np
@@ -10,11 +14,24 @@ from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array, is_small
-from peract2_zarr.store.array_meta import CHECKSUM_FILE, ArrayMeta
-from peract2_zarr.store.codec import ChunkCodec
+from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
+from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.text import spans
 
 _NO_CHUNK = 2**64 - 1
+_EXCHANGE_SECONDS = 2
+
+
+def replaced_error(path: Path) -> DataError:
+    return DataError(f"{path} was replaced or removed after it was opened. Open it again.")
+
+
+def wait_while_replaced(path: Path) -> None:
+    """Where two names cannot be exchanged in one step, a store is absent for a moment."""
+    deadline = time.monotonic() + _EXCHANGE_SECONDS
+    marker = path.with_name(f"{path.name}.partial") / "publishing"
+    while not path.exists() and marker.exists() and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 class ChunkError(DataError):
@@ -25,15 +42,38 @@ class ChunkError(DataError):
 
 
 class StoredArray:
-    """An array whose chunks hold whole rows. Safe to share between threads and to pickle."""
+    """An array whose chunks hold whole rows. Safe to share between threads and to pickle.
 
-    def __init__(
-        self, tree: Tree, folder: str, meta: ArrayMeta, fill_missing: bool = False
-    ) -> None:
+    It serves the array as it was when opened. The checksums are read then, and a chunk that
+    matches one is right whatever has happened since. Any other chunk counts only while the
+    array's metadata file is still the one that was read.
+    """
+
+    def __init__(self, tree: Tree, folder: str, meta: ArrayMeta, ours: bool = False) -> None:
+        """`ours` says that this package wrote it, and so gave it checksums."""
         self.name, self.meta, self.spec = folder.rpartition("/")[2], meta, meta.spec
-        self._tree, self._folder, self._fill_missing = tree, folder, fill_missing
+        self._tree, self._folder, self._fill_missing = tree, folder, False
+        self._document = f"{folder}/{'.zarray' if meta.zarr_format == 2 else 'zarr.json'}"
+        self._stamp = tree.stamp(self._document)
         self._last: tuple[int, Array] | None = None
         self._edited = False
+        self.checksums = self._read_checksums()
+        """The CRC-32 of each chunk as it was written; empty for an array that others wrote."""
+        self.hand_edited = ours and not len(self.checksums)
+
+    def filling(self) -> "StoredArray":
+        """The same array, reading any missing chunk as its fill value."""
+        array = copy.copy(self)
+        array._fill_missing = True
+        return array
+
+    @property
+    def is_current(self) -> bool:
+        return self._tree.stamp(self._document) == self._stamp
+
+    def check_current(self) -> None:
+        if not self.is_current:
+            raise replaced_error(self._tree.path)
 
     @functools.cached_property
     def codec(self) -> ChunkCodec:
@@ -45,13 +85,17 @@ class StoredArray:
                 "Install the package that provides it."
             ) from error
 
-    @functools.cached_property
-    def checksums(self) -> Array:
-        """The CRC-32 of each chunk as it was written; empty for an array that others wrote."""
+    def _read_checksums(self) -> Array:
+        member = f"{self._folder}/{CHECKSUM_FILE}"
         try:
-            data = self._tree.read(f"{self._folder}/{CHECKSUM_FILE}")
+            data = self._tree.read(member, 4 * MOST_ROWS)
         except FileNotFoundError:
             data = b""
+        except OSError as error:
+            raise DataError(
+                f"{self._tree.path / member} cannot be read ({error.strerror}). Check its rights, "
+                "or copy the store again."
+            ) from error
         return np.frombuffer(data, "<u4", len(data) // 4)
 
     @property
@@ -74,7 +118,9 @@ class StoredArray:
 
     def missing(self, chunk: int) -> ChunkError:
         remedy = " If zarr left it out because it is all zeros, open it with fill_missing=True."
-        return self.fault(chunk, "is missing", "" if len(self.checksums) else remedy)
+        if len(self.checksums):
+            remedy = f" If you set it to zeros with zarr, delete {self.name}/{CHECKSUM_FILE}."
+        return self.fault(chunk, "is missing", remedy)
 
     def _locate(self, chunk: int) -> tuple[str, int, int]:
         """The file, offset and size of a chunk."""
@@ -95,6 +141,7 @@ class StoredArray:
 
     def _absent(self, chunk: int, error: Exception) -> None:
         """Raise for a chunk that could not be fetched, unless it may be left out."""
+        self.check_current()
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
             cause = getattr(error, "strerror", None) or error
             raise self.fault(chunk, f"is damaged ({cause})") from error
@@ -109,22 +156,34 @@ class StoredArray:
         except (OSError, ValueError) as error:
             self._absent(chunk, error)
 
+    def _fetch(self, chunk: int, strict: bool) -> bytes:
+        if self.meta.shard_chunks:
+            return self._tree.read_part(*self._locate(chunk))
+        member = f"{self._folder}/{self.meta.key(chunk)}"
+        return self._tree.read(member, verify=not strict or chunk >= len(self.checksums))
+
     def packed(self, chunk: int, strict: bool = True) -> bytes | None:
         """A chunk's verified bytes, or None if it was left out.
 
         Unless `strict`, a changed checksum is only a notice.
         """
         try:
-            if self.meta.shard_chunks:
-                data = self._tree.read_part(*self._locate(chunk))
-            else:
-                member = f"{self._folder}/{self.meta.key(chunk)}"
-                data = self._tree.read(member, verify=not strict or chunk >= len(self.checksums))
+            try:
+                data = self._fetch(chunk, strict)
+            except FileNotFoundError:
+                if self.may_omit_chunks:
+                    raise
+                wait_while_replaced(self._tree.path)
+                data = self._fetch(chunk, strict)
             self.codec.check(data)
         except (OSError, ValueError) as error:
             self._absent(chunk, error)
             return None
-        if chunk < len(self.checksums) and deflate.crc32(data) != self.checksums[chunk]:
+        if chunk >= len(self.checksums):
+            self.check_current()
+        elif deflate.crc32(data) != self.checksums[chunk]:
+            if not self.is_current:
+                return self._before_append(chunk, data)
             remedy = f" If you edited it on purpose, delete {self.name}/{CHECKSUM_FILE}."
             fault = self.fault(chunk, "is damaged or edited (its checksum differs)", remedy)
             if strict:
@@ -134,30 +193,27 @@ class StoredArray:
             self._edited = True
         return data
 
+    def _before_append(self, chunk: int, data: bytes) -> bytes:
+        """An append fills up the last chunk. Without its rows, it is again what was opened."""
+        values = self.empty(self.meta.chunk_rows)
+        with contextlib.suppress(ValueError):
+            self.codec.decode(data, values)
+            data = self.codec.encode(values[: self.meta.rows - chunk * self.meta.chunk_rows])
+        if deflate.crc32(data) != self.checksums[chunk]:
+            raise replaced_error(self._tree.path)
+        return data
+
     def read_chunk(self, chunk: int, out: Array, strict: bool = True) -> bool:
         """Fill `out`, which has a chunk's size. False if the chunk was left out."""
         data = self.packed(chunk, strict)
         if data is None:
-            out[...] = self.fill
+            out[...] = self.meta.fill
             return False
         try:
             self.codec.decode(data, out)
         except ValueError as error:
             raise self.fault(chunk, f"is damaged ({error})") from error
         return True
-
-    @property
-    def fill(self) -> Array:
-        dtype = self.spec.dtype
-        if dtype.kind in "fiub" and self.meta.fill_value is not None:
-            return np.array(
-                float(self.meta.fill_value) if dtype.kind == "f" else self.meta.fill_value, dtype
-            )
-        return (
-            np.array(self.meta.fill_value or "", object)
-            if dtype.kind == "O"
-            else np.zeros((), dtype)
-        )
 
     def empty(self, rows: int) -> Array:
         return np.empty((rows, *self.spec.shape), self.spec.dtype)
@@ -198,8 +254,11 @@ class StoredArray:
         return out[: self.meta.rows]
 
     def check_omissions(self, values: Array, present: Array) -> None:
-        """A writer that stored one chunk of fill values did not leave out another."""
-        if present.all() or self._fill_missing:
+        """A writer that stored one chunk of fill values did not leave out another.
+
+        A hand edit is the exception: zarr 3 deletes the chunks that it sets to the fill value.
+        """
+        if present.all() or self._fill_missing or self.hand_edited:
             return
-        if (values.reshape(len(present), -1)[present] == self.fill).all(axis=1).any():
+        if (values.reshape(len(present), -1)[present] == self.meta.fill).all(axis=1).any():
             raise self.missing(int(present.argmin()))

@@ -3,15 +3,21 @@
 import numpy as np
 
 from peract2_zarr.errors import DataError, EpisodesUnknownError
-from peract2_zarr.schema import FIELDS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
-from peract2_zarr.store.episodes import recover_episode_ids
-from peract2_zarr.store.group import Group
-from peract2_zarr.store.metadata import EpisodeRecord
+from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
+from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord
+from peract2_zarr.store.reading.episodes import next_keyframes, recover_episode_ids
+from peract2_zarr.store.reading.group import Group
 from peract2_zarr.text import listing
 
 
 class Columns:
     def __init__(self, group: Group, strict: bool = False) -> None:
+        if lost := [name for name in group.metadata.arrays if name not in group.arrays]:
+            raise DataError(
+                f"{group.path} has lost the array {listing(lost)}. Copy or convert the store "
+                "again. If you deleted it on purpose, delete its name too, from `arrays` in the "
+                f"group's attribute {ATTRIBUTE}."
+            )
         if lacking := [name for name in REQUIRED_ARRAYS if name not in group.arrays]:
             raise DataError(
                 f"{group.path} is not a PerAct2 store: it lacks {listing(lacking)}. "
@@ -26,13 +32,14 @@ class Columns:
                     f"{group.path}: {name} is {array.spec}, which is not the documented shape. "
                     "Run `peract2-zarr validate` on it."
                 )
-            if name in FIELDS and array.meta.rows != self.rows:
+            if (name in FIELDS or name in group.metadata.arrays) and array.meta.rows != self.rows:
                 raise DataError(
                     f"{group.path}: {name} has {array.meta.rows:,} rows, but action has "
                     f"{self.rows:,}. The store was left unfinished; convert or copy it again."
                 )
         self.arrays = {n: a for n, a in group.arrays.items() if a.meta.rows == self.rows}
         self._loaded: dict[str, Array] = {}
+        self._sound_ids: set[str] = set()
         self._recovered: Array | str | None = None
 
     def is_small(self, name: str) -> bool:
@@ -44,9 +51,23 @@ class Columns:
             self._loaded[name] = self.arrays[name].read_all(self.strict)
         return self._loaded[name]
 
+    def ids(self, name: str) -> Array:
+        """An array of whole numbers from 0 up, such as `task_id`."""
+        values, most = self[name], MOST_TASKS if name == "task_id" else 2**63
+        if name in self._sound_ids:
+            return values
+        if values.dtype.kind not in "iu" or values.ndim != 1:
+            cause = f"is {self.arrays[name].spec}, but has to hold one integer a row"
+        elif len(values) and not 0 <= int(values.min()) <= int(values.max()) < most:
+            cause = f"runs from {values.min()} to {values.max()}, outside 0 to {most - 1}"
+        else:
+            self._sound_ids.add(name)
+            return values
+        raise DataError(f"{self.group.path}: {name} {cause}. Correct it with zarr.")
+
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within each row's action."""
-        return self[name][:, -1 if self.group.metadata.action == "path" else 0]
+        return next_keyframes(self[name], self.group.metadata.action)
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         """An episode's provenance. Recovered ids have none: the records go by the stored ones."""
@@ -56,7 +77,7 @@ class Columns:
     def episode_ids(self) -> Array:
         """(rows,) as stored, or recovered. Raises `DataError` if neither is possible."""
         if "episode_id" in self.arrays:
-            return self["episode_id"]
+            return self.ids("episode_id")
         if self._recovered is None:
             labels = np.stack([self["task_id"], self["variation"]], axis=1)
             history, target = self["proprioception"], self.next_keyframes()

@@ -8,7 +8,7 @@ import numcodecs.blosc
 import numpy as np
 
 from peract2_zarr.schema import Array
-from peract2_zarr.store.array_meta import ArrayMeta
+from peract2_zarr.store.format.array_meta import ArrayMeta
 
 # Blosc's own threads write blocks in whichever order they finish, so the bytes would vary.
 # Chunks are processed in parallel instead. zarr 3 makes the same choice when it is imported.

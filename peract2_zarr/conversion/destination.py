@@ -1,0 +1,112 @@
+"""The one way by which episodes get into a store, for `convert` and `StoreWriter` alike."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.job import Converted, Recipe
+from peract2_zarr.publishing import staged
+from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.publishing.paths import check_free, is_taken, write_errors
+from peract2_zarr.publishing.staging import Staging
+from peract2_zarr.publishing.swap import publish
+from peract2_zarr.store.format.array_meta import Json
+from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.store.writing.builder import StoreBuilder
+
+
+@dataclass
+class Destination:
+    """A locked output, the finished store that is there, and the builder of the new one."""
+
+    staging: Staging
+    base: Store | None  # None if there is no store, or it is to be replaced.
+    overwrite: bool
+    live: bool  # Whether the episodes are handed in, and so cannot be read again.
+    builder: StoreBuilder | None = None
+
+    @property
+    def out(self) -> Path:
+        return self.staging.out
+
+    @property
+    def known(self) -> tuple[int, int]:
+        """The rows and episodes that the store has before this run."""
+        return (0, 0) if self.base is None else (len(self.base), len(self.base.metadata.episodes))
+
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        if self.live:
+            return write_errors(self.out, "go on, or open the writer again with resume=True")
+        return write_errors(self.out, "run the same command again; it carries on where it stopped")
+
+    def header(self, recipe: Recipe, sources: list[list[object]] | None) -> Json:
+        """The first line of the journal: all that a later run has to agree with."""
+        made = existing.describe(recipe.metadata(), recipe.metas)
+        return {
+            "made": made | {"appended to": existing.identity(self.base)},
+            "after": self.known,
+            "layout": vars(recipe.layout),
+            "tasks": recipe.tasks,
+            "sources": sources,
+        }
+
+    def start(
+        self, recipe: Recipe, header: Json, metadata: StoreMetadata, entries: Sequence[Json] = ()
+    ) -> StoreBuilder:
+        """Carry on after `entries`, which are intact in the staging folder."""
+        metadata = dataclasses.replace(metadata, tasks=recipe.tasks)
+        self.builder = StoreBuilder(
+            self.staging.folder, header, metadata, recipe.metas, entries, durable=self.live
+        )
+        return self.builder
+
+    def commit(self, done: Converted) -> None:
+        assert self.builder is not None
+        self.builder.commit(done.record, done.encoded, done.instructions)
+
+    def finish(self) -> None:
+        """Complete the new store. The old one is looked at again: a user may have added to it."""
+        base = self.base
+        if self.builder is None:
+            metadata = None if base is None else base.metadata
+        else:
+            if base is None:
+                check_free(self.out, STORE, self.overwrite)
+            else:
+                base = existing.open_unchanged(base)
+            self.builder.finish(base)
+            metadata = self.builder.metadata()
+        # Before the store has its name, so that no kill leaves it without them.
+        add_instructions(self.out.parent, {} if metadata is None else metadata.instructions)
+
+
+def open_base(out: Path, append: bool, overwrite: bool) -> Store | None:
+    """The finished store that a run is compared with or adds to."""
+    if overwrite:
+        check_free(out, STORE, overwrite)
+    return None if overwrite or not is_taken(out) else existing.open_existing(out, append)
+
+
+@contextlib.contextmanager
+def open_destination(out: Path, append: bool, overwrite: bool, live: bool) -> Iterator[Destination]:
+    with contextlib.ExitStack() as stack:
+        with write_errors(out):
+            staging = stack.enter_context(staged(out))
+            base = open_base(out, append, overwrite)
+        yield Destination(staging, base, overwrite, live)
+
+
+def complete(destinations: Sequence[Destination]) -> None:
+    """Finish the stores, and publish together those that have changed."""
+    for destination in destinations:
+        with destination.writing():
+            destination.finish()
+    if changed := [d for d in destinations if d.builder is not None]:
+        durable = any(d.live or d.base is not None for d in changed)
+        with changed[0].writing():
+            publish([d.staging for d in changed], durable)

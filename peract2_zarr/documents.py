@@ -1,0 +1,50 @@
+"""JSON and TOML from other people's files, within limits on size and nesting."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+JSON_BYTES = 256_000_000  # Real: 400 bytes an episode.
+TOML_BYTES = 1_000_000
+NESTING = 100
+
+_TOO_DEEP = f"it is nested more than {NESTING} levels deep"
+# The TOML parser needs memory by the square of a dotted key's parts, so these are found first.
+_KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*\.[ \t]*"""
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{NESTING}}}", re.MULTILINE)
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Raises `ValueError`."""
+    return _shallow(json.loads, text)
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises `ValueError`."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    if _LONG_KEY.search(text):
+        raise ValueError(_TOO_DEEP)
+    return _shallow(tomllib.loads, text)
+
+
+def _shallow(parse: Callable[[Any], Any], text: str | bytes) -> Any:
+    try:
+        level = [document := parse(text)]
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    for _ in range(NESTING + 1):
+        level = [
+            item
+            for value in level
+            if isinstance(value, dict | list)
+            for item in (value.values() if isinstance(value, dict) else value)
+        ]
+        if not level:
+            return document
+    raise ValueError(_TOO_DEEP)

@@ -1,0 +1,1 @@
+"""What a store's files hold: metadata and compressed chunks."""

@@ -1,0 +1,1 @@
+"""Open a store as one snapshot, and read it."""

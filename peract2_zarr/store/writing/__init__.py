@@ -1,0 +1,1 @@
+"""Write arrays, and commit episodes one by one."""
