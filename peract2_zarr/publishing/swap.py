@@ -63,7 +63,9 @@ def publish(stagings: Sequence[Staging], durable: bool = False) -> None:
         return
     new = {staging: _identity(staging.new) for staging in stagings}
     changes = {staging: _identity(staging.out) != new[staging] for staging in stagings}
-    leader, *others = order = sorted(stagings[::-1], key=lambda staging: not changes[staging])
+    leader = next((staging for staging in reversed(stagings) if changes[staging]), stagings[-1])
+    others = [staging for staging in stagings if staging is not leader]
+    order = [leader, *others]
     try:
         for staging in order:
             marker = {"new": new[staging], "changes": changes[staging]}
