@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import deflate
@@ -16,9 +17,9 @@ from peract2_zarr.config import Settings
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
 from peract2_zarr.publishing.staging import Staging
-from peract2_zarr.sources import png, unpickle
-from peract2_zarr.sources.load import load_episode
-from peract2_zarr.sources.pixels import pixels_to_metres
+from peract2_zarr.sources import png
+from peract2_zarr.sources.pickles import unpickle
+from peract2_zarr.sources.rlbench.pixels import pixels_to_metres
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.store import open_store
 from peract2_zarr.store.writing.builder import StoreBuilder
@@ -49,9 +50,9 @@ def stages(space: Workspace) -> None:
     prepare_process()
     settings = Settings(preset="3dfa")
     (plan,) = make_plans(min(space.corpus.iterdir()), space.out, settings, None)
-    folder = plan.refs[0].tree / plan.refs[0].member
-    recordings = [(ref.tree / ref.member / "low_dim_obs.pkl").read_bytes() for ref in plan.refs]
-    episodes = [load_episode(ref, settings) for ref in plan.refs]
+    folder = Path(plan.refs[0].location)
+    recordings = [Path(ref.location, "low_dim_obs.pkl").read_bytes() for ref in plan.refs]
+    episodes = [ref.load(settings) for ref in plan.refs]
     files = [path.read_bytes() for path in sorted(folder.glob("*/*0.png"))]
     streams = [png._split(data)[1] for data in files]
     pixels = [png.decode_png(path.read_bytes()) for path in folder.glob("*_depth/*0.png")]
@@ -68,7 +69,7 @@ def stages(space: Workspace) -> None:
             codec.encode(row[name][None])
 
     costs: dict[str, tuple[Callable[[Any], object], Sequence[Any]]] = {
-        "load an episode": (lambda ref: load_episode(ref, settings), plan.refs),
+        "load an episode": (lambda ref: ref.load(settings), plan.refs),
         "floor, the unpickler with inert objects": (unpickle._load, recordings),
         "find its keyframes": (lambda episode: plan.recipe.steps(episode, None), episodes),
         "decode a PNG": (png.decode_png, files),

@@ -1,14 +1,22 @@
 """One demonstration, free of any file layout or simulator class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.schema import UNIT_TOLERANCE, Array
+from peract2_zarr.schema import DEFAULT_FPS, UNIT_TOLERANCE, Array
 from peract2_zarr.text import spans
+
+
+@dataclass
+class Findings:
+    """What came to light while an episode was being read."""
+
+    warnings: dict[str, str] = field(default_factory=dict)  # By kind: values that may be wrong.
+    depth_units: dict[str, str] = field(default_factory=dict)  # By camera, where it was guessed.
 
 
 class Cameras(Protocol):
@@ -17,6 +25,10 @@ class Cameras(Protocol):
     @property
     def names(self) -> tuple[str, ...]:
         """The cameras that have calibration."""
+
+    @property
+    def findings(self) -> Findings:
+        """It grows as frames are read."""
 
     def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
         """Camera to world (4, 4) and the camera matrix (3, 3)."""
@@ -53,6 +65,7 @@ class Episode:
     instructions: tuple[str, ...] = ()
     checksum: int = 0  # of the recording, frames aside
     notes: tuple[str, ...] = ()  # what a user should be told about how it was read
+    fps: float = DEFAULT_FPS  # Steps a second.
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.poses).all(axis=(1, 2)) & np.isfinite(self.gripper_open).all(1)

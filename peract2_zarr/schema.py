@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 FORMAT_VERSION = 1
-STEP_SECONDS = 0.05
+DEFAULT_FPS = 20.0  # Steps a second, wherever a setting or a store does not say.
 GRIPPER_THRESHOLD = 0.5
 MOST_TASKS = 65536
 BIMANUAL_CAMERAS = ("front", "wrist_left", "wrist_right")
@@ -61,6 +61,7 @@ FIELDS = {
     "frame_id": Field((), ("int32",), "step in the recording"),
 }
 IMAGE_ARRAYS = ("rgb", "depth", "mask")
+ID_ARRAYS = ("task_id", "variation", "episode_id", "frame_id")
 CAMERA_ARRAYS = tuple(name for name, field in FIELDS.items() if "camera" in field.axes)
 POSE_ARRAYS = ("proprioception", "action")
 REQUIRED_ARRAYS = (*POSE_ARRAYS, "task_id", "variation")

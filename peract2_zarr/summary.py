@@ -47,6 +47,8 @@ def info(store: StoreLike) -> dict[str, Any]:
         "skipped": metadata.skipped,
         "edits": metadata.edits,
         "notes": metadata.describe_absences(),
+        "fps": sorted({record.fps for record in metadata.episodes if record.fps}),
+        "warnings": metadata.describe_warnings(),
     }
 
 
@@ -68,7 +70,8 @@ def format_info(found: dict[str, Any]) -> str:
     lines = [
         f"{found['path']}: {counted(found['rows'], 'row')}, {episodes}",
         f"{counted(found['hands'], 'hand')}; cameras: {listing(found['cameras'])}; "
-        f"{counted(found['instructions'], 'instruction')}",
+        f"{counted(found['instructions'], 'instruction')}"
+        + "".join(f"; {fps:g} steps a second" for fps in found["fps"]),
         f"Zarr format {found['zarr_format']}; {', then '.join(made)}",
         "",
         table(["array", "shape", "dtype", "holds"], arrays),
@@ -76,5 +79,6 @@ def format_info(found: dict[str, Any]) -> str:
         "",
         table(["id", "task", "episodes", "rows"], tasks),
         *(f"Skipped {entry['origin']}: {entry['reason']}" for entry in found["skipped"]),
+        *found["warnings"],
     ]
     return printable("\n".join(lines))

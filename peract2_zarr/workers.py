@@ -24,7 +24,7 @@ from typing import Any, TypeVar
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import DataError
-from peract2_zarr.sources import memory_cap
+from peract2_zarr.sources.pickles import memory_cap
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -58,8 +58,18 @@ CASES = {
         lambda f: Image.fromarray(np.ones((8, 8), np.uint16)).save(
             f / "front_depth/depth_0000.png"
         ),
-        "16-bit grey",
-        SKIP,
+        "uint16 numbers, whose unit is not recorded",
+        ["--depth-scale", "0.001"],
+    ),
+    "8-bit grey depth": (
+        lambda f: Image.new("L", (8, 8)).save(f / "front_depth/depth_0000.png"),
+        "not supported: it is 8-bit grey",
+        ["--images", "none"],
+    ),
+    "jpeg frames": (
+        lambda f: [p.rename(p.with_suffix(".jpg")) for p in list(f.glob("front_rgb/*"))],
+        "front_rgb holds .jpg files, a format that is not supported",
+        ["--images", "none"],
     ),
     "variation 300": (remade(variation=300), "variation is 300", ["--id-dtype", "uint16"]),
     "variation -1": (remade(variation=-1), "variation_number.pkl is not a whole number", SKIP),
@@ -120,6 +130,7 @@ def test_a_bad_episode_is_named_and_the_remedy_works(case, number, source, out, 
     assert f"{episode_folder(source, number)}: " in result.err
     assert message in result.err
     assert " ".join(remedy) in result.err
+    assert ("ownload" in result.err) == (case in ("truncated pickle", "no pickle", "truncated png"))
     assert not out.exists()
     assert not list(out.parent.rglob(".zgroup"))
 

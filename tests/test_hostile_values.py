@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import DataError, open_store
-from peract2_zarr.sources.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import collector_paused
 from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.stores import TEN, add_array, arrays, convert, open_for_writing
 

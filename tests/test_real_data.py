@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import peract2_zarr
-from peract2_zarr import inspect_keyframes, open_store, validate
+from peract2_zarr import inspect_keyframes, open_store, subset, validate
 from peract2_zarr.export import export_replay, open_replay
 from peract2_zarr.geometry import depth_to_points, rotation_angle
+from peract2_zarr.sources.png import decode_png
+from peract2_zarr.sources.rlbench import modulo
 from tests.factories import load_demo
 from tests.stores import TEN, arrays, assert_same, convert, digests
 
@@ -85,7 +87,7 @@ def test_each_folder_converts_or_its_remedy_works(shared, out, cli, folder):
     if result.status:
         remedies = re.findall(r"[Pp]ass (--.*?) to convert the rest", result.err)
         assert cli(*command, *" ".join(remedies).split()).status == 0
-    assert (result.status == 0) == (folder in ("peract2_test", "single_arm"))
+    assert (result.status == 0) == (folder in ("peract2_test", "single_arm", "no_cameras"))
     assert validate(out, deep=True).ok
 
 
@@ -186,3 +188,62 @@ def test_the_baselines_store_goes_through_every_command(shared, tmp_path, out):
     assert [report.rows for report in made[1:]] == [227] * 3
     assert peract2_zarr.stats(made[0].path)["idle_share"] == 0
     assert_same(made[3].path, arrays(out), TEN[2:])
+
+
+def test_real_depth_written_modulo_255_comes_back(shared):
+    paths = sorted((shared / "data/five_frames").rglob("depth_*.png"))
+    paths += sorted((shared / "data/single_arm").rglob("*_depth/*.png"))[::7]
+    right = []
+    for pixels in (decode_png(path.read_bytes()) for path in paths):
+        levels = pixels.astype(int) @ [65536, 256, 1]
+        faulty = np.stack([levels >> 16, (levels >> 8) % 255, levels % 255], -1).astype(np.uint8)
+        assert (modulo.looks_modulo(pixels), modulo.looks_modulo(faulty)) == (False, True)
+        right.append((np.abs(modulo.recovered_levels(faulty) - levels) / 2**24 * 10 < 1e-4).mean())
+    assert min(right) >= 0.999
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "warned"),
+    [
+        ("peract2_test", {}, []),
+        ("single_arm", {}, []),
+        ("no_cameras", {}, []),
+        ("five_frames", {"images": "none"}, []),
+        ("real_robot", {"joints": False, "default_variation": 0}, ["mod255"]),
+    ],
+)
+def test_only_the_recording_from_the_faulty_generator_draws_a_warning(
+    shared, out, folder, options, warned
+):
+    warnings = convert(shared / "data" / folder, out, preset="3dfa", **options).warnings
+    assert [re.search(r"--depth-encoding (\w+)", warning)[1] for warning in warnings] == warned
+
+
+def test_the_inputs_shaped_like_other_projects(shared, tmp_path):
+    def converted(name, **options):
+        convert(shared / "faults/inputs" / name, tmp_path / f"{name}.zarr", **options)
+        assert validate(tmp_path / f"{name}.zarr", deep=True).ok
+        return open_store(tmp_path / f"{name}.zarr")
+
+    store = converted("voxactb", ignore_collisions=True)
+    assert store.cameras == ("front", "wrist", "wrist2")
+    assert store[0]["action"][0, :, 1].tolist() == np.float32([0.3, -0.3]).tolist()
+    assert (converted("depth_npy").read("depth") == np.float16(1.1325)).all()
+    assert converted("group_folders", task_level=2).tasks == ("close_jar", "open_drawer")
+    assert converted("keyframe_pngs_only", preset="3dfa").read("frame_id").tolist() == [0, 3, 6, 9]
+    store = converted("pose_in_matrix", pose_from="matrix")
+    x = store.read("proprioception")[:, -1, 0, 0]
+    np.testing.assert_allclose(x, 0.1 + 0.04 * store.read("frame_id"), atol=1e-6)
+    centre = converted("stale_intrinsics", rescale_intrinsics=True)[0]["intrinsics"][0, :2, 2]
+    assert centre.tolist() == [8, 8]
+
+    theirs = {p.parent.name: open_store(p) for p in shared.glob("faults/inputs/*/train.zarr")}
+    assert [validate(store, deep=True).ok for store in theirs.values()] == [True] * 3
+    assert theirs["own_task_names"].instructions(8) == ("text of bimanual_pick_plate_random",)
+    subset(theirs["commanded_actions"], tmp_path / "moving.zarr", drop_idle=True)
+    assert (
+        open_store(tmp_path / "moving.zarr")[0]["action"][0, 0, 0]
+        == theirs["commanded_actions"][0]["action"][0, 0, 0]
+    )
+    row = theirs["pcd_store"].select(cameras="camera_1")[0]
+    assert len(row["pcd"]) == len(row["rgb"]) == 1

@@ -224,10 +224,8 @@ def is_alive(process):
 
 def test_real_signals_at_random_moments(sample, tmp_path, out):
     for number in range(60):
-        episode_folder(tmp_path / "raw", number).parent.mkdir(parents=True, exist_ok=True)
-        episode_folder(tmp_path / "raw", number).symlink_to(
-            episode_folder(sample.source, number % 2, "bimanual_lift_tray")
-        )
+        original = episode_folder(sample.source, number % 2, "bimanual_lift_tray")
+        shutil.copytree(original, episode_folder(tmp_path / "raw", number), copy_function=os.link)
     chance = random.Random(0)
     for victim in ("parent", "worker", "ctrl-c", "all", "parent", "all"):
         process, workers = start(tmp_path / "raw", out)

@@ -14,11 +14,11 @@ from PIL import Image
 
 from peract2_zarr import DataError, Settings
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.demo import episode_from_demo
-from peract2_zarr.sources.inert import to_array
-from peract2_zarr.sources.pixels import pixels_to_metres
+from peract2_zarr.sources.pickles.inert import to_array
+from peract2_zarr.sources.pickles.unpickle import unpickle
 from peract2_zarr.sources.png import decode_png, encode_png
-from peract2_zarr.sources.unpickle import unpickle
+from peract2_zarr.sources.rlbench.demo import episode_from_demo
+from peract2_zarr.sources.rlbench.pixels import pixels_to_metres
 from tests.conftest import ROOT
 from tests.factories import dumps, episode_folder, make_demo, make_episode, pixels, unit_depth
 from tests.stores import convert
@@ -40,13 +40,17 @@ def test_another_global_is_refused_by_name_and_does_not_run(source, out, tmp_pat
     (episode_folder(source) / name).write_bytes(
         pickle.dumps(Reduces(os.mkdir, (str(tmp_path / "ran"),)))
     )
-    with pytest.raises(DataError, match=rf"{name} names 'posix.mkdir', which is not on the allow"):
-        convert(source, out, workers=workers)
+    try:
+        said, stopped = convert(source, out, workers=workers), False
+    except DataError as error:
+        said, stopped = error, True
+    assert f"{name} names 'posix.mkdir', which is not on the allow" in str(said)
+    assert stopped == (name == "low_dim_obs.pkl")  # The others are optional.
     assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(
-    "name", ["this s", "numpy load", "builtins eval", "rlbenchx Demo", "numpy ndarray.tofile"]
+    "name", ["this s", "numpy load", "builtins eval", "rlbenchx Scene", "numpy ndarray.tofile"]
 )
 def test_nothing_is_imported(name):
     with pytest.raises(DataError, match="allow list"):

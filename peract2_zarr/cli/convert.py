@@ -46,5 +46,5 @@ def run(arguments: list[str]) -> int:
         scheduler=options.scheduler,
         progress=not options.quiet,
     )
-    print(report)
+    print(report.summary(warnings=False))
     return 0 if report.ok else 1

@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> None:
         "progress": sys.stderr.isatty(),
     }
     if options.format == "replay":
-        path = export_replay(options.source, options.out, overwrite=options.overwrite, **shared)
+        path = export_replay(options.input(), options.out, overwrite=options.overwrite, **shared)
     else:
-        path = export_rerun(options.source, options.out, **shared)
+        path = export_rerun(options.input(), options.out, **shared)
     print(f"Wrote {printable(path)}.")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from peract2_zarr.cli.parsing import StorePath, Switch, parse
+from peract2_zarr.cli.parsing import StorePath, Switch, TaskNames, named, parse
 from peract2_zarr.summary import format_info, info
 
 
@@ -15,9 +15,10 @@ class Options:
     """A store, in a folder or a zip file."""
     json: Switch = False
     """Print JSON."""
+    task_names: TaskNames = None
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "info", arguments)
-    found = info(options.store)
+    found = info(named(options.store, options.task_names))
     print(json.dumps(found, indent=2) if options.json else format_info(found))

@@ -21,4 +21,4 @@ class Options(EditOptions):
 
 
 def run(arguments: list[str]) -> None:
-    print(merge(**vars(parse(Options, "merge", arguments))))
+    print(merge(**parse(Options, "merge", arguments).arguments()))

@@ -17,4 +17,4 @@ class Options(EditOptions):
 
 
 def run(arguments: list[str]) -> None:
-    print(pack(**vars(parse(Options, "pack", arguments))))
+    print(pack(**parse(Options, "pack", arguments).arguments()))

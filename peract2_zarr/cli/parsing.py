@@ -1,10 +1,13 @@
 """Turn a command's dataclass into its flags and help."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import tyro
+
+from peract2_zarr.store.reading.store import StoreLike, open_store
 
 T = TypeVar("T")
 
@@ -12,6 +15,10 @@ Output = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="OUT")]
 StorePath = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="STORE")]
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 Names = Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="NAME [NAME ...]")]
+TaskNames = Annotated[
+    Names,
+    tyro.conf.arg(help="For a store that others wrote: its tasks, in the order of their ids."),
+]
 Numbers = Annotated[tuple[int, ...] | None, tyro.conf.arg(metavar="N [N ...]")]
 
 
@@ -33,3 +40,20 @@ class EditOptions:
     """Replace an existing store."""
     fill_missing: Switch = False
     """Read a missing frame or pose as the fill value, for stores that zarr 3 filled with zeros."""
+    task_names: TaskNames = None
+
+    def arguments(self) -> dict[str, Any]:
+        """For the library call, which takes task names by way of an open store."""
+        given = dict(vars(self))
+        names = given.pop("task_names")
+        if "stores" in given:
+            return given | {"stores": [named(path, names, True) for path in given["stores"]]}
+        return given | {"store": named(given["store"], names)}
+
+
+def named(path: Path, task_names: Sequence[str] | None, only_foreign: bool = False) -> StoreLike:
+    """The store with these task names, or just its path if there are none."""
+    if task_names is None:
+        return path
+    store = open_store(path)
+    return store if only_foreign and not store.is_foreign else store.with_task_names(task_names)

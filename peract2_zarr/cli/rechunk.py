@@ -30,4 +30,4 @@ class Options(EditOptions):
 
 
 def run(arguments: list[str]) -> None:
-    print(rechunk(**vars(parse(Options, "rechunk", arguments))))
+    print(rechunk(**parse(Options, "rechunk", arguments).arguments()))

@@ -1,44 +1,51 @@
 """The settings as flags, over the defaults that `--config` gives."""
 
 import argparse
+import copy
 import dataclasses
-from dataclasses import dataclass, field
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import tyro
 
-from peract2_zarr.cli.parsing import Names, Numbers, parse
-from peract2_zarr.config import KeyframeSettings, Preset, Settings, load_settings
+from peract2_zarr.cli.parsing import Numbers, TaskNames, named, parse
+from peract2_zarr.config import Settings, load_settings
+from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.reading.store import Store
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class AllFlags(Settings):
-    task_keyframes: tyro.conf.Suppress[dict[str, dict[str, Any]]] = field(default_factory=dict)
+_READING = (
+    *("tasks", "cameras", "splits", "preset", "keyframes", "keyframes_file", "default_variation"),
+    *("on_error", "fps", "task_level", "pose_from", "embedded_depth", "depth_units"),
+    *("depth_scale", "depth_encoding", "rescale_intrinsics"),
+)
 
 
-@dataclass(frozen=True)
-class ReadingFlags:
-    """The settings that matter to commands which write no store."""
+def _showing(name: str, shown: Callable[[str], bool]) -> Any:
+    """`Settings`, with flags for some of its fields. The others come only from a config file."""
+    hints = typing.get_type_hints(Settings)
+    suppressed: Any = tyro.conf.Suppress
+    hidden = [
+        (f.name, suppressed[hints[f.name]], copy.copy(f))
+        for f in dataclasses.fields(Settings)
+        if not shown(f.name)
+    ]
+    return dataclasses.make_dataclass(
+        name, hidden, bases=(Settings,), frozen=True, namespace={"__doc__": " "}
+    )
 
-    tasks: Names
-    """Take only these tasks."""
-    cameras: Names
-    """Take these cameras, or `none`."""
-    splits: Names
-    """Take only these splits of a source."""
-    preset: Preset
-    """The keyframe rules for a source."""
-    keyframes: KeyframeSettings
-    keyframes_file: Path | None
-    """JSON that maps episode paths to their exact keyframes."""
-    default_variation: int | None
-    """The variation of episodes that record none."""
-    on_error: Literal["stop", "skip"]
-    """Stop at a bad episode of a source, or leave it out."""
 
+if TYPE_CHECKING:
+    AllFlags = Settings
+    ReadingFlags = Settings
+else:
+    AllFlags = _showing("AllFlags", lambda name: name != "task_keyframes")
+    ReadingFlags = _showing("ReadingFlags", _READING.__contains__)  # Where no store is written.
 
 Inline = tyro.conf.arg(name="")
 Sources = Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE...")]
@@ -74,3 +81,7 @@ class ShowOptions:
     """Only these episodes: ids in a store, positions in a source."""
     per_task: int | None = None
     """At most this many episodes of each task."""
+    task_names: TaskNames = None
+
+    def input(self) -> Source | Store:
+        return named(self.source[0], self.task_names) if self.task_names else self.source

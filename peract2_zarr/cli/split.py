@@ -21,4 +21,4 @@ class Options(EditOptions):
 
 
 def run(arguments: list[str]) -> None:
-    print(*split(**vars(parse(Options, "split", arguments))), sep="\n")
+    print(*split(**parse(Options, "split", arguments).arguments()), sep="\n")

@@ -4,7 +4,7 @@ import json
 import sys
 from dataclasses import dataclass
 
-from peract2_zarr.cli.parsing import Names, StorePath, Switch, parse
+from peract2_zarr.cli.parsing import Names, StorePath, Switch, TaskNames, parse
 from peract2_zarr.statistics import format_stats, stats
 from peract2_zarr.store.reading.store import open_store
 
@@ -21,12 +21,13 @@ class Options:
     """Count only these tasks."""
     depth: bool = True
     """Read every depth frame to find the range."""
+    task_names: TaskNames = None
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "stats", arguments)
     found = stats(
-        open_store(options.store, tasks=options.tasks),
+        open_store(options.store, task_names=options.task_names, tasks=options.tasks),
         depth=options.depth,
         progress=sys.stderr.isatty(),
     )

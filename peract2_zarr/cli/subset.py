@@ -31,4 +31,4 @@ class Options(EditOptions):
 
 
 def run(arguments: list[str]) -> None:
-    print(subset(**vars(parse(Options, "subset", arguments))))
+    print(subset(**parse(Options, "subset", arguments).arguments()))

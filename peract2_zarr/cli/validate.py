@@ -7,7 +7,7 @@ from typing import Annotated
 
 import tyro
 
-from peract2_zarr.cli.parsing import Switch, parse
+from peract2_zarr.cli.parsing import Switch, TaskNames, named, parse
 from peract2_zarr.validation import validate
 
 
@@ -19,9 +19,13 @@ class Options:
     """What to check."""
     deep: Switch = False
     """Also decode every frame, and compare the checksums recorded at writing."""
+    task_names: TaskNames = None
 
 
 def run(arguments: list[str]) -> int:
-    report = validate(**vars(parse(Options, "validate", arguments)), progress=sys.stderr.isatty())
+    options = parse(Options, "validate", arguments)
+    report = validate(
+        named(options.path, options.task_names), deep=options.deep, progress=sys.stderr.isatty()
+    )
     print(report)
     return 0 if report.ok else 1

@@ -22,7 +22,7 @@ def run(arguments: list[str]) -> None:
     options, settings = parse_with_settings(Options, ReadingFlags, "view", arguments)
     print(
         view(
-            options.source,
+            options.input(),
             options.out,
             episodes=options.episodes,
             per_task=options.per_task,

@@ -110,4 +110,6 @@ def _describe(hint: Any) -> str:
     if origin is tuple:
         count = "" if arguments[-1] is ... else f" of {len(arguments)}"
         return f"a list{count}, each {_describe(arguments[0])}"
+    if origin is dict and arguments[1] is not Any:
+        return f"a table, each entry {_describe(arguments[1])}"
     return "a path" if hint is Path else _WORDS.get(hint, "a table")

@@ -8,14 +8,15 @@ from typing import Any, Literal
 
 from peract2_zarr.config.coerce import coerce_fields, field_name, update
 from peract2_zarr.errors import UsageError
-from peract2_zarr.schema import GRIPPER_THRESHOLD
+from peract2_zarr.schema import DEFAULT_FPS, GRIPPER_THRESHOLD
 from peract2_zarr.tasks import current_name
 
 Preset = Literal["default", "3dfa", "bounded", "dense"]
 RuleName = Literal["gripper", "waypoint", "rest", "pose_change", "published", "bounded", "stride"]
+DepthUnit = Literal["auto", "unit", "metres", "scaled"]
 Codec = Literal["lz4", "zstd"]
 
-PRESET_RULES: dict[str, tuple[RuleName, ...]] = {
+PRESET_RULES: dict[Preset, tuple[RuleName, ...]] = {
     "default": ("gripper", "waypoint", "pose_change"),
     "3dfa": ("published",),
     "bounded": ("gripper", "bounded"),
@@ -89,7 +90,7 @@ class Settings:
 
     cameras: tuple[str, ...] | None = None
     """Cameras in the order to store them, or `none`.
-    Unset: front, wrist_left and wrist_right; with one arm, those that were recorded."""
+    Unset: front, wrist_left and wrist_right if two arms have them, or else those recorded."""
     images: Literal["auto", "rgb", "depth", "none"] = "auto"
     """Frames to store. auto is rgb and depth, or neither if the source has no frames at all."""
     blank_images: bool = False
@@ -98,8 +99,9 @@ class Settings:
     """Resize frames to N x N, or to HEIGHT WIDTH, with intrinsics to match."""
     masks: bool = False
     """Store the segmentation masks."""
-    embedded_depth: Literal["auto", "unit", "metres"] = "auto"
-    """Whether depth held inside observations is 0..1 between the clipping planes, or metres."""
+    embedded_depth: DepthUnit = "auto"
+    """What float depth in observations or .npy files is: 0..1 between the clipping planes (unit),
+    metres, or to be multiplied by DEPTH_SCALE. auto decides for each camera."""
 
     history: int = 3
     """Keyframes in proprioception, the current one included."""
@@ -131,15 +133,33 @@ class Settings:
     on_error: Literal["stop", "skip"] = "stop"
     """Stop at a bad episode, or leave it out and list it."""
 
+    fps: float = DEFAULT_FPS
+    """Steps a second in the recordings."""
+    task_level: int | None = None
+    """How many folders above an episode's own its task's folder is. Unset: found from the names."""
+    pose_from: Literal["pose", "matrix"] = "pose"
+    """Read each hand's pose from gripper_pose, or from gripper_matrix."""
+    depth_units: dict[str, DepthUnit] = field(default_factory=dict)
+    """EMBEDDED_DEPTH for single cameras, as in: wrist unit front metres."""
+    depth_scale: float | None = None
+    """Metres in one unit of depth that comes as whole numbers, such as 0.001 for 16-bit PNGs."""
+    depth_encoding: Literal["standard", "mod255"] = "standard"
+    """mod255 recovers depth PNGs that PerAct2's earlier generator wrote modulo 255."""
+    rescale_intrinsics: bool = False
+    """Scale intrinsics to the frames' size, where the frames were resized and they were not."""
+
     def __post_init__(self) -> None:
         coerce_fields(self)
         if self.cameras == ("none",):
             object.__setattr__(self, "cameras", ())
-        for name in ("history", "horizon", "workers", "size"):
+        for name in ("history", "horizon", "workers", "size", "task_level"):
             value = getattr(self, name)
             numbers = value if isinstance(value, tuple) else (value,)
             if value is not None and not all(1 <= number <= 8192 for number in numbers):
                 raise UsageError(f"{name} is {value}, but has to be from 1 to 8192.")
+        for name in ("fps", "depth_scale"):
+            if (value := getattr(self, name)) is not None and not 1e-9 < value < 1e9:
+                raise UsageError(f"{name} is {value}, but has to be a number above 0.")
         for name in ("tasks", "splits"):
             if getattr(self, name) == ():
                 raise UsageError(f"{name} is empty. Name at least one, or leave it out.")
@@ -159,9 +179,12 @@ class Settings:
     def image_size(self) -> tuple[int, int] | None:
         return (self.size, self.size) if isinstance(self.size, int) else self.size
 
+    def depth_unit(self, camera: str) -> DepthUnit:
+        return self.depth_units.get(camera, self.embedded_depth)
+
     def keyframes_for(self, task: str) -> KeyframeSettings:
         """The keyframe settings with the task's own overrides applied."""
-        return update(self.keyframes, self.task_keyframes.get(task, {}))
+        return update(self.keyframes, self.task_keyframes.get(current_name(task), {}))
 
     def recorded(self) -> dict[str, Any]:
         """As JSON, the settings that decide the values in a row.
@@ -184,5 +207,5 @@ _ALWAYS_RECORDED = (
 )
 _UNRECORDED = (
     *("tasks", "splits", "mix_splits", "task_list", "cameras", "images", "blank_images"),
-    *("keyframes_file", "default_variation", "workers", "on_error"),
+    *("keyframes_file", "default_variation", "workers", "on_error", "task_level"),
 )

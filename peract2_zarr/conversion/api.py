@@ -12,7 +12,7 @@ from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.sources.discover import Source
+from peract2_zarr.sources.protocol import Source
 from peract2_zarr.workers import Workers, local_workers
 
 
@@ -97,9 +97,9 @@ def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextMan
 
     # One episode of each task: tasks may be links to different file systems.
     paths = {
-        (ref.tree, ref.split, ref.task): ref.location if ref.tree.is_dir() else str(ref.tree)
+        (ref.split, ref.task, ref.recording.needs.parent): str(ref.recording.needs)
         for plan in plans
         for ref in plan.refs
-        if ref.size
+        if ref.recording.size
     }
     return cluster_workers(scheduler, sorted(set(paths.values())), recipe.settings.workers)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.job import Converted, Recipe
+from peract2_zarr.conversion.watch import Watch
 from peract2_zarr.publishing import staged
 from peract2_zarr.publishing.kinds import STORE
 from peract2_zarr.publishing.paths import check_free, is_taken, write_errors
@@ -29,6 +30,7 @@ class Destination:
     overwrite: bool
     live: bool  # Whether the episodes are handed in, and so cannot be read again.
     builder: StoreBuilder | None = None
+    _watch: Watch = dataclasses.field(default_factory=Watch)
 
     @property
     def out(self) -> Path:
@@ -63,11 +65,12 @@ class Destination:
         self.builder = StoreBuilder(
             self.staging.folder, header, metadata, recipe.metas, entries, durable=self.live
         )
+        self._watch = Watch(self.builder.metadata().episodes)
         return self.builder
 
-    def commit(self, done: Converted) -> None:
+    def commit(self, done: Converted, name: str) -> None:
         assert self.builder is not None
-        self.builder.commit(done.record, done.encoded, done.instructions)
+        self.builder.commit(self._watch.see(done.record, name), done.encoded, done.instructions)
 
     def finish(self) -> None:
         """Complete the new store. The old one is looked at again: a user may have added to it."""

@@ -13,7 +13,7 @@ from peract2_zarr.filetree import FolderTree
 from peract2_zarr.publishing.kinds import STORE
 from peract2_zarr.publishing.paths import check_free
 from peract2_zarr.schema import FIELDS
-from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import ArrayMeta, Json
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.group import is_group, read_own_attribute

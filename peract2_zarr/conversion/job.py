@@ -14,14 +14,15 @@ from peract2_zarr.geometry.cameras import is_rigid
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.rows.build import Block, build_rows
 from peract2_zarr.rows.cameras import frames_checksum
+from peract2_zarr.rows.doubts import doubts
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.schema import is_small
-from peract2_zarr.sources.load import load_episode
-from peract2_zarr.sources.reference import EpisodeRef
-from peract2_zarr.sources.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import collector_paused
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
+from peract2_zarr.text import listing
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,15 @@ class Recipe:
         encoded = encode_rows(_watched(blocks, notes), self.metas, self.spool, self.keep)
         if not episode.has_unit_quaternions:
             notes.append("some quaternions are not of unit length, and are stored as they are")
+        findings, warnings = (
+            episode.cameras.findings,
+            doubts(episode, self.settings, self.rule, listed),
+        )
+        if guessed := [camera for camera, unit in findings.depth_units.items() if unit == "unit"]:
+            notes.append(
+                f"the depth of {listing(guessed)} never exceeds 1, so it is read as 0..1 between "
+                "the clipping planes; pass --embedded-depth metres if it is in metres"
+            )
         record = EpisodeRecord(
             task=episode.task,
             variation=episode.variation,
@@ -91,6 +101,9 @@ class Recipe:
             steps=len(episode),
             last_step=steps[-1],
             fingerprint=self._fingerprint(episode, steps),
+            fps=episode.fps,
+            warnings=warnings or None,
+            depth_units=dict(findings.depth_units) or None,
         )
         return Converted(record, encoded, episode.instructions, notes)
 
@@ -102,7 +115,7 @@ class Recipe:
     def convert(self, ref: EpisodeRef) -> Converted | Failed:
         try:
             with collector_paused():
-                done = self.encode(load_episode(ref, self.settings), ref.steps)
+                done = self.encode(ref.load(self.settings), ref.steps)
         except DataError as error:
             return Failed(str(error))
         record = dataclasses.replace(done.record, origin=ref.origin, split=ref.split)
@@ -112,7 +125,7 @@ class Recipe:
         """What `convert` would record, found without decoding a frame."""
         try:
             with collector_paused():
-                episode = load_episode(ref, self.settings)
+                episode = ref.load(self.settings)
                 return self._fingerprint(episode, self.steps(episode, ref.steps))
         except DataError as error:
             return Failed(str(error))

@@ -15,14 +15,12 @@ from peract2_zarr.publishing.kinds import STORE
 from peract2_zarr.publishing.paths import checked_path, output_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE
-from peract2_zarr.sources.discover import Source, discover, source_paths
-from peract2_zarr.sources.load import load_episode
-from peract2_zarr.sources.reference import EpisodeRef
-from peract2_zarr.sources.select import select, task_names
-from peract2_zarr.sources.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import collector_paused
+from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
+from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tasks import extend_tasks, standard_tasks
+from peract2_zarr.tasks import current_name, extend_tasks, standard_tasks
 from peract2_zarr.text import listing, unknown
 
 _PROBES = 3
@@ -41,11 +39,9 @@ def make_plans(
     source: Source, out: str | os.PathLike[str], settings: Settings, rule: Rule | None
 ) -> list[Plan]:
     paths = source_paths(source)
-    found = discover(paths)
-    # Ids come from the whole source, so that they agree across splits and selections.
-    names = task_names(found, settings)
+    chosen, names = find_episodes(paths, settings)
     plans = []
-    for path, refs in _outputs(select(found, settings), Path(out), settings).items():
+    for path, refs in _outputs(chosen, Path(out), settings).items():
         _check_outside_episodes(checked_path(path, STORE, paths), refs)
         layout = _probe(refs, settings)
         tasks = extend_tasks(standard_tasks(layout.hands), names)
@@ -65,7 +61,8 @@ def with_agreed_tasks(plans: list[Plan], bases: list[Store | None]) -> list[Plan
         ]
         splits = [other.out for other, _ in alike if other.out.stem == other.refs[0].split]
         stores = [base for _, base in alike if base is not None]
-        fixed = agreed_tasks(recipe.settings, recipe.layout.hands, stores, splits)
+        listed = list(map(current_name, recipe.settings.task_list))
+        fixed = agreed_tasks(listed, recipe.layout.hands, stores, splits)
         recipe = dataclasses.replace(recipe, tasks=extend_tasks(fixed, recipe.tasks))
         agreed.append(dataclasses.replace(plan, recipe=recipe))
     return agreed
@@ -83,7 +80,7 @@ def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path
         raise UsageError(
             f"The source has the splits {listing(name or '(none)' for name in splits)}, but {out} "
             "is one store. Give a folder as the output to get a store for each, choose one with "
-            "--splits, or pass --mix-splits."
+            "--splits, or pass --mix-splits. If those folders are tasks, pass --task-level."
         )
     if "" in splits:
         loose = next(ref for ref in refs if not ref.split)
@@ -102,14 +99,14 @@ def _check_outside_episodes(out: Path, refs: list[EpisodeRef]) -> None:
 
 def _probe(refs: list[EpisodeRef], settings: Settings) -> Layout:
     """The layout that most of a few episodes suggest, so that one odd episode does not set it."""
-    has_frames = any(ref.has_frame_folders for ref in refs)
+    has_frames = any(ref.recording.has_frames for ref in refs)
     spread = dict.fromkeys([0, len(refs) // 2, len(refs) - 1, *range(len(refs))])
     layouts: Counter[Layout] = Counter()
     cameras: dict[str, None] = {}
     for ref in (refs[at] for at in spread):
         try:
             with collector_paused():
-                episode = load_episode(ref, settings)
+                episode = ref.load(settings)
                 layouts[choose_layout(episode, settings, ref.steps, has_frames)] += 1
                 cameras |= dict.fromkeys(episode.cameras.names)
                 del episode
@@ -119,7 +116,7 @@ def _probe(refs: list[EpisodeRef], settings: Settings) -> Layout:
             break
     if not layouts:
         return Layout(2, BIMANUAL_CAMERAS, (), (), IMAGE_SIZE, 7)
-    for camera in settings.cameras or ():
+    for camera in (*(settings.cameras or ()), *settings.depth_units):
         if camera not in cameras:
             raise UsageError(unknown("camera", camera, [*cameras, "none"]))
     return layouts.most_common(1)[0][0]

@@ -34,7 +34,16 @@ class StoreReport:
         """Each bad episode with its reason."""
         return [f"{entry['origin']}: {entry['reason']}" for entry in self.metadata.skipped]
 
+    @property
+    def warnings(self) -> list[str]:
+        """Signs that values are wrong. The store records them too."""
+        return self.metadata.describe_warnings()
+
     def __str__(self) -> str:
+        return self.summary()
+
+    def summary(self, warnings: bool = True) -> str:
+        """Without `warnings`, those that this run has told already are only counted."""
         content = f"{counted(self.episodes, 'episode')}, {counted(self.rows, 'row')}"
         if self.status == "up to date":
             lines = [f"{self.path} is up to date: {content}."]
@@ -53,6 +62,11 @@ class StoreReport:
         if NO_FRAMES in self.metadata.absent.values():
             lines.append("For code that insists on them, --blank-images adds both as zeros.")
         lines += self.notes
+        if warnings or self.resumed or self.status in ("up to date", "appended"):
+            lines += self.warnings
+        elif self.warnings:
+            recorded = "" if self.status == "dry run" else " The store records them for `info`."
+            lines.append(f"See {counted(len(self.warnings), 'warning')} above.{recorded}")
         if self.skipped:
             verb = "Problems in" if self.status == "dry run" else "Skipped"
             lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
@@ -80,8 +94,18 @@ class ConversionReport:
     def skipped(self) -> list[str]:
         return [line for store in self.stores for line in store.skipped]
 
+    @property
+    def warnings(self) -> list[str]:
+        return [line for store in self.stores for line in store.warnings]
+
     def __str__(self) -> str:
-        return "\n\n".join(map(str, self.stores)) + f"\nTook {self.seconds:.1f} s."
+        return self.summary()
+
+    def summary(self, warnings: bool = True) -> str:
+        return (
+            "\n\n".join(store.summary(warnings) for store in self.stores)
+            + f"\nTook {self.seconds:.1f} s."
+        )
 
 
 def task_table(records: Sequence[EpisodeRecord]) -> str:

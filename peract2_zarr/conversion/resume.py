@@ -15,7 +15,7 @@ from peract2_zarr.conversion.job import Failed, Recipe
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.rows.layout import Layout
-from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import Json
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.files import force_to_disk, remove

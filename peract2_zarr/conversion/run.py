@@ -11,9 +11,10 @@ from peract2_zarr.conversion.job import Converted, Failed, Recipe
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.conversion.resume import usable_entries
+from peract2_zarr.conversion.watch import Watch
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.select import survey
 from peract2_zarr.store.format.array_meta import Json
 from peract2_zarr.store.reading.store import Store
@@ -65,12 +66,12 @@ class Run:
         """Do all the work, and drop the chunks: only so is every problem found."""
         if not self._todo:
             return self._up_to_date()
-        records, skipped, size = [], [], 0
+        records, skipped, size, watch = [], [], 0, Watch(self._metadata.episodes)
         for ref, result in self._results(dataclasses.replace(self._plan.recipe, keep=False), 0):
             if isinstance(result, Failed):
                 skipped.append(_skip_entry(ref, result))
             else:
-                records.append(result.record)
+                records.append(watch.see(result.record, ref.name))
                 size += result.encoded.size
         metadata = dataclasses.replace(self._metadata, episodes=records, skipped=skipped)
         notes = (*self._told(), *survey(self._plan.refs))
@@ -81,7 +82,9 @@ class Run:
         if not self._todo:
             return self._up_to_date()
         recipe, todo = self._plan.recipe, self._todo
-        header = destination.header(recipe, [[ref.origin, ref.split, ref.size] for ref in todo])
+        header = destination.header(
+            recipe, [[ref.origin, ref.split, ref.recording.size] for ref in todo]
+        )
         entries = usable_entries(destination, header, todo, recipe, self._workers)
         if not entries:
             destination.staging.start_afresh(discard=True)
@@ -111,7 +114,7 @@ class Run:
         with contextlib.closing(self._results(recipe, len(builder.entries))) as results:
             for ref, result in results:
                 if isinstance(result, Converted):
-                    destination.commit(result)
+                    destination.commit(result, ref.name)
                 elif recipe.settings.on_error == "skip":
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from peract2_zarr.config import Settings
 from peract2_zarr.errors import UsageError
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.progress import notice
 from peract2_zarr.store.reading.group import read_own_attribute
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tasks import current_name, extend_tasks, standard_tasks
+from peract2_zarr.tasks import extend_tasks, standard_tasks
 
 
 def _clash(a: Sequence[str], b: Sequence[str]) -> str | None:
@@ -20,16 +19,16 @@ def _clash(a: Sequence[str], b: Sequence[str]) -> str | None:
 
 
 def agreed_tasks(
-    settings: Settings, hands: int, bases: Sequence[Store], splits: Sequence[Path] = ()
+    task_list: Sequence[str], hands: int, bases: Sequence[Store], splits: Sequence[Path] = ()
 ) -> list[str]:
     """The ids that are fixed already: by `task_list`, by `bases`, and by the other splits.
 
     `splits` are the outputs that are named after their split. Stores of other splits beside them
     are followed where they can be.
     """
-    tasks = extend_tasks(standard_tasks(hands), map(current_name, settings.task_list))
-    fixed_by = "--task-list" if settings.task_list else "PerAct2's list"
-    if bases and not settings.task_list:
+    tasks = extend_tasks(standard_tasks(hands), task_list)
+    fixed_by = "--task-list" if task_list else "PerAct2's list"
+    if bases and not task_list:
         tasks = []
     for base in bases:
         if clash := _clash(tasks, base.metadata.tasks):

@@ -22,7 +22,8 @@ from peract2_zarr.publishing.kinds import STORE
 from peract2_zarr.publishing.paths import checked_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.sources.arrays import episode_from_arrays
-from peract2_zarr.sources.demo import episode_from_demo, whole_number
+from peract2_zarr.sources.pickles.inert import whole_number
+from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.tasks import current_name, extend_tasks
 
@@ -124,11 +125,13 @@ class StoreWriter:
                 `ignore_collisions` (T, hands); `arrivals`, the steps at task waypoints;
                 `instructions`; and as dicts by camera name, `extrinsics` (4, 4) and `intrinsics`
                 (3, 3) or one for each step, `rgb` (T, H, W, 3), `depth` (T, H, W) in metres
-                and `mask` (T, H, W).
+                and `mask` (T, H, W); and `fps`, if this episode's differs from the setting.
+                Frames may be any indexable, such as HDF5 datasets: only the keyframes' are read.
         """
         with self._adding(task):
             episode = episode_from_arrays(
-                task=current_name(task),
+                self._settings,
+                task=task,
                 variation=variation,
                 poses=poses,
                 gripper_open=gripper_open,
@@ -171,7 +174,7 @@ class StoreWriter:
 
     def _prepare(self, layout: Layout) -> tuple[Recipe, StoreMetadata]:
         base = self._destination.base
-        tasks = agreed_tasks(self._settings, layout.hands, [] if base is None else [base])
+        tasks = agreed_tasks(self._settings.task_list, layout.hands, [] if base is None else [base])
         recipe = Recipe(self._settings, layout, tasks, self._rule)
         if base is None:
             return recipe, recipe.metadata()
@@ -196,5 +199,7 @@ class StoreWriter:
             notice(f"In episode {self.episodes}: {note}.")
         self._told.update(done.notes)
         record = dataclasses.replace(done.record, origin=origin)
-        destination.commit(dataclasses.replace(done, record=record))
+        destination.commit(
+            dataclasses.replace(done, record=record), origin or f"episode {self.episodes}"
+        )
         return record.rows

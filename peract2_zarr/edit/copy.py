@@ -14,10 +14,11 @@ from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.publishing.staging import Staging
-from peract2_zarr.schema import ArraySpec, is_small
-from peract2_zarr.store.format.array_meta import ArrayMeta
+from peract2_zarr.schema import FIELDS, ID_ARRAYS, ArraySpec, is_small
+from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.reading.foreign import TASK_NAMES
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
 from peract2_zarr.tasks import extend_tasks
 from peract2_zarr.text import listing
@@ -43,12 +44,26 @@ def write_parts(
         if name in ("episode_id", "frame_id") and not metadata.episodes and len(parts) > 1:
             continue
         dtype = np.result_type(*(part.spec(name).dtype for part in parts))
+        if name in ID_ARRAYS and dtype.kind == "f":  # As of uint64 and a signed type.
+            dtype = np.dtype(np.int64)
         like = dataclasses.replace(
             first.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
         )
         old = first.stored(name).meta if first.holds(name) else like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
         metas[name] = chunking.meta(name, spec, old, zarr_format)
+        shape = first.stored(name).spec.shape if first.holds(name) else ()
+        cut = list(first.cameras) != first.metadata.cameras
+        if (
+            cut
+            and name not in FIELDS
+            and shape[:1] == (len(first.metadata.cameras),)
+            and first.is_as_stored(name)
+        ):
+            notes.append(
+                f"{name} is kept whole. If its first axis is the cameras, say so with the "
+                f'attribute {DIMENSIONS} = ["row", "camera", ...].'
+            )
         if metas[name].spec != spec:
             notes.append(f"{name} has the same texts, now as strings of any length.")
     _write_arrays(staging, parts, metas, progress)
@@ -57,7 +72,11 @@ def write_parts(
     for store in (part.store for part in reversed(parts)):
         attributes |= store.attributes
         if others := store.other_members:
-            notes.append(f"Not carried along, having no value for each row: {listing(others)}.")
+            notes.append(
+                f"Not carried along, having no value for each row or an unusual type: {listing(others)}."
+            )
+    own_names = {TASK_NAMES: metadata.tasks, "camera_names": metadata.cameras}
+    attributes |= {key: names for key, names in own_names.items() if key in attributes}
     if not metadata.episodes:
         notes.append("The store has no episode ids: an input's could not be recovered.")
     finish_group(staging.new, metadata, attributes, zarr_format)

@@ -7,6 +7,7 @@ from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.rows.states import chain, target_indices
 from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.store.reading.episodes import same_state
 from peract2_zarr.store.reading.store import Store
 
 _CHAINS = (("proprioception", "action"), ("proprioception_joints", "action_joints"))
@@ -25,7 +26,11 @@ def without_idle_rows(store: Store) -> Part:
     kept, values = [], dict[str, list[Array]]()
     for episode in store.episodes:
         rows = episode.rows
-        moving = np.flatnonzero(_moving(current[rows], targets[rows[-1]], thresholds[rows[0]]))
+        states, threshold = current[rows], thresholds[rows[0]]
+        moving = np.flatnonzero(_moving(states, targets[rows[-1]], threshold))
+        if not same_state(targets[rows[:-1]], states[1:]).all():  # Commands, which must stay.
+            still = is_idle(states, np.concatenate([states[1:], states[-1:]]), threshold)
+            moving = np.flatnonzero(~(still & is_idle(states, targets[rows], threshold)))
         if len(moving):
             kept.append(rows[moving])
             for name, chained in _chained(store, rows, moving).items():
@@ -41,11 +46,16 @@ def _chained(store: Store, rows: Array, kept: Array) -> dict[str, Array]:
     values = {}
     for state, action in _CHAINS:
         if store.holds(state) and store.holds(action):
-            last = store.read(action, rows[-1:])[:, 0]
-            track = np.concatenate([store.read(state, rows[kept])[:, -1], last])
-            lengths = store.spec(state).shape[0], store.spec(action).shape[0]
-            for name, chained in zip((state, action), chain(track, *lengths), strict=True):
-                values[name] = chained.astype(store.spec(name).dtype)
+            old = store.read(state, rows), store.read(action, rows)
+            track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
+            lengths = old[0].shape[1], old[1].shape[1]
+            before, after = chain(track, *lengths), chain(track[[*kept, -1]], *lengths)
+            # Other code may hold the steps before as history, or commands as actions.
+            for name, stored, expected, new in zip(
+                (state, action), old, before, after, strict=True
+            ):
+                is_chain = same_state(stored, expected).all()
+                values[name] = new.astype(stored.dtype) if is_chain else stored[kept]
     if store.holds("action_mask"):
         values["action_mask"] = target_indices(len(kept), store.spec("action_mask").shape[0])[1]
     if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.

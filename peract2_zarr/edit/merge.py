@@ -13,6 +13,7 @@ from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.schema import ID_ARRAYS
 from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.text import bullets, counted, differences
 
@@ -62,8 +63,7 @@ def merge(
 
 def _shape(store: Store) -> dict[str, Any]:
     """What has to be equal. Ids are widened, and added where they lack."""
-    ids = ("task_id", "variation", "episode_id", "frame_id")
-    arrays = {name: str(store.spec(name)) for name in store.arrays if name not in ids}
+    arrays = {name: str(store.spec(name)) for name in store.arrays if name not in ID_ARRAYS}
     for name, meta in ((name, store.stored(name).meta) for name in arrays):
         if meta.spec.dtype.kind == "O" and not meta.holds_text:
             arrays[name] += f" as {meta.codecs[0]['id'] if meta.codecs else 'they are'}"

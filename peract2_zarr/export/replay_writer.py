@@ -19,8 +19,8 @@ from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import Kind, is_litter
-from peract2_zarr.schema import STEP_SECONDS, Array, hand_names
-from peract2_zarr.sources.discover import Source
+from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Track
@@ -56,10 +56,11 @@ def export_replay(
     are as for `convert`.
     """
     tracks = open_tracks(source, load_settings(config, **settings), rule)
-    listed, bounds = [], np.array(form.BOUNDS)
+    listed, bounds, step_seconds = [], np.array(form.BOUNDS), np.inf
     with publishing([out], Kind("a replay", _strangers), tracks.paths, overwrite) as (staging,):
         (folder := staging.new).mkdir()
         for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress), 1):
+            step_seconds = min(step_seconds, 1 / track.fps)
             name = f"ep_{number:06d}"
             with open(folder / f"{name}.jsonl", "w") as file:
                 file.writelines(json.dumps(record) + "\n" for record in _records(track, name))
@@ -73,7 +74,7 @@ def export_replay(
             "schema_version": "1.0",
             "coord_frame": form.FRAME,
             "units": {"pos": "m", "vel": "m/s", "ang": "rad", "time": "s"},
-            "dt_nominal": STEP_SECONDS,
+            "dt_nominal": step_seconds,
             "gravity": [0.0, 0.0, -9.81],
             # A robot whose origin is its base can reach below z = 0, which the format does not.
             **({} if bounds.tolist() == form.BOUNDS else {"bounds": bounds.tolist()}),
@@ -109,7 +110,7 @@ def _records(track: Track, name: str) -> Iterator[Record]:
     meta = {
         "ep_id": name,
         "coord_frame": form.FRAME,
-        "dt_nominal": NOMINAL_SECONDS if track.steps is None else STEP_SECONDS,
+        "dt_nominal": NOMINAL_SECONDS if track.steps is None else 1 / track.fps,
         "timing": "nominal" if track.steps is None else "recorded",
         "scenario": track.task,
         "variation": track.variation,

@@ -19,7 +19,7 @@ from peract2_zarr.keyframes import Rule
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import signed_file
 from peract2_zarr.schema import hand_names
-from peract2_zarr.sources.discover import Source
+from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import one_line, printable
 from peract2_zarr.tracks.opening import open_tracks

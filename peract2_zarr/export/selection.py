@@ -6,7 +6,7 @@ import numpy as np
 
 from peract2_zarr.errors import EpisodesUnknownError
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.schema import STEP_SECONDS, Array
+from peract2_zarr.schema import Array
 from peract2_zarr.tracks.track import Track, Tracks
 
 NOMINAL_SECONDS = 1.0
@@ -31,4 +31,4 @@ def times_of(track: Track) -> Array:
     """In seconds. Where a store does not know the steps, keyframes are a nominal second apart."""
     if track.steps is None:
         return np.arange(len(track.states)) * NOMINAL_SECONDS
-    return np.round(track.steps * STEP_SECONDS, 9)
+    return np.round(track.steps / track.fps, 9)

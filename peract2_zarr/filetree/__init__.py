@@ -14,6 +14,17 @@ from peract2_zarr.filetree.folder import FolderTree
 
 ARCHIVE_SUFFIXES = (".zip", ".squashfs", ".sqsh", ".sqfs")
 
+_UNPACK = "Unpack it, and give the folder"
+_OTHER_FORMATS = {  # By the place and the bytes of a signature.
+    (0, b"\x89HDF"): ("an HDF5 file", "Read it with h5py, and use StoreWriter.add_arrays"),
+    (0, b"\x1f\x8b"): ("a gzip file", _UNPACK),
+    (0, b"\xfd7zXZ"): ("an xz file", _UNPACK),
+    (0, b"\x28\xb5\x2f\xfd"): ("a zstd file", _UNPACK),
+    (0, b"7z\xbc\xaf"): ("a 7z archive", _UNPACK),
+    (0, b"Rar!"): ("a RAR archive", _UNPACK),
+    (257, b"ustar"): ("a tar archive", _UNPACK),
+}
+
 __all__ = ["ARCHIVE_SUFFIXES", "FolderTree", "Tree", "open_tree"]
 
 
@@ -32,7 +43,11 @@ def open_tree(path: Path) -> Tree:
 @functools.lru_cache(maxsize=4)
 def _open_archive(path: Path, _version: Stamp) -> Tree:
     with open(path, "rb") as file:
-        magic = file.read(4)
+        head = file.read(512)
+    magic = head[:4]
+    for (start, signature), (name, remedy) in _OTHER_FORMATS.items():
+        if head.startswith(signature, start):
+            raise DataError(f"{path} is {name}, a format that is not supported. {remedy}.")
     if magic[:2] == b"PK" or (magic != b"hsqs" and path.suffix.lower() == ".zip"):
         from peract2_zarr.filetree.zip import ZipTree
 

@@ -43,6 +43,20 @@ def check_size(size: int, limit: int) -> None:
         raise OSError(errno.EFBIG, f"it has {byte_size(size)}; the limit is {byte_size(limit)}")
 
 
+def cannot_read(name: object, error: OSError) -> str:
+    """A sentence with the cause, and the remedy that fits it. Only damage asks for a download."""
+    if isinstance(error, FileNotFoundError):
+        return f"{name} is missing. Download or unpack it again."
+    remedies = {
+        errno.EACCES: "Check its rights",
+        errno.EFBIG: "Make it smaller, or leave it out",
+        errno.ENOTSUP: "Unpack the archive with another program, and give the folder",
+        errno.EIO: "Download or unpack it again",
+    }
+    remedy = remedies.get(error.errno or 0, "Check the file")
+    return f"{name} cannot be read ({error.strerror}). {remedy}."
+
+
 def not_found(member: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), member)
 

@@ -140,7 +140,7 @@ class SquashfsTree:
     def _inode(self, member: str) -> Any:
         kind, block, offset = self._entry(member)
         if kind != _FILE:
-            raise OSError(errno.ELOOP, "it is no plain file; links in archives are not followed")
+            raise OSError(errno.ENOTSUP, "it is no plain file; links in archives are not followed")
         return self._image._read_inode(block, offset)
 
     def list(self, folder: str) -> dict[str, bool]:

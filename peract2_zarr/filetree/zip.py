@@ -1,5 +1,6 @@
 """A zip file as a tree. `zipfile` reads the index; members are read without a shared position."""
 
+import bz2
 import contextlib
 import errno
 import lzma
@@ -8,6 +9,7 @@ import stat
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +54,11 @@ class ZipTree:
             ):
                 entries = archive.infolist()
                 archive.NameToInfo.clear()
+        except NotImplementedError as error:
+            raise DataError(
+                f"{path} is a kind of zip file that is not supported ({error}). Unpack it with "
+                "another program, and give the folder."
+            ) from error
         except (*_DAMAGE, struct.error) as error:
             raise DataError(
                 f"{path} is not a whole zip file ({error}): the download is probably truncated. "
@@ -139,14 +146,30 @@ class ZipTree:
 
     def _unpack(self, member: _Member) -> bytes:
         if member.method == _LINK:
-            raise OSError(errno.ELOOP, "it is a link, and links in archives are not followed")
+            raise OSError(errno.ENOTSUP, "it is a link, and links in archives are not followed")
         if member.method == _ENCRYPTED:
-            raise OSError(errno.EACCES, "it is encrypted; unpack the zip file first")
-        if member.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            with zipfile.ZipFile(self.path) as archive:
-                entry = next(e for e in archive.infolist() if e.header_offset == member.header)
-                return archive.read(entry)
+            raise OSError(errno.ENOTSUP, "it is encrypted")
+        if member.method not in _UNPACKERS:
+            name = zipfile.compressor_names.get(member.method, f"method {member.method}")  # type: ignore[attr-defined]
+            raise OSError(
+                errno.ENOTSUP, f"it is packed with {name.title()}, which is not supported"
+            )
         data = read_at(self._descriptor, self._start(member), member.packed)
-        if member.method == zipfile.ZIP_STORED:
-            return data
-        return bytes(deflate.deflate_decompress(data, member.size)) if member.size else b""
+        try:
+            return _UNPACKERS[member.method](data, member.size) if member.size else b""
+        except OSError as error:  # How bz2 reports damage.
+            raise ValueError(error) from error
+
+
+def _unpack_lzma(data: bytes, size: int) -> bytes:
+    """Zip puts a version and a length before the five bytes that an .lzma file starts with."""
+    stream = data[4:9] + b"\xff" * 8 + data[9:]
+    return lzma.LZMADecompressor(lzma.FORMAT_ALONE, 1 << 30).decompress(stream, size)
+
+
+_UNPACKERS: dict[int, Callable[[bytes, int], bytes]] = {
+    zipfile.ZIP_STORED: lambda data, _size: data,
+    zipfile.ZIP_DEFLATED: lambda data, size: bytes(deflate.deflate_decompress(data, size)),
+    zipfile.ZIP_BZIP2: lambda data, size: bz2.BZ2Decompressor().decompress(data, size),
+    zipfile.ZIP_LZMA: _unpack_lzma,
+}

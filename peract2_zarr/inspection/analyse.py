@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Preset, Settings
+from peract2_zarr.config import KeyframeSettings, Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.errors import DataError, WriteError
 from peract2_zarr.extras import require
@@ -18,9 +18,8 @@ from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import is_idle, motion, path_error
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.publishing.paths import check_apart, output_path
-from peract2_zarr.sources.discover import Source, discover, source_paths
-from peract2_zarr.sources.reference import EpisodeRef
-from peract2_zarr.sources.select import select
+from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
+from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.text import bullets, one_line
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.track import Track
@@ -44,14 +43,14 @@ def inspect_keyframes(
         plot: A folder that gets one picture for each episode (extra `plot`).
     """
     chosen, paths = load_settings(config, **settings), source_paths(source)
-    refs = select(discover(paths), chosen)
+    refs = find_episodes(paths, chosen).chosen
     pictures: list[Path | None] = [None] * len(refs)
     if plot is not None:
         require("matplotlib")
         check_apart(output_path(plot), paths)
         pictures = list(_picture_paths(output_path(plot), refs))
     other = compare and dataclasses.replace(
-        Settings(preset=compare), default_variation=chosen.default_variation
+        chosen, preset=compare, keyframes=KeyframeSettings(), task_keyframes={}
     )
     episodes, skipped = list[Any](), list[Any]()
     with (

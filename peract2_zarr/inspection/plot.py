@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import signed_file
-from peract2_zarr.schema import STEP_SECONDS, hand_names
+from peract2_zarr.schema import hand_names
 from peract2_zarr.text import counted, one_line
 from peract2_zarr.tracks.track import Shot, Track
 
@@ -76,7 +76,7 @@ def _marks(axes: Any, track: Track, compared: tuple[str, Track] | None) -> None:
 
 def _curves(speed: Any, grip: Any, track: Track) -> None:
     states, hands = track.states, hand_names(track.states.shape[1])
-    speeds = np.linalg.norm(np.diff(states[..., :3], axis=0), axis=-1) / STEP_SECONDS
+    speeds = np.linalg.norm(np.diff(states[..., :3], axis=0), axis=-1) * track.fps
     for hand, (name, colour) in enumerate(zip(hands, _HAND_COLOURS, strict=False)):
         speed.plot(np.arange(1, len(states)), speeds[:, hand], color=colour, label=name)
         style = {"color": colour, "where": "post", "linestyle": "--" if hand else "-"}

@@ -54,9 +54,7 @@ def find_keyframes(
 
     settings = settings or Settings()
     limits = settings.keyframes_for(episode.task)
-    names = limits.rules
-    if names is None:
-        names = () if rule else PRESET_RULES[settings.preset]
+    names = rule_names(episode.task, settings, rule)
     last = len(episode) - 1
 
     marks = _fixed_marks(episode, names, limits, rule)
@@ -71,6 +69,13 @@ def find_keyframes(
             for step in fewest_keyframes(poses, limits.tolerance, limits.angle_tolerance):
                 marks[a + step].append("bounded")
     return [Keyframe(step, tuple(dict.fromkeys(marks[step]))) for step in sorted(marks)]
+
+
+def rule_names(task: str, settings: Settings, rule: Rule | None) -> tuple[str, ...]:
+    """The built-in rules that apply to a task."""
+    if (names := settings.keyframes_for(task).rules) is not None:
+        return names
+    return () if rule else PRESET_RULES[settings.preset]
 
 
 def _checked(steps: Iterable[int], episode: Episode, source: str) -> list[int]:
@@ -130,7 +135,7 @@ def _add_motion_marks(
                     found.append((int(steps[moved.argmax()]), reason))
             if "pose_change" in names:
                 until = min([end, *(step for step, _ in found)])
-                if change := next_pose_change(poses[at : until + 1], limits):
+                if change := next_pose_change(poses[at : until + 1], limits, episode.fps):
                     found.append((at + change[0], change[1]))
             at = min((step for step, _ in found), default=end)
             for reason in (reason for step, reason in found if step == at):

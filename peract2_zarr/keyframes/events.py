@@ -4,7 +4,7 @@ import numpy as np
 
 from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import rotation_angle
-from peract2_zarr.schema import STEP_SECONDS, Array, is_open
+from peract2_zarr.schema import Array, is_open
 
 # Without joints, a hand's speed stands in for theirs: 0.1 rad/s at this lever is 2 cm/s.
 _LEVER_METRES = 0.2
@@ -26,7 +26,7 @@ def resting(episode: Episode, rest_speed: float) -> Array:
         poses = episode.poses
         travel = np.linalg.norm(np.diff(poses[..., :3], axis=0), axis=-1) / _LEVER_METRES
         change = np.maximum(travel, rotation_angle(poses[1:, :, 3:], poses[:-1, :, 3:]))
-    return np.concatenate([[True], (change / STEP_SECONDS <= rest_speed).all(axis=1)])
+    return np.concatenate([[True], (change / (1 / episode.fps) <= rest_speed).all(axis=1)])
 
 
 def published(episode: Episode, rest_speed: float) -> list[tuple[int, str]]:

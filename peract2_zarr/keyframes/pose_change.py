@@ -7,7 +7,7 @@ import numpy as np
 from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.geometry.rotations import rotation_vector
-from peract2_zarr.schema import STEP_SECONDS, Array
+from peract2_zarr.schema import Array
 
 # A step shorter than this has no direction worth the name.
 _JITTER_METRES = 0.001
@@ -19,12 +19,7 @@ def retained(seconds: float, half_life: float | None) -> float:
     return 1.0 if half_life is None else 0.5 ** (seconds / half_life)
 
 
-def half_life_of(loss_per_second: float) -> float:
-    """The half-life of a decay that loses this share of the motion every second."""
-    return math.log(0.5) / math.log(1 - loss_per_second) if loss_per_second else math.inf
-
-
-def accumulate(motions: Array, half_life: float | None, seconds: float = STEP_SECONDS) -> Array:
+def accumulate(motions: Array, half_life: float | None, seconds: float) -> Array:
     """Running sums of (steps, ..., 3), in which the total so far decays before each addition."""
     totals, keep = np.array(motions, float), retained(seconds, half_life)
     for step in range(1, len(totals)):
@@ -38,22 +33,24 @@ def angle_between(a: Array, b: Array) -> Array:
     return np.degrees(np.arctan2(sine, (a * b).sum(axis=-1) + 0.0))
 
 
-def next_pose_change(poses: Array, settings: KeyframeSettings) -> tuple[int, str] | None:
+def next_pose_change(
+    poses: Array, settings: KeyframeSettings, fps: float
+) -> tuple[int, str] | None:
     """The first step of (steps, hands, 7) at which the rule fires, counted from step 0."""
     window = _WINDOW
-    while (found := _first(poses[:window], settings)) is None and window < len(poses):
+    while (found := _first(poses[:window], settings, 1 / fps)) is None and window < len(poses):
         window *= 4
     return found
 
 
-def _first(poses: Array, settings: KeyframeSettings) -> tuple[int, str] | None:
+def _first(poses: Array, settings: KeyframeSettings, seconds: float) -> tuple[int, str] | None:
     positions, quats = poses[..., :3], poses[..., 3:]
     if settings.half_life is None:
         displacement = positions[1:] - positions[0]
         turned = rotation_angle(quats[1:], quats[0])
     else:
-        displacement = accumulate(np.diff(positions, axis=0), settings.half_life)
-        turns = accumulate(rotation_vector(quats[:-1], quats[1:]), settings.half_life)
+        displacement = accumulate(np.diff(positions, axis=0), settings.half_life, seconds)
+        turns = accumulate(rotation_vector(quats[:-1], quats[1:]), settings.half_life, seconds)
         turned = np.linalg.norm(turns, axis=-1)
     distance = np.linalg.norm(displacement, axis=-1)
     fired = {

@@ -30,6 +30,12 @@ def is_idle(current: Array, target: Array, threshold: float | Array = GRIPPER_TH
     return ((metres < IDLE_METRES) & (degrees < IDLE_DEGREES) & same_grip).all(axis=-1)
 
 
+def is_still(poses: Array) -> Array:
+    """(hands,) whether a hand in (steps, hands, 7) stays within 1 mm and 0.1 degrees throughout."""
+    metres, degrees = motion(poses[:1], poses)
+    return (metres.max(axis=0) < 0.001) & (degrees.max(axis=0) < 0.1)
+
+
 def segment_distance(point: Array, start: Array, end: Array) -> Array:
     """(...) distance of points (..., 3) from the straight segments `start` to `end`."""
     along, offset = end - start, point - start

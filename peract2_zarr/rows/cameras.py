@@ -9,9 +9,16 @@ from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
 from peract2_zarr.errors import DataError
 from peract2_zarr.rows import resize
+from peract2_zarr.rows.intrinsics import describe_misfit, fitted_intrinsics, intrinsics_fit
 from peract2_zarr.rows.layout import Layout, nominal_size
 from peract2_zarr.rows.narrow import narrowed
 from peract2_zarr.schema import Array, ArraySpec
+
+_FARTHEST_METRES = 50
+_NOT_METRES = (
+    f"most of a depth frame is beyond {_FARTHEST_METRES} m, so it is hardly in metres. For "
+    "millimetres, pass --embedded-depth scaled --depth-scale 0.001"
+)
 
 
 def frame_rows(
@@ -33,7 +40,7 @@ def frame_rows(
                 raise DataError(
                     f"{what} is {_pixels(size)}, but the camera's other frames are "
                     f"{_pixels(sizes[camera])}, and one calibration cannot fit mixed sizes. "
-                    "Unpack the task again, or pass --images none."
+                    "Bring the frames to one size, or pass --images none."
                 )
             if size != layout.size:
                 if settings.size is None:
@@ -44,6 +51,8 @@ def frame_rows(
                 method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
                 frame = method(frame, layout.size)
             if frame.dtype == np.float64:
+                if np.median(frame[::8, ::8]) > _FARTHEST_METRES:
+                    episode.cameras.findings.warnings["far"] = _NOT_METRES
                 frame = narrowed(frame, spec.dtype, what, "--depth-dtype")
             out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
         yield kind, row
@@ -66,6 +75,15 @@ def calibration_rows(
     for at, camera in enumerate(layout.cameras):
         for row, step in enumerate(steps):
             extrinsics[row, at], intrinsics[row, at] = episode.cameras.calibration(camera, step)
+        if (size := sizes.get(camera)) and not intrinsics_fit(intrinsics[0, at], size):
+            if settings.rescale_intrinsics:
+                intrinsics[:, at] = [fitted_intrinsics(m, size, camera) for m in intrinsics[:, at]]
+            else:
+                episode.cameras.findings.warnings.setdefault(
+                    "intrinsics",
+                    f"{camera}'s {describe_misfit(intrinsics[0, at], size)}, so points will be "
+                    "misplaced. If the frames were resized, pass --rescale-intrinsics",
+                )
         if settings.size is not None:
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)

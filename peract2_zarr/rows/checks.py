@@ -1,11 +1,14 @@
 """Whether an episode fits a layout, and which option converts it if not."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.settings import PRESET_RULES
 from peract2_zarr.episode import Episode
+from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.rows.layout import Layout, filmed_cameras
 from peract2_zarr.text import bullets, counted, listing
 
@@ -23,6 +26,11 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
         problems.append(
             f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
             f"Pass --cameras {' '.join(filmed or recorded) or 'none'} to convert the rest."
+        )
+    if recorded and not layout.cameras and settings.cameras is None:
+        problems.append(
+            "it has cameras, but the other episodes have none. Pass --cameras none to convert all "
+            "without."
         )
     if filmed and layout.cameras and settings.images == "auto" and "rgb" not in layout.kinds:
         problems.append(
@@ -68,4 +76,27 @@ def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> li
         option = f"pass --images {pictures[0] if len(pictures) == 1 else 'none'}"
     first, *rest = missing.values()
     more = f"; also:{bullets(rest, 5)}" if rest else ". "
-    return [f"{first}{more}Unpack the task again, or {option} to convert the rest."]
+    remedy = f"Unpack the task again, or {option} to convert the rest."
+    if all(not cameras.has_frames(*which) for which in missing):
+        remedy = f"If it was recorded, unpack the task again; or {option} to convert the rest."
+    elif fitting := _fitting_preset(episode, layout):
+        preset, exactly = fitting
+        remedy = "" if exactly else f"{remedy} "
+        remedy += f"The frames that exist fit the keyframes of {preset}: pass --preset {preset}."
+    return [f"{first}{more}{remedy}"]
+
+
+def _fitting_preset(episode: Episode, layout: Layout) -> tuple[str, bool] | None:
+    """A preset whose keyframes all have their frames, and whether no other step has any."""
+
+    def filmed(steps: Sequence[int]) -> bool:
+        wanted = itertools.product(layout.cameras, layout.kinds)
+        return not any(episode.cameras.describe_missing(*which, steps) for which in wanted)
+
+    present = {step for step in range(len(episode)) if filmed([step])}
+    found = []
+    for preset in PRESET_RULES if len(present) <= len(episode) * 0.75 else ():
+        steps = [key.step for key in find_keyframes(episode, Settings(preset=preset))]
+        if present >= set(steps[:-1]):
+            found.append((preset, present <= set(steps)))
+    return max(found, key=lambda fit: fit[1], default=None)

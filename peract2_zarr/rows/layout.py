@@ -84,12 +84,16 @@ def filmed_cameras(episode: Episode) -> tuple[str, ...]:
 
 
 def usual_cameras(episode: Episode) -> tuple[str, ...]:
-    """The documented three; with one arm, those that were recorded."""
-    if episode.hands == 2:
+    """The documented three if two arms have them, and otherwise those that were recorded."""
+    if episode.hands == 2 and set(BIMANUAL_CAMERAS) <= set(episode.cameras.names):
         return BIMANUAL_CAMERAS
     own = filmed_cameras(episode) or episode.cameras.names
-    known = [camera for camera in SINGLE_ARM_CAMERAS if camera in own]
-    return tuple(dict.fromkeys([*known, *own])) or SINGLE_ARM_CAMERAS[:1]
+    known = [
+        camera
+        for camera in (BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS)
+        if camera in own
+    ]
+    return tuple(dict.fromkeys([*known, *own]))
 
 
 def nominal_size(intrinsics: Array) -> tuple[int, int]:

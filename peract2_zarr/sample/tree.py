@@ -16,10 +16,10 @@ from peract2_zarr.publishing.kinds import Kind
 from peract2_zarr.publishing.paths import is_taken, output_path
 from peract2_zarr.sample import pickles, scene
 from peract2_zarr.sample.render import render
-from peract2_zarr.schema import STEP_SECONDS, Array
-from peract2_zarr.sources.pixels import metres_to_pixels
+from peract2_zarr.schema import DEFAULT_FPS, Array
 from peract2_zarr.sources.png import encode_png
-from peract2_zarr.sources.reference import RECORDING
+from peract2_zarr.sources.rlbench.pixels import metres_to_pixels
+from peract2_zarr.sources.rlbench.recording import RECORDING
 from peract2_zarr.workers import local_workers
 
 _MARKER = ".peract2-zarr-sample"
@@ -85,7 +85,7 @@ def _write_episode(job: _Job) -> None:
     steps = scene.demonstrate(job.task, np.random.default_rng(job.seed))
     colour, thing = list(scene.COLOURS)[job.variation], scene.OBJECTS[job.task][0]
     joints = np.array([scene.joint_angles(step) for step in steps])
-    velocities = np.diff(joints, axis=0, prepend=joints[:1]) / STEP_SECONDS
+    velocities = np.diff(joints, axis=0, prepend=joints[:1]) / (1 / DEFAULT_FPS)
     observations = []
     for at, step in enumerate(steps):
         misc = _film(job, step, at, colour) | {"variation_index": job.variation}

@@ -1,1 +1,1 @@
-"""Find episodes in folders and archives, and read them. Only this package knows RLBench."""
+"""Find and read episodes. `protocol` is all that the rest of the package knows of a source."""

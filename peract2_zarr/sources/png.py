@@ -14,6 +14,10 @@ _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By colour type.
 _GREY = (0, 4)
 
 
+class UnsupportedError(ValueError):
+    """The file is whole, but of a kind that is not read."""
+
+
 def _chunk(kind: bytes, body: bytes) -> list[bytes]:
     crc = deflate.crc32(body, deflate.crc32(kind))
     return [struct.pack(">I4s", len(body), kind), body, struct.pack(">I", crc)]
@@ -22,8 +26,10 @@ def _chunk(kind: bytes, body: bytes) -> list[bytes]:
 _END = b"".join(_chunk(b"IEND", b""))
 
 
-def decode_png(data: bytes, allow_grey: bool = True) -> Array:
+def decode_png(data: bytes, is_depth: bool = False) -> Array:
     """(H, W, 3) uint8 from an RGB, RGBA, palette or grey PNG. Raises `ValueError`.
+
+    Grey depth is no colour: it has to have 16 bits, and comes as (H, W) uint16.
 
     libdeflate inflates in under half the time of the inflater inside libspng. So the pixel data
     is inflated here and handed on as an uncompressed PNG, which libspng only has to unfilter.
@@ -31,10 +37,13 @@ def decode_png(data: bytes, allow_grey: bool = True) -> Array:
     head, packed = _split(data)
     width, height, bits, colour, _, _, interlaced = struct.unpack_from(">IIBBBBB", data, 16)
     if not (0 < width <= limits.PNG_SIDE and 0 < height <= limits.PNG_SIDE):
-        raise ValueError(f"it is {width}x{height} pixels; the limit is {limits.PNG_SIDE} a side")
-    if bits > 8 or colour not in _CHANNELS or (colour in _GREY and not allow_grey):
+        raise UnsupportedError(
+            f"it is {width}x{height} pixels; the limit is {limits.PNG_SIDE} a side"
+        )
+    counts = is_depth and colour in _GREY
+    if colour not in _CHANNELS or (bits != 16 if counts else bits > 8):
         kind = "grey" if colour in _GREY else "colour"
-        raise ValueError(f"it is {bits}-bit {kind}, where RLBench writes 8-bit RGB")
+        raise UnsupportedError(f"it is {bits}-bit {kind}, not 8-bit colour or 16-bit grey depth")
     try:
         if not interlaced:
             size = height * (1 + (width * _CHANNELS[colour] * bits + 7) // 8)
@@ -42,13 +51,18 @@ def decode_png(data: bytes, allow_grey: bool = True) -> Array:
             if len(lines) != size:
                 raise ValueError("it holds too few pixels")
             packed = deflate.zlib_compress(lines, 0)
-        return pyspng.load(b"".join([*head, *_chunk(b"IDAT", packed), _END]), "RGB")
+        plain = b"".join([*head, *_chunk(b"IDAT", packed), _END])
+        if counts:
+            return pyspng.load(plain).reshape(height, width, -1)[..., 0]
+        return pyspng.load(plain, "RGB")
     except (deflate.DeflateError, RuntimeError) as error:
         raise ValueError(f"its pixel data is damaged: {error}") from error
 
 
 def _split(data: bytes) -> tuple[list[bytes], bytes]:
     """The signature, header and palette, and the compressed pixels, with checksums verified."""
+    if data.startswith(b"\xff\xd8\xff"):
+        raise UnsupportedError("it is a JPEG")
     if not _SIGNATURE.startswith(data[:8]):
         raise ValueError("it is not a PNG")
     head, packed, view, at = [_SIGNATURE], list[memoryview](), memoryview(data), 8

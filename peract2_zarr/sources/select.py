@@ -1,33 +1,66 @@
 """Choose and order the episodes of a source as the settings ask."""
 
 import dataclasses
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import read_json_file
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
-from peract2_zarr.sources.reference import EPISODE_NAME, EpisodeRef, natural_key
+from peract2_zarr.sources.protocol import EpisodeRef
+from peract2_zarr.sources.rlbench.discover import discover
+from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 from peract2_zarr.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.text import counted, listing, spans, unknown
 
 
-def task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
+class Found(NamedTuple):
+    chosen: list[EpisodeRef]  # In the order of the rows.
+    tasks: list[str]  # Of the whole source, so that ids agree across splits and selections.
+
+
+def find_episodes(paths: list[Path], settings: Settings) -> Found:
+    refs = discover(paths, settings)
+    chosen = _select(refs, settings)
+    _point_out_lacking_tasks(chosen)
+    return Found(chosen, _task_names(refs, settings))
+
+
+def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:
+    by_split = defaultdict(set)
+    for ref in refs:
+        by_split[ref.split].add(ref.task)
+    for split, tasks in by_split.items():
+        if split and (lacking := sorted({ref.task for ref in refs if ref.split} - tasks)):
+            notice(f"The split {split} has no episode of {listing(lacking, 6)}, which another has.")
+
+
+def natural_key(path: str) -> list[list[str | int]]:
+    """Sorts episode2 before episode10."""
+    return [
+        [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
+        for part in path.split("/")
+    ]
+
+
+def _task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
     """The tasks of the settings' list, then all others that occur, in the order of their ids."""
     present = {ref.task for ref in refs}
     ordered = [task for task in TASKS if task in present] + sorted(present)
     return extend_tasks([current_name(task) for task in settings.task_list], ordered)
 
 
-def select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
+def _select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
     """The wanted episodes in the order of the rows, each with any keyframes listed for it."""
     present = sorted({ref.task for ref in refs})
     for task in settings.task_keyframes:
         if task not in (*present, *TASKS, *settings.task_list):
             raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
-    order = extend_tasks([t for t in TASKS if t in present], task_names(refs, settings))
+    order = extend_tasks([t for t in TASKS if t in present], _task_names(refs, settings))
     if settings.splits is not None:
         splits = sorted({ref.split for ref in refs if ref.split})
         refs = [ref for ref in refs if ref.split in settings.splits]
@@ -79,7 +112,7 @@ def survey(refs: Sequence[EpisodeRef]) -> list[str]:
     numbers = defaultdict(set)
     for ref in refs:
         folder, _, name = ref.name.rpartition("/")
-        if ref.member and (match := EPISODE_NAME.fullmatch(name)) and len(match[1]) < 7:
+        if len(refs) > 1 and (match := EPISODE_NAME.fullmatch(name)) and len(match[1]) < 7:
             numbers[folder].add(int(match[1]))
     gaps = [
         f"{folder} lacks {spans(set(range(max(seen))) - seen, 4)}"

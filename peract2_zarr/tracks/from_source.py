@@ -6,16 +6,16 @@ from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import filmed_cameras, nominal_size, usual_cameras
-from peract2_zarr.sources.load import load_episode
-from peract2_zarr.sources.reference import EpisodeRef
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.text import unknown
 from peract2_zarr.tracks.track import Shot, Track
 
 
 def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) -> Track:
     try:
-        episode = load_episode(ref, settings)
+        episode = ref.load(settings)
         keyframes = find_keyframes(episode, settings, rule, ref.steps)
     except DataError as error:
         raise DataError(f"{ref.location}: {error}") from error
@@ -30,7 +30,7 @@ def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) 
 
     def shots(step: int) -> list[Shot]:
         try:
-            return [_source_shot(episode, camera, step) for camera in cameras]
+            return [_source_shot(episode, camera, step, settings) for camera in cameras]
         except DataError as error:
             raise DataError(f"{ref.location}: {error}") from error
 
@@ -43,12 +43,13 @@ def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) 
         steps=np.arange(len(episode)),
         keyframes={keyframe.step: keyframe.reasons for keyframe in keyframes},
         shots=shots,
+        fps=episode.fps,
         gripper_threshold=settings.keyframes_for(episode.task).gripper_threshold,
         joints=episode.joint_positions,
     )
 
 
-def _source_shot(episode: Episode, camera: str, step: int) -> Shot:
+def _source_shot(episode: Episode, camera: str, step: int, settings: Settings) -> Shot:
     cameras, frames, absence = episode.cameras, {}, ""
     for kind in ("depth", "rgb"):
         if not cameras.has_frames(camera, kind):
@@ -61,5 +62,7 @@ def _source_shot(episode: Episode, camera: str, step: int) -> Shot:
     if len(sizes) > 1:
         raise DataError(f"{camera}'s rgb and depth differ in size at step {step}. Unpack it again.")
     size = sizes.pop() if sizes else nominal_size(episode.cameras.calibration(camera, step)[1])
-    calibration = cameras.calibration(camera, step)
-    return Shot(camera, *calibration, size, frames.get("rgb"), frames.get("depth"), absence)
+    pose, intrinsics = cameras.calibration(camera, step)
+    if frames and settings.rescale_intrinsics:
+        intrinsics = fitted_intrinsics(intrinsics, size, camera)
+    return Shot(camera, pose, intrinsics, size, frames.get("rgb"), frames.get("depth"), absence)

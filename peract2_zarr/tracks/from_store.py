@@ -7,7 +7,7 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.errors import DataError
 from peract2_zarr.rows.layout import nominal_size
-from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.schema import DEFAULT_FPS, POSE_ARRAYS, Array
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import spans
 from peract2_zarr.tracks.track import Entry, Shot, Track, Tracks
@@ -65,6 +65,7 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold
         keyframes=dict.fromkeys(range(len(states)), ()),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
         gripper_threshold=threshold,
+        fps=(record and record.fps) or DEFAULT_FPS,
         joints=joints,
         rows=store.source_rows[rows],
     )

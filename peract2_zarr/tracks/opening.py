@@ -4,8 +4,8 @@ import functools
 
 from peract2_zarr.config import Settings
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.sources.discover import Source, discover, source_paths
-from peract2_zarr.sources.select import select
+from peract2_zarr.sources.protocol import Source, source_paths
+from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store, open_store
 from peract2_zarr.tracks.from_source import source_track
@@ -20,7 +20,7 @@ def open_tracks(source: Source | Store, settings: Settings, rule: Rule | None = 
     paths = source_paths(source)
     if len(paths) == 1 and (paths[0].suffix == ".zarr" or is_group(paths[0])):
         return store_tracks(open_store(paths[0]), settings)
-    refs = select(discover(paths), settings)
+    refs = find_episodes(paths, settings).chosen
     entries = [
         Entry(ref.task, number, None, functools.partial(source_track, ref, settings, rule))
         for number, ref in enumerate(refs)

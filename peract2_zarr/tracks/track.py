@@ -38,6 +38,7 @@ class Track:
     keyframes: dict[int, tuple[str, ...]]  # Index into `states`, and the reasons where known.
     shots: Callable[[int], list[Shot]]  # By index into `states`.
     gripper_threshold: float
+    fps: float
     joints: Array | None = None  # (n, hands, joints)
     rows: Array | None = None  # (n - 1,) in the store.
 

@@ -93,7 +93,9 @@ class BatchMaker:
         return batch
 
     def _tensor(self, values: Array) -> Any:
-        if values.dtype.kind not in "fiubc":
+        if values.dtype.kind in "mM":
+            values = values.view(np.int64)
+        if values.dtype.kind not in "fiubc" or values.dtype in (np.longdouble, np.clongdouble):
             return values.tolist()
         if values.dtype.kind == "u" and values.itemsize > 1:  # torch can do little with these.
             values = values.astype(np.int64)

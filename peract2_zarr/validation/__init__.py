@@ -19,7 +19,9 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
     """
     if isinstance(path, Store):  # All of it, whatever is selected.
         path.check_current()
-        path = path.path
+        return validate_store(
+            path.path, deep, progress, path.metadata.tasks if path.is_foreign else None
+        )
     path = Path(path).expanduser()
     is_replay = (path / MANIFEST).is_file() or (path.is_dir() and any(path.glob("*.jsonl")))
     if is_replay and not is_group(path):

@@ -1,5 +1,6 @@
 """Within an episode, each row has to follow from the one before."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,10 +8,26 @@ import numpy as np
 from peract2_zarr.rows.states import target_indices
 from peract2_zarr.schema import REQUIRED_ARRAYS, Array
 from peract2_zarr.store.format.metadata import StoreMetadata
-from peract2_zarr.store.reading.episodes import find_starts, group_rows, next_keyframes, same_state
+from peract2_zarr.store.reading.episodes import (
+    Links,
+    distinct_episode_ids,
+    group_rows,
+    next_keyframes,
+    same_state,
+)
 from peract2_zarr.store.reading.group import Group
 from peract2_zarr.validation.report import Fault, ValidationReport
 from peract2_zarr.validation.values import Loaded
+
+_UNCHAINED = "the history does not continue the rows before it"
+_DESIGNS = {
+    _UNCHAINED: "the history is not the keyframes before, so it is taken to be the steps before",
+    **{
+        f"the target is not the next row's {state}": "the action is not the next state, so it is "
+        "taken to be a command"
+        for state in ("proprioception", "proprioception_joints")
+    },
+}
 
 
 def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationReport) -> Array:
@@ -25,13 +42,25 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
     whole = np.logical_and.reduce([found.known for found in loaded.values()])
     if "episode_id" not in loaded:
         ids = _infer_episodes(values, metadata, report)
+    elif not metadata.episodes and whole.all():
+        ids = distinct_episode_ids(ids, np.stack([values["task_id"], values["variation"]], axis=1))
     damaged = not whole.all()
+    found, links = defaultdict[tuple[str, str, bool], list[int]](list), 0
     for rows in group_rows(ids, values.get("frame_id") if len(ids) else None):
         # An episode that has lost rows would only repeat the fault in other words.
         if ids[rows[0]] >= 0 and whole[rows].all() and not (damaged and (ids < 0).any()):
             episode = {name: array[rows] for name, array in values.items()}
+            record = metadata.episodes[ids[rows[0]] : ids[rows[0]] + 1]
+            theirs = not (record and record[0].fingerprint) and not metadata.settings
+            links += theirs * (len(rows) - 1)
             for name, bad, message in _check_episode(episode, metadata):
-                report.faults += [Fault(name, message, row) for row in rows[bad].tolist()]
+                found[name, message, theirs] += rows[bad].tolist()
+    for (name, message, theirs), bad_rows in found.items():
+        # What holds for much of a store that other code wrote is its design, not damage.
+        if theirs and message in _DESIGNS and len(bad_rows) > max(links / 3, 2):
+            report.notes.append(f"In {len(bad_rows):,} rows of {name}, {_DESIGNS[message]}.")
+        else:
+            report.faults += [Fault(name, message, row) for row in bad_rows]
     if "episode_id" in loaded and not damaged:
         report.faults += _check_records(values, group)
     return ids
@@ -43,9 +72,9 @@ def _infer_episodes(
     history = values["proprioception"]
     target = next_keyframes(values["action"], metadata.action)
     labels = np.stack([values["task_id"], values["variation"]], axis=1)
-    starts, follows = find_starts(history, target, labels)
-    shifted = np.append(False, same_state(history[1:, :-1], history[:-1, 1:]))
-    linked = (follows | shifted)[~starts]
+    links = Links.of(history, target, labels)
+    starts = links.starts
+    linked = ~links.broken[~starts]
     # An edit writes episode ids whenever it can find them, so without any it could not.
     given_up = not metadata.episodes and any(e["command"] != "pack" for e in metadata.edits)
     if given_up or history.shape[1] < 2 or (len(linked) > 2 and linked.mean() < 0.5):
@@ -70,7 +99,7 @@ def _check_episode(
     history = episode["proprioception"]
     unchained = differs(history[:, 1:], history[:, :-1], first=False)
     unchained[0] = not same_state(history[:1, 1:], history[:1, :-1])[0]
-    yield "proprioception", unchained, "the history does not continue the rows before it"
+    yield "proprioception", unchained, _UNCHAINED
     path = metadata.action == "path"
     for target, state in (("action", "proprioception"), ("action_joints", "proprioception_joints")):
         if target not in episode or state not in episode:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS, Array, is_small
+from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
 from peract2_zarr.store.reading.group import Group, open_group
 from peract2_zarr.text import counted, listing
@@ -16,9 +16,18 @@ from peract2_zarr.validation.report import Fault, ValidationReport
 from peract2_zarr.validation.values import Loaded, check_values
 
 
-def validate_store(path: Path, deep: bool, progress: bool) -> ValidationReport:
+def validate_store(
+    path: Path, deep: bool, progress: bool, tasks: list[str] | None = None
+) -> ValidationReport:
+    """`tasks` are names that a user has given."""
     group = open_group(path)
+    if tasks is not None:
+        group = dataclasses.replace(
+            group, metadata=dataclasses.replace(group.metadata, tasks=tasks)
+        )
     report = ValidationReport(group.path, notes=group.metadata.describe_absences())
+    report.notes += group.metadata.describe_warnings()
+    report.notes += [f"{name} is not checked: {why}." for name, why in group.unreadable.items()]
     rows = max(
         lengths := [a.meta.rows for a in group.arrays.values()], key=lengths.count, default=0
     )
@@ -73,7 +82,8 @@ def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
             yield Fault(name, f"it has {array.meta.rows:,} rows, but the others have {rows:,}")
         if (field := FIELDS.get(name)) is None:
             continue
-        if array.spec.dtype.name not in field.dtypes:
+        any_integer = name in ID_ARRAYS and array.spec.dtype.kind in "iu"
+        if array.spec.dtype.name not in field.dtypes and not any_integer:
             yield Fault(name, f"its dtype is {array.spec.dtype}, not {' or '.join(field.dtypes)}")
         shape = array.spec.shape
         if not field.fits(shape):

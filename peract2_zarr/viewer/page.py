@@ -14,7 +14,7 @@ from peract2_zarr.keyframes import Rule
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import signed_file
-from peract2_zarr.sources.discover import Source
+from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import byte_size, counted, printable
 from peract2_zarr.tracks.opening import open_tracks

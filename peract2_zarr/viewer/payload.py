@@ -40,6 +40,7 @@ def track_payload(track: Track, budget: int) -> dict[str, Any]:
         "instructions": track.instructions,
         "path": _numbers(track.states[..., :3]),
         "states": _numbers(np.dstack([states[..., :7], track.is_open[keys]])),
+        "fps": track.fps,
         "steps": None if track.steps is None else track.steps[keys].tolist(),
         "reasons": list(track.keyframes.values()),
         "rows": None if track.rows is None else track.rows.tolist(),

@@ -277,6 +277,8 @@ def _dtype_3(data_type: Any) -> np.dtype[Any]:
     if data_type["name"] == "null_terminated_bytes":
         return np.dtype(f"S{options['length_bytes']}")
     kind = data_type["name"].removeprefix("numpy.")
+    if kind not in ("datetime64", "timedelta64"):
+        raise ValueError(f"its data type is {kind}")
     return np.dtype(f"{kind}[{options['scale_factor']}{options['unit']}]")
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 
 from peract2_zarr.schema import FORMAT_VERSION
+from peract2_zarr.tasks import current_name
+from peract2_zarr.text import counted
 
 ATTRIBUTE = "peract2_zarr"
 
@@ -27,9 +29,12 @@ class EpisodeRecord:
     last_step: int | None = None  # The step of the last keyframe, which is only a target.
     fingerprint: str | None = None  # Of all that was read to make its rows.
     gripper_threshold: float | None = None  # Only where the store's settings do not tell it.
+    fps: float | None = None  # The recording's steps a second. The first release took 20.
+    warnings: list[str] | None = None  # Signs, seen while converting, that values are wrong.
+    depth_units: dict[str, str] | None = None  # By camera, where the unit was guessed.
 
     def to_json(self) -> dict[str, Any]:
-        return _without_defaults(self, "gripper_threshold")
+        return _without_defaults(self, "gripper_threshold", "fps", "warnings", "depth_units")
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "EpisodeRecord":
@@ -63,13 +68,24 @@ class StoreMetadata:
             lines.append(f"Blank: {', '.join(self.blank)} (all zeros, holding no data).")
         return lines
 
+    def describe_warnings(self) -> list[str]:
+        """Each warning once, with the episodes that drew it."""
+        names: dict[str, list[str]] = {}
+        for number, record in enumerate(self.episodes):
+            for warning in record.warnings or ():
+                names.setdefault(warning, []).append(record.origin or f"episode {number}")
+        return [
+            f"Warning, for {counted(len(found), 'episode')} (first {found[0]}): {warning}."
+            for warning, found in names.items()
+        ]
+
     def gripper_threshold(self, task: str, record: EpisodeRecord | None = None) -> float | None:
         """Above which value the keyframe rules took a gripper for open, if that is known."""
         if record is not None and record.gripper_threshold is not None:
             return record.gripper_threshold
         settings = self.settings or {}
-        rules = settings.get("keyframes", {}) | settings.get("task_keyframes", {}).get(task, {})
-        return rules.get("gripper_threshold")
+        own = settings.get("task_keyframes", {}).get(current_name(task), {})
+        return (settings.get("keyframes", {}) | own).get("gripper_threshold")
 
     def to_json(self) -> dict[str, Any]:
         lists = {"episodes": self.episodes, "removed": self.removed}

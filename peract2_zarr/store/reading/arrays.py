@@ -85,6 +85,10 @@ class StoredArray:
                 "Install the package that provides it."
             ) from error
 
+    def check_readable(self) -> None:
+        """Raise `DataError` if a package that its chunks need is not installed."""
+        _ = self.codec
+
     def _read_checksums(self) -> Array:
         member = f"{self._folder}/{CHECKSUM_FILE}"
         try:

@@ -1,13 +1,21 @@
 """What all views of one opened store share: its arrays, the small ones held in memory."""
 
+import functools
+
 import numpy as np
 
 from peract2_zarr.errors import DataError, EpisodesUnknownError
+from peract2_zarr.progress import notice
 from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord
-from peract2_zarr.store.reading.episodes import next_keyframes, recover_episode_ids
+from peract2_zarr.store.reading.episodes import (
+    distinct_episode_ids,
+    next_keyframes,
+    recover_episode_ids,
+)
+from peract2_zarr.store.reading.foreign import camera_wise
 from peract2_zarr.store.reading.group import Group
-from peract2_zarr.text import listing
+from peract2_zarr.text import listing, spans
 
 
 class Columns:
@@ -21,7 +29,7 @@ class Columns:
         if lacking := [name for name in REQUIRED_ARRAYS if name not in group.arrays]:
             raise DataError(
                 f"{group.path} is not a PerAct2 store: it lacks {listing(lacking)}. "
-                "Copy or convert it again."
+                "If it should have them, copy it again."
             )
         self.group, self.strict = group, strict
         self.rows = group.arrays["action"].meta.rows
@@ -38,6 +46,8 @@ class Columns:
                     f"{self.rows:,}. The store was left unfinished; convert or copy it again."
                 )
         self.arrays = {n: a for n, a in group.arrays.items() if a.meta.rows == self.rows}
+        metas = {name: array.meta for name, array in self.arrays.items()}
+        self.camera_wise = camera_wise(metas, group.metadata.cameras)
         self._loaded: dict[str, Array] = {}
         self._sound_ids: set[str] = set()
         self._recovered: Array | str | None = None
@@ -65,6 +75,24 @@ class Columns:
             return values
         raise DataError(f"{self.group.path}: {name} {cause}. Correct it with zarr.")
 
+    @functools.cached_property
+    def tasks(self) -> tuple[str, ...]:
+        """Names by `task_id`, with a notice if they are only made up or assumed."""
+        group, ids = self.group, np.unique(self.ids("task_id")).tolist()
+        known, instructed = group.metadata.tasks, group.metadata.instructions
+        names = (*known, *(f"task_{i}" for i in range(len(known), max(ids, default=-1) + 1)))
+        used = {names[i] for i in ids}
+        unnamed = [i for i in ids if names[i] == f"task_{i}"]
+        if unnamed or (group.foreign and instructed and used.isdisjoint(instructed)):
+            problem = f"is taken to hold {listing(sorted(used), 4)}"
+            problem = f"does not name its tasks {spans(unnamed)}" if unnamed else problem
+            theirs = f" Instructions exist for {listing(instructed, 6)}." if instructed else ""
+            notice(
+                f"{group.path} {problem}, so those rows get no instructions.{theirs} Give the "
+                "names in the order of their ids, with --task-names or task_names=."
+            )
+        return names
+
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within each row's action."""
         return next_keyframes(self[name], self.group.metadata.action)
@@ -76,13 +104,16 @@ class Columns:
 
     def episode_ids(self) -> Array:
         """(rows,) as stored, or recovered. Raises `DataError` if neither is possible."""
-        if "episode_id" in self.arrays:
+        if "episode_id" in self.arrays and self.group.metadata.episodes:
             return self.ids("episode_id")
         if self._recovered is None:
             labels = np.stack([self["task_id"], self["variation"]], axis=1)
-            history, target = self["proprioception"], self.next_keyframes()
             try:
-                self._recovered = recover_episode_ids(history, target, labels)
+                if "episode_id" in self.arrays:
+                    self._recovered = distinct_episode_ids(self.ids("episode_id"), labels)
+                else:
+                    history, target = self["proprioception"], self.next_keyframes()
+                    self._recovered = recover_episode_ids(history, target, labels)
             except ValueError as error:
                 self._recovered = str(error)
         if isinstance(self._recovered, str):

@@ -1,6 +1,7 @@
 """Which rows make an episode: from the ids, or recovered from the history where there are none."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,36 +34,52 @@ def same_state(a: Array, b: Array) -> Array:
     return ((a == b) | ((a != a) & (b != b))).all(axis=tuple(range(1, a.ndim)))
 
 
-def find_starts(history: Array, target: Array, labels: Array) -> tuple[Array, Array]:
-    """Two (rows,) masks: rows that start an episode, and rows that follow from the one before.
+class Links(NamedTuple):
+    """For each row, how it follows from the one before. The first row follows from none."""
 
-    An episode starts where the history is one pose repeated. A robot that stands still repeats
-    its pose too, but then the row also follows from the row before.
-    """
-    follows = np.zeros(len(history), bool)
-    follows[1:] = (
-        same_state(history[1:, :-1], history[:-1, 1:])
-        & same_state(history[1:, -1], target[:-1])
-        & same_state(labels[1:], labels[:-1])
-    )
-    return same_state(history[:, 1:], history[:, :-1]) & ~follows, follows
+    shifted: Array  # Its history is that row's, moved on by one.
+    reached: Array  # Its current pose is that row's target.
+    repeats: Array  # Its history is one pose repeated, as at the start of an episode.
+
+    @classmethod
+    def of(cls, history: Array, target: Array, labels: Array) -> "Links":
+        """From `proprioception`, each row's next keyframe, and what is constant in an episode."""
+        alike = same_state(labels[1:], labels[:-1])
+        pairs = (history[1:, :-1], history[:-1, 1:]), (history[1:, -1], target[:-1])
+        shifted, reached = (np.append(False, alike & same_state(*p))[: len(history)] for p in pairs)
+        return cls(shifted, reached, same_state(history[:, 1:], history[:, :-1]))
+
+    @property
+    def history_is_steps(self) -> bool:
+        """Whether the history holds the steps before each row, not the keyframes before it."""
+        return bool(2 * (self.reached & self.shifted).sum() < self.reached.sum())
+
+    @property
+    def starts(self) -> Array:
+        """A robot that stands still repeats its pose too, but then follows from the row before."""
+        return self.repeats & ~(self.reached & (self.shifted | self.history_is_steps))
+
+    @property
+    def broken(self) -> Array:
+        """Rows that neither start an episode nor continue one. Targets may be commands."""
+        return ~self.starts & ~self.shifted & ~(self.reached & self.history_is_steps)
 
 
 def recover_episode_ids(history: Array, target: Array, labels: Array) -> Array:
-    """Ids from `proprioception`, each row's next keyframe, and its task and variation.
-
-    Raises `ValueError`, with the reason, if the rows do not form whole episodes in order.
-    """
+    """Raises `ValueError`, with the reason, if the rows do not form whole episodes in order."""
     if history.shape[1] < 2:
         raise ValueError("its history holds only the current pose")
-    starts, follows = find_starts(history, target, labels)
-    # Others may have changed the targets, so an unbroken history is enough.
-    follows[1:] |= same_state(history[1:, :-1], history[:-1, 1:]) & same_state(
-        labels[1:], labels[:-1]
-    )
-    if (broken := np.flatnonzero(~starts & ~follows)).size:
+    links = Links.of(history, target, labels)
+    if (broken := np.flatnonzero(links.broken)).size:
         raise ValueError(
             f"row {broken[0]} neither starts an episode nor follows from the row before "
             f"({len(broken):,} of {len(history):,} rows do not), as after a shuffle"
         )
-    return (np.cumsum(starts) - 1).astype(np.int32)
+    return (np.cumsum(links.starts) - 1).astype(np.int32)
+
+
+def distinct_episode_ids(ids: Array, labels: Array) -> Array:
+    """Stored ids, numbered afresh if other code counted from 0 in each task or variation."""
+    keys = np.column_stack([labels, ids]).astype(np.int64)
+    episodes, numbers = np.unique(keys, axis=0, return_inverse=True)
+    return ids if len(episodes) == len(np.unique(ids)) else numbers.reshape(-1).astype(np.int32)

@@ -12,18 +12,14 @@ from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.base import Stamp
 from peract2_zarr.schema import (
-    BIMANUAL_CAMERAS,
-    CAMERA_ARRAYS,
     FIELDS,
     FORMAT_VERSION,
-    IMAGE_ARRAYS,
 )
 from peract2_zarr.store.format.array_meta import Json, read_array_meta, read_json
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
-from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.arrays import StoredArray, replaced_error, wait_while_replaced
+from peract2_zarr.store.reading.foreign import assumed_metadata, other_format
 from peract2_zarr.store.reading.zarr_arrays import ZarrArray
-from peract2_zarr.tasks import standard_tasks
 from peract2_zarr.text import listing
 
 GROUP_FILES = (".zgroup", "zarr.json")
@@ -41,6 +37,7 @@ class Group:
     foreign: bool  # Written by other code; `metadata` then holds the documented defaults.
     attributes: Json  # The user's own.
     other_members: list[str]  # Folders that are no arrays with rows.
+    unreadable: dict[str, str]  # Other people's arrays of a type that is not read, and why.
     zarr_format: int
     stamps: list[Stamp | None]  # Of the group's own files, when they were read.
 
@@ -104,6 +101,8 @@ def _open_tree(path: Path) -> Tree:
 def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
     root = find_root(tree)
     if root is None:
+        if what := other_format(tree, ""):
+            raise DataError(f"{path} is {what}.")
         inside = [name for name in tree.list("") if name.endswith(".zarr")]
         remedy = f"Stores in it: {listing(sorted(inside))}." if inside else "Convert it first."
         raise DataError(f"{path} is not a Zarr store: it has no .zgroup or zarr.json. {remedy}")
@@ -113,14 +112,28 @@ def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
     own = attributes.pop(ATTRIBUTE, None)
     metadata = None if own is None else _own_metadata(path, own)
 
-    arrays, others = {}, []
+    if metadata is None and (what := other_format(tree, root)):
+        raise DataError(f"{path} is {what}.")
+
+    arrays, others, unreadable = {}, [], {}
+    ours = metadata.arrays if metadata else []
     folders = {name for name, is_folder in tree.list(root).items() if is_folder}
     for name in [name for name in FIELDS if name in folders] + sorted(folders - set(FIELDS)):
-        if (meta := read_array_meta(tree, prefix + name)) is None:
-            others.append(name)
+        try:
+            if (meta := read_array_meta(tree, prefix + name)) is None:
+                others.append(name)
+                continue
+            array = (StoredArray if meta.direct else ZarrArray)(
+                tree, prefix + name, meta, name in ours
+            )
+            if name not in FIELDS:
+                array.check_readable()
+        except DataError as error:
+            if name in FIELDS or name in ours:
+                raise
+            unreadable[name] = str(error.__cause__ or error)
             continue
-        kind = StoredArray if meta.direct else ZarrArray
-        arrays[name] = kind(tree, prefix + name, meta, bool(metadata and name in metadata.arrays))
+        arrays[name] = array
         if metadata and name in metadata.blank and not len(arrays[name].checksums):
             arrays[name] = arrays[name].filling()  # Copied by zarr 3, which drops zeros.
     return Group(
@@ -128,10 +141,12 @@ def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
         tree=tree,
         root=root,
         arrays=arrays,
-        metadata=metadata or _assumed_metadata(path, arrays),
+        metadata=metadata
+        or assumed_metadata(path, {n: a.meta for n, a in arrays.items()}, attributes),
         foreign=metadata is None,
         attributes=attributes,
         other_members=others,
+        unreadable=unreadable,
         zarr_format=zarr_format,
         stamps=stamps,
     )
@@ -166,18 +181,3 @@ def _own_metadata(path: Path, document: Json) -> StoreMetadata:
         raise DataError(
             f"{path} has damaged attributes ({error}). Copy the store again."
         ) from error
-
-
-def _assumed_metadata(path: Path, arrays: dict[str, StoredArray]) -> StoreMetadata:
-    """The documented names where the shapes are the documented ones, and numbers otherwise."""
-    shapes = {name: array.spec.shape for name, array in arrays.items()}
-    hands = shapes["action"][1] if len(shapes.get("action", ())) == 3 else 2
-    count = next((min(shapes[name][0], 1000) for name in CAMERA_ARRAYS if shapes.get(name)), 0)
-    documented = (hands, count) == (2, len(BIMANUAL_CAMERAS))
-    return StoreMetadata(
-        tasks=list(standard_tasks(hands)),
-        cameras=list(BIMANUAL_CAMERAS) if documented else [f"camera_{i}" for i in range(count)],
-        action="keyframe" if shapes.get("action", (1,))[:1] == (1,) else "path",
-        absent={name: "not in the store" for name in IMAGE_ARRAYS[:2] if name not in arrays},
-        instructions=read_instructions(path.parent) or {},
-    )

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.errors import DataError, EpisodesUnknownError, UsageError
+from peract2_zarr.progress import notice
 from peract2_zarr.schema import (
-    CAMERA_ARRAYS,
     FIELDS,
     GRIPPER_THRESHOLD,
     POSE_ARRAYS,
@@ -22,7 +22,8 @@ from peract2_zarr.schema import (
     ArraySpec,
     is_open,
 )
-from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
+from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
@@ -58,8 +59,9 @@ class Store:
         self.attributes: dict[str, Any] = group.attributes
         """The group's attributes, other than this package's own."""
         self.zarr_format, self.is_foreign = group.zarr_format, group.foreign
-        self.other_members = (*group.other_members, *sorted({*group.arrays} - {*self.arrays}))
-        """Members of the group that have no value for each row."""
+        others = {*group.arrays, *group.other_members, *group.unreadable} - {*self.arrays}
+        self.other_members = tuple(sorted(others))
+        """Members of the group that have no value for each row, or whose type is not read."""
 
     def __len__(self) -> int:
         return len(self.source_rows)
@@ -132,6 +134,26 @@ class Store:
         view._columns = Columns(group.filling() if fill_missing else group, strict)
         return view
 
+    def with_task_names(self, names: Sequence[str]) -> "Store":
+        """The same snapshot and selection, with these names by `task_id`."""
+        names, needed = _several(names), int(self._columns.ids("task_id").max(initial=0)) + 1
+        if any(record.fingerprint for record in self.metadata.episodes):
+            raise UsageError(f"{self.path} names its own tasks. Leave out --task-names.")
+        if len(set(names)) < max(len(names), needed):
+            raise UsageError(
+                f"{self.path} has task ids up to {needed - 1}, so it needs {needed} different "
+                f"names, but got {listing(names)}."
+            )
+        texts = [self.metadata.instructions, read_instructions(self.path.parent) or {}]
+        view = copy.copy(self)
+        vars(view).pop("episodes", None)
+        view.metadata = dataclasses.replace(
+            self.metadata, tasks=names, instructions=unite_instructions(texts)
+        )
+        group = dataclasses.replace(self._columns.group, metadata=view.metadata)
+        view._columns = Columns(group, self._columns.strict)
+        return view
+
     def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
         """Rows of one array, decompressed straight into `out` if that is given."""
         spec, wanted = self.spec(name), self._resolve(rows)
@@ -160,16 +182,14 @@ class Store:
             raise IndexError(f"{self.path} has {len(self):,} rows here: {error}") from None
 
     def _camera_indices(self, name: str) -> list[int] | None:
-        if name not in CAMERA_ARRAYS or list(self.cameras) == self.metadata.cameras:
+        if name not in self._columns.camera_wise or list(self.cameras) == self.metadata.cameras:
             return None
         return [self.metadata.cameras.index(camera) for camera in self.cameras]
 
-    @functools.cached_property
+    @property
     def tasks(self) -> tuple[str, ...]:
         """Task names by `task_id`. An id that the store does not name is called `task_N`."""
-        names, ids = self.metadata.tasks, self._columns.ids("task_id")
-        top = int(ids.max()) if len(ids) else -1
-        return (*names, *(f"task_{i}" for i in range(len(names), top + 1)))
+        return self._columns.tasks
 
     def task_name(self, row: int) -> str:
         return self.tasks[int(self._columns["task_id"][self.source_rows[row]])]
@@ -360,12 +380,25 @@ def _several(value: Any) -> list[Any]:
 StoreLike = Store | str | os.PathLike[str]
 
 
-def open_store(path: StoreLike, *, fill_missing: bool = False, **selection: Any) -> Store:
+def open_store(
+    path: StoreLike,
+    *,
+    fill_missing: bool = False,
+    task_names: Sequence[str] | None = None,
+    **selection: Any,
+) -> Store:
     """Open a store in a folder or a zip file, whoever wrote it.
 
     `selection` is passed to `Store.select`. A missing frame or pose is an error unless
-    `fill_missing`, which reads it as zarr does: as the array's fill value.
+    `fill_missing`, which reads it as zarr does: as the array's fill value. `task_names`, in the
+    order of their ids, name the tasks of a store that others wrote.
     """
-    store = path if isinstance(path, Store) else Store(Columns(open_group(path)))
+    if isinstance(path, Store):
+        store = path
+    else:
+        store = Store(Columns(group := open_group(path)))
+        for name, cause in group.unreadable.items():
+            notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
+    store = store if task_names is None else store.with_task_names(task_names)
     store = store.reopened(fill_missing=True) if fill_missing else store
     return store.select(**selection) if selection else store

@@ -1,6 +1,7 @@
 """Read through zarr the arrays whose chunks cut across rows or need its codecs."""
 
 import contextlib
+import importlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,11 +23,7 @@ class ZarrArray(StoredArray):
         import zarr
         import zarr.storage
 
-        if self.meta.zarr_format == 3 and zarr.__version__.startswith("2."):
-            raise DataError(
-                f"{self._tree.path / self._folder} is laid out in a way that needs zarr 3. Run "
-                '`pip install "zarr>=3"` (Python 3.11 or later).'
-            )
+        self.check_readable()
         if isinstance(self._tree, FolderTree):
             yield zarr.open_array(store=str(self._tree.path / self._folder), mode="r")
             return
@@ -35,6 +32,14 @@ class ZarrArray(StoredArray):
             yield zarr.open_array(store=store, path=self._folder, mode="r")
         finally:
             store.close()
+
+    def check_readable(self) -> None:
+        super().check_readable()
+        if self.meta.zarr_format == 3 and importlib.import_module("zarr").__version__[0] == "2":
+            raise DataError(
+                f"{self._tree.path / self._folder} is laid out in a way that needs zarr 3. Run "
+                '`pip install "zarr>=3"` (Python 3.11 or later).'
+            )
 
     @property
     def is_current(self) -> bool:

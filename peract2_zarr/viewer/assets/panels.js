@@ -38,7 +38,7 @@ function showTimeline(episode, row, goTo) {
   byId("timeline").replaceChildren(...marks, ...lanes);
 
   const parts = [`Row ${row + 1} of ${rows}`];
-  if (episode.steps) parts.push(`step ${times[row]} → ${times[row + 1]}`);
+  if (episode.steps) parts.push(`step ${times[row]} → ${times[row + 1]}`, `${((times[row + 1] - times[row]) / episode.fps).toFixed(2)} s`);
   if (episode.rows) parts.push(`store row ${episode.rows[row]}`);
   byId("position").textContent = parts.join(" · ");
   byId("reasons").replaceChildren(

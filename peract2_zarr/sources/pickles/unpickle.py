@@ -3,13 +3,19 @@
 import contextlib
 import gc
 import pickle
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.sources import memory_cap
-from peract2_zarr.sources.inert import PickledArray, PickledBuffer, PickledDtype, PickledScalar
-from peract2_zarr.sources.opcodes import check_opcodes
+from peract2_zarr.sources.pickles import memory_cap
+from peract2_zarr.sources.pickles.inert import (
+    PickledArray,
+    PickledBuffer,
+    PickledDtype,
+    PickledScalar,
+)
+from peract2_zarr.sources.pickles.opcodes import check_opcodes
 
 _NUMPY: dict[tuple[str, str], type] = {
     ("numpy", "ndarray"): PickledArray,
@@ -26,14 +32,23 @@ _NUMPY: dict[tuple[str, str], type] = {
 }
 # Later protocols have opcodes for these; protocol 3 has to name them.
 _CONTAINERS = {("builtins", name) for name in ("set", "frozenset", "bytearray")}
+# Forks keep these classes in modules of their own, or use a plain namespace.
+_RECORD_NAME = re.compile(r"\w*Observation\w*|\w*Demo|SimpleNamespace|Namespace")
 # A file of this size is too small to exceed a limit that only the opcode check enforces.
 _CAPPED_BYTES = 16_000_000
 
 
-class Record:
+class Inert:
     """Any RLBench or PyRep object: its attributes and nothing else."""
 
     def __init__(self, *_arguments: Any, **_keywords: Any) -> None:
+        pass
+
+
+class _Table(dict[Any, Any]):
+    """An `OrderedDict`, whose items the unpickler sets one by one."""
+
+    def __init__(self, *_arguments: Any) -> None:
         pass
 
 
@@ -45,9 +60,12 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) in _NUMPY:
             return _NUMPY[module, name]
-        if module.partition(".")[0] in ("rlbench", "pyrep") or (module, name) in _CONTAINERS:
+        if (module, name) == ("collections", "OrderedDict"):
+            return type("Table", (_Table,), {})
+        known = module.partition(".")[0] in ("rlbench", "pyrep") or _RECORD_NAME.fullmatch(name)
+        if known or (module, name) in _CONTAINERS:
             # A new class for each file, because a pickle can set attributes on a class.
-            return type("Record", (Record,), {})
+            return type("Inert", (Inert,), {})
         raise _Refused(f"{module}.{name}"[:200])
 
 
@@ -90,7 +108,7 @@ def _load(data: bytes) -> Any:
 
 
 def unpickle(data: bytes, name: str) -> Any:
-    """The content of the file `name`, with `Record`s and NumPy stand-ins for its objects."""
+    """The content of the file `name`, with inert stand-ins for its objects."""
     if memory_cap.is_usable() and len(data) <= _CAPPED_BYTES:
         # On any failure the checked way below decides, so that messages do not depend on this.
         with contextlib.suppress(Exception), memory_cap.capped((16 << 20) + 30 * len(data)):

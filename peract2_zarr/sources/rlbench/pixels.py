@@ -1,4 +1,4 @@
-"""How RLBench packs depth and object handles into RGB pixels."""
+"""How RLBench packs depth into RGB pixels."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def _levels(pixels: Array) -> Array:
     return levels.view(np.int32)
 
 
-def _metres(levels: Array, near: float, far: float) -> Array:
+def levels_to_metres(levels: Array, near: float, far: float) -> Array:
     return near + levels / float(_DEPTH_LEVELS) * (far - near)
 
 
@@ -27,7 +27,7 @@ def pixels_to_metres(pixels: Array, near: float, far: float, half: bool = False)
     """(H, W) from (H, W, 3): float64, or with `half` perhaps that already rounded to float16."""
     levels = _levels(pixels)
     if not (half and near >= 1e-4 and far <= 60_000):  # Where float16 is normal and finite.
-        return _metres(levels, near, far).reshape(pixels.shape[:2])
+        return levels_to_metres(levels, near, far).reshape(pixels.shape[:2])
     # Float32 is within 4 units in its last place of the float64 result, so both round to the same
     # float16 except near a tie. Those few pixels are done again in float64; the rest are rounded
     # on their bits, since NumPy's cast to float16 is slow.
@@ -39,7 +39,7 @@ def pixels_to_metres(pixels: Array, near: float, far: float, half: bool = False)
     near_a_tie = np.flatnonzero((bits & np.uint32(0x1FF0)) == 0)
     bits >>= np.uint32(13)
     metres = bits.astype(np.uint16).view(np.float16)
-    metres[near_a_tie] = _metres(levels[near_a_tie], near, far)
+    metres[near_a_tie] = levels_to_metres(levels[near_a_tie], near, far)
     return metres.reshape(pixels.shape[:2])
 
 
@@ -47,9 +47,3 @@ def metres_to_pixels(metres: Array, near: float, far: float) -> Array:
     unit = np.clip((metres.astype(np.float64) - near) / (far - near), 0, 1)
     levels = np.rint(unit * _DEPTH_LEVELS).astype(">u4")
     return levels.view(np.uint8).reshape(*metres.shape, 4)[..., 1:]
-
-
-def pixels_to_handles(pixels: Array) -> Array:
-    """(H, W) int32 from (H, W, 3), red being the low byte."""
-    wide = pixels.astype(np.int32)
-    return wide[..., 0] | wide[..., 1] << 8 | wide[..., 2] << 16

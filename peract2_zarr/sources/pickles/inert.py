@@ -4,6 +4,7 @@ NumPy never sees a pickle's arguments: the stand-ins only keep them. An array is
 checks, when it is asked for, which is also faster since most arrays never are.
 """
 
+import contextlib
 import functools
 import math
 import re
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 
@@ -68,6 +70,14 @@ def to_floats(value: Any) -> Array:
         return array
     with np.errstate(invalid="ignore"):  # Casting a signalling NaN.
         return array.astype(np.float64)
+
+
+def whole_number(value: Any, what: str) -> int:
+    with contextlib.suppress(ValueError):
+        number = to_floats(value).item()
+        if number.is_integer() and number >= 0:
+            return int(number)
+    raise DataError(f"{what} is not a whole number from 0 up. Correct it.")
 
 
 def to_texts(value: Any) -> list[str]:

@@ -1,0 +1,1 @@
+"""Load pickles from anywhere without running any of their code."""

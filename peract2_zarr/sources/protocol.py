@@ -1,0 +1,70 @@
+"""What a kind of source has to offer. `rlbench` is the one that reads files."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.errors import UsageError
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Iterable[PathLike]
+"""One or more folders or archives, as a user gives them."""
+
+
+class Recording(Protocol):
+    """One episode's files, not yet read. It is small and can be pickled, as workers get it."""
+
+    @property
+    def location(self) -> str:
+        """Where it is, for messages."""
+
+    @property
+    def needs(self) -> Path:
+        """The file or folder that a worker has to see in order to load it."""
+
+    @property
+    def size(self) -> int:
+        """Bytes of the recording, frames aside. It changes when the recording does."""
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether frames are known to exist, without loading it."""
+
+    def load(self, task: str, settings: Settings) -> Episode:
+        """Errors name files relative to the episode; the caller adds `location`."""
+
+
+@dataclass(frozen=True)
+class EpisodeRef:
+    """A recording, and what its place in the source says about it."""
+
+    recording: Recording
+    task: str
+    origin: str  # Its path from the task's folder down.
+    split: str | None = None
+    split_is_inside: bool = False  # The split is named within the source, not on the way to it.
+    steps: tuple[int, ...] | None = None  # Keyframes that the user has listed.
+
+    @property
+    def location(self) -> str:
+        return self.recording.location
+
+    @property
+    def name(self) -> str:
+        """What it is called in stores and reports."""
+        inside = self.split and self.split_is_inside
+        return f"{self.split}/{self.origin}" if inside else self.origin
+
+    def load(self, settings: Settings) -> Episode:
+        return self.recording.load(self.task, settings)
+
+
+def source_paths(source: Source) -> list[Path]:
+    given = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not given:
+        raise UsageError("No source is given. Name a folder of demonstrations, or an archive.")
+    return [Path(os.path.abspath(os.path.expanduser(path))) for path in given]

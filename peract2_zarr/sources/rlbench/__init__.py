@@ -1,0 +1,1 @@
+"""RLBench and PerAct2 recordings, and those of their forks: paths, demos and frames."""

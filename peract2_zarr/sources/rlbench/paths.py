@@ -1,0 +1,125 @@
+"""What an episode's path says about its task, variation and split."""
+
+import dataclasses
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from peract2_zarr.errors import UsageError
+from peract2_zarr.progress import notice
+from peract2_zarr.sources.protocol import EpisodeRef
+from peract2_zarr.sources.rlbench.recording import EpisodeFolder
+from peract2_zarr.tasks import TASKS, current_name
+from peract2_zarr.text import listing
+
+EPISODE_NAME = re.compile(r"episode_?(\d+)")
+_VARIATION_NUMBER = re.compile(r"variation[_-]?(\d+)([_.-].*)?", re.I)
+_SPLIT_NAME = re.compile(r"(train|training|val|valid|validation|test|eval)([_-].*|\d+)?", re.I)
+_UNPACKED = "squashfs-root"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An episode, with what else its path shows."""
+
+    ref: EpisodeRef
+    parents: tuple[str, ...]  # The folders between the source and the task.
+    task_level: int  # How many folders above the episode's the task's is.
+    is_certain: bool  # Whether more than its position marks that folder as the task's.
+
+
+def _is_variation(name: str) -> bool:
+    return name.lower().startswith(("variation", "all_variations"))
+
+
+def _is_never_a_task(name: str) -> bool:
+    return name == "episodes" or name.startswith(_UNPACKED) or _is_variation(name)
+
+
+def _is_split(name: str) -> bool:
+    match = _SPLIT_NAME.fullmatch(name)
+    return match is not None and match[2] is None
+
+
+def place(
+    folder: EpisodeFolder, above: Sequence[str], depth: int, task_level: int | None
+) -> Placed:
+    """Read task, variation and split off the path.
+
+    `above` names the tree and the folders that lead to it; the first `depth` of them are the
+    source that the user gave.
+    """
+    whole = [*above, *filter(None, folder.member.split("/"))]
+    at = _task_position(whole, task_level, folder.location)
+    parts, task, below = whole[:at], whole[at], whole[at + 1 :]
+    split, level = None, at
+    if inner := next((name for name in below[:-1] if _is_split(name)), None):  # TASK/SPLIT/...
+        split, level = inner, at + 1 + below.index(inner)
+    stem, _, suffix = task.rpartition(".")
+    if stem and _SPLIT_NAME.fullmatch(suffix):
+        task, split, level = stem, suffix, depth  # TASK.SPLIT
+    # Outside the source, only the folder right above the task can name a split.
+    for up in reversed(range(max(min(depth, len(parts)) - 1, 0), len(parts))):
+        name = parts[up].rpartition(".")[2]
+        if split is None and (_is_split(name) if up < depth else _SPLIT_NAME.fullmatch(name)):
+            split, level = name, depth if "." in parts[up] else up
+    variations = [(up, name) for up, name in enumerate(reversed(below)) if _is_variation(name)]
+    for up, name in variations:
+        if numbered := _VARIATION_NUMBER.fullmatch(name):
+            folder = dataclasses.replace(folder, variation=int(numbered[1]), variation_levels=up)
+            break
+        if up and not name.lower().startswith("all_"):
+            folder = dataclasses.replace(folder, variation_levels=up)
+    named = [name for name in below if name != inner and not name.startswith(_UNPACKED)]
+    ref = EpisodeRef(folder, current_name(task), "/".join([task, *named]), split, level >= depth)
+    certain = bool(task_level or variations) or ref.task in TASKS
+    return Placed(ref, tuple(parts[depth:]), len(below), certain)
+
+
+def _task_position(parts: Sequence[str], task_level: int | None, location: str) -> int:
+    if task_level is not None:
+        at = len(parts) - 1 - task_level
+        if at < 0 or _is_never_a_task(parts[at]):
+            levels = [f"{n} is {name}" for n, name in enumerate(reversed(parts[:-1]), 1)]
+            raise UsageError(
+                f"{location}: the folder at --task-level {task_level} cannot be a task's. Above "
+                f"this episode, level {listing(levels, 6)}."
+            )
+        return at
+    at, split_seen = max(len(parts) - 2, 0), False
+    while at and (_is_never_a_task(parts[at]) or (_is_split(parts[at]) and not split_seen)):
+        split_seen |= _is_split(parts[at])
+        at -= 1
+    return at
+
+
+def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[EpisodeRef]:
+    """Folders with unusual names are splits too if the same episode occurs in several."""
+    levels = zip(*(item.parents for item in found), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    places = defaultdict(set)
+    for item in found:
+        places[item.ref.name].add(item.parents)
+    repeated = any(len(parents) > 1 for parents in places.values())
+    loose = [i for i in found if i.parents[shared:] and not (i.ref.split and i.ref.split_is_inside)]
+    doubtful = [i for i in found if i.parents[shared:] and not _SPLIT_NAME.fullmatch(i.parents[-1])]
+    doubtful = [item for item in doubtful if not item.is_certain]
+    if doubtful and not any("_".join(i.parents[shared:]) in chosen_splits for i in doubtful):
+        upper = listing(sorted({item.parents[-1] for item in doubtful}), 4)
+        lower, level = listing(sorted({i.ref.task for i in doubtful}), 4), doubtful[0].task_level
+        choice = f"Pass --task-level {level + 1} if the tasks are {upper}"
+        if repeated:
+            raise UsageError(
+                f"{doubtful[0].ref.location}: the path does not show which folder is the task. "
+                f"{choice}, or --task-level {level} if they are {lower}."
+            )
+        notice(f"The tasks are taken to be {lower}. {choice}.")
+    renamed = {id(item) for item in loose} if repeated else set()
+    return [
+        dataclasses.replace(item.ref, split="_".join(item.parents[shared:]), split_is_inside=True)
+        if id(item) in renamed
+        else item.ref
+        for item in found
+    ]

@@ -1,0 +1,80 @@
+"""What to assume of a store that other code wrote, and how to name formats that are not ours."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from peract2_zarr.filetree import Tree
+from peract2_zarr.schema import BIMANUAL_CAMERAS, CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, MOST_TASKS
+from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.store.instructions import read_instructions
+from peract2_zarr.tasks import standard_tasks
+
+TASK_NAMES = "task_names"  # The attribute in which other projects keep them.
+_CAMERA_WISE = ("pcd", "pcds", "point_cloud", "point_clouds", "xyz", "normals", "segmentation")
+
+
+def other_format(tree: Tree, root: str, suffixes: Collection[str] = ()) -> str | None:
+    """The end of a sentence that names the format, if `root` holds a well-known one."""
+    names = tree.list(root)
+    meta = tree.list(f"{root}/meta".lstrip("/")) if names.get("meta") else {}
+    if "episode_ends" in meta:
+        name = "a Diffusion Policy replay buffer"
+    elif "info.json" in meta:
+        name = "a LeRobot dataset"
+    elif {".hdf5", ".h5"} & set(suffixes):
+        name = "a folder of HDF5 files"
+    else:
+        return None
+    return (
+        f"{name}, a format that is not supported. Read it with its own library, and hand each "
+        "episode to StoreWriter.add_arrays"
+    )
+
+
+def _names(value: Any) -> list[str] | None:
+    """Names by id, from a list, or from a dict that goes either way."""
+    if isinstance(value, Mapping):
+        pairs = [(k, v) if str(k).isdecimal() else (v, k) for k, v in value.items()]
+        if not all(str(number).isdecimal() and len(str(number)) < 6 for number, _ in pairs):
+            return None
+        by_id = {int(number): name for number, name in pairs}
+        value = [by_id.get(i, f"task_{i}") for i in range(max(by_id, default=-1) + 1)]
+    usable = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return value if usable and 0 < len(set(value)) == len(value) <= MOST_TASKS else None
+
+
+def assumed_metadata(path: Path, metas: Mapping[str, ArrayMeta], attributes: Json) -> StoreMetadata:
+    """The store's own names; else the documented ones if the shapes fit; else numbers."""
+    shapes = {name: meta.spec.shape for name, meta in metas.items()}
+    hands = shapes["action"][1] if len(shapes.get("action", ())) == 3 else 2
+    filmed = [*CAMERA_ARRAYS, *(name for name in _CAMERA_WISE if len(shapes.get(name, ())) == 4)]
+    count = next((min(shapes[name][0], 1000) for name in filmed if shapes.get(name)), 0)
+    documented = BIMANUAL_CAMERAS if hands == 2 else None
+    lists = [*(_names(attributes.get(key)) for key in ("camera_names", "cameras")), documented]
+    cameras = next((list(names) for names in lists if names and len(names) == count), None)
+    return StoreMetadata(
+        tasks=_names(attributes.get(TASK_NAMES)) or list(standard_tasks(hands)),
+        cameras=cameras or [f"camera_{i}" for i in range(count)],
+        action="keyframe" if shapes.get("action", (1,))[:1] == (1,) else "path",
+        absent={name: "not in the store" for name in IMAGE_ARRAYS[:2] if name not in metas},
+        instructions=read_instructions(path.parent) or {},
+    )
+
+
+def camera_wise(metas: Mapping[str, ArrayMeta], cameras: Sequence[str]) -> set[str]:
+    """The arrays whose first axis after the rows runs over the cameras.
+
+    A length alone does not tell, since three cameras are as many as three poses of history.
+    """
+    sizes = {metas[name].spec.shape[-2:] for name in IMAGE_ARRAYS if name in metas}
+    found = {name for name in CAMERA_ARRAYS if name in metas}
+    for name, meta in metas.items():
+        shape, axes = meta.spec.shape, meta.dimension_names or ()
+        if name not in FIELDS and shape[:1] == (len(cameras),):
+            pictures = len(shape) > 2 and bool({shape[-2:], shape[1:3]} & sizes)
+            by_name = name.lower() in _CAMERA_WISE and len(shape) > 2
+            if axes[1] in ("camera", "cameras") if len(axes) > 1 else pictures or by_name:
+                found.add(name)
+    return found
