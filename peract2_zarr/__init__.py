@@ -1,7 +1,7 @@
 """RLBench and PerAct2 demonstrations as keyframe Zarr datasets.
 
-The public names are those in `__all__` here and in `training`, `geometry`, `keyframes` and
-`export`. Each is imported on first use, so importing the package costs nothing.
+The public names are those in `__all__` here and in `training`, `transforms`, `geometry`,
+`keyframes` and `export`. Each is imported on first use, so importing the package costs nothing.
 """
 
 import importlib
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from peract2_zarr.config import KeyframeSettings, Settings
     from peract2_zarr.conversion.api import convert
     from peract2_zarr.conversion.writer import StoreWriter
-    from peract2_zarr.edit import merge, pack, rechunk, split, subset
+    from peract2_zarr.edit import annotate, merge, pack, rechunk, split, subset
     from peract2_zarr.episode import Episode
     from peract2_zarr.errors import (
         DataError,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from peract2_zarr.inspection import inspect_keyframes
+    from peract2_zarr.policy import PolicyAdapter
     from peract2_zarr.sample import make_sample
     from peract2_zarr.statistics import stats
     from peract2_zarr.store.reading.store import Store, open_store
@@ -37,10 +38,12 @@ __all__ = [
     "KeyframeSettings",
     "MissingExtraError",
     "Peract2ZarrError",
+    "PolicyAdapter",
     "Settings",
     "Store",
     "StoreWriter",
     "UsageError",
+    "annotate",
     "convert",
     "info",
     "inspect_keyframes",
@@ -60,10 +63,11 @@ _HOMES = {
     "config": "KeyframeSettings Settings",
     "conversion.api": "convert",
     "conversion.writer": "StoreWriter",
-    "edit": "merge pack rechunk split subset",
+    "edit": "annotate merge pack rechunk split subset",
     "episode": "Episode",
     "errors": "DataError EpisodesUnknownError MissingExtraError Peract2ZarrError UsageError",
     "inspection": "inspect_keyframes",
+    "policy": "PolicyAdapter",
     "sample": "make_sample",
     "statistics": "stats",
     "store.reading.store": "Store open_store",
@@ -77,7 +81,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("peract2-zarr")
-    if name in ("export", "geometry", "keyframes", "training"):
+    if name in ("export", "geometry", "keyframes", "training", "transforms"):
         return importlib.import_module(f"{__name__}.{name}")
     for module, names in _HOMES.items():
         if name in names.split():

@@ -66,6 +66,7 @@ class Episode:
     checksum: int = 0  # of the recording, frames aside
     notes: tuple[str, ...] = ()  # what a user should be told about how it was read
     fps: float = DEFAULT_FPS  # Steps a second.
+    finger_positions: Array | None = None  # (steps, hands, fingers), if they were asked for.
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.poses).all(axis=(1, 2)) & np.isfinite(self.gripper_open).all(1)

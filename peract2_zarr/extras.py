@@ -10,6 +10,7 @@ _EXTRAS = {
     "matplotlib": ("plot", "matplotlib"),
     "PIL": ("view", "pillow"),
     "rerun": ("rerun", "rerun-sdk"),
+    "fpsample": ("points", "fpsample"),
     "distributed": ("dask", "distributed"),
 }
 

@@ -55,6 +55,11 @@ FIELDS = {
     "proprioception_joints": Field((1, "hand", "joint"), ("float32",), _JOINTS),
     "action_joints": Field(("horizon", "hand", "joint"), ("float32",), _JOINTS),
     "ignore_collisions": Field(("hand",), ("bool",), "as recorded at the next keyframe"),
+    "observed_ignore_collisions": Field(("hand",), ("bool",), "as recorded at the observed step"),
+    "finger_positions": Field(
+        ("hand", "finger"), ("float32",), "each finger's opening, as recorded"
+    ),
+    "repeats": Field((), ("int32",), "how often PerAct's demo augmentation gives the row"),
     "task_id": Field((), _IDS, "index into the task list"),
     "variation": Field((), _IDS, "variation of the task"),
     "episode_id": Field((), ("int32",), "index into the episode list"),

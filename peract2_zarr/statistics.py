@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.geometry import relative_pose
+from peract2_zarr.geometry import convert_pose, relative_pose
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
@@ -20,7 +20,8 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
     """Statistics as JSON-ready values. `depth` reads every depth frame for its range.
 
     Each entry of `arrays` has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, shaped
-    (hands, values). Padded actions and earlier history are left out.
+    (hands, values). Padded actions and earlier history are left out. `arrays_6d` has the same for
+    poses with 6d rotations.
     """
     store = open_store(store)
     if not len(store):
@@ -69,6 +70,10 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
             for i, hand in enumerate(hand_names(store.hands))
         },
         "arrays": {name: _distribution(values) for name, values in samples.items()},
+        "arrays_6d": {
+            name: _distribution(convert_pose(samples[name], "xyzw", "6d"))
+            for name in ("action", "proprioception", "relative_action")
+        },
         "depth": _depth_range(store, progress) if has_depth else None,
     }
 

@@ -12,7 +12,7 @@ from unittest import mock
 
 from peract2_zarr import cli
 
-MODULES = ("", ".training", ".geometry", ".keyframes", ".export")
+MODULES = ("", ".training", ".geometry", ".keyframes", ".export", ".transforms")
 # Classes that users get from a call rather than by name, and the call that gives one.
 RETURNED = {
     "ConversionReport": "convert",

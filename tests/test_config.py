@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from peract2_zarr import Settings, UsageError, open_store
@@ -74,4 +76,4 @@ def test_the_default_config_shows_the_defaults_and_names_every_setting():
     path = ROOT / "configs/default.toml"
     assert load_settings(path) == Settings()
     for name in (*vars(Settings()), *vars(Settings().keyframes)):
-        assert name in path.read_text()
+        assert re.search(rf"^(# )?(\[{name}\b|{name} =)", path.read_text(), re.MULTILINE), name

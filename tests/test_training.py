@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,12 +14,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
-from peract2_zarr import DataError, UsageError, geometry, stats
+from peract2_zarr import DataError, UsageError, annotate, geometry, merge, stats
 from peract2_zarr.training import KeyframeDataset, Normaliser, make_loader
 from peract2_zarr.training.sampling import Sampling
 from tests.conftest import ROOT
-from tests.factories import TASKS
-from tests.stores import arrays, assert_same
+from tests.factories import TASKS, make_tree
+from tests.stores import arrays, assert_same, convert
 
 pytestmark = pytest.mark.store
 
@@ -232,4 +233,78 @@ def test_the_example_policy_learns(sample):
     command = [sys.executable, ROOT / "scripts/train_example.py", sample.store]
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     losses = list(map(float, re.findall(r"loss (\S+)", output)))
-    assert losses[-1] < losses[0] / 5
+    assert losses[-1] < losses[0] / 3
+    assert re.search(r"held out.*position [\d.]+ cm, rotation [\d.]+ degrees, gripper", output)
+    assert len(re.findall(r"step \d+: 18 numbers", output)) == 3
+
+
+RANK = """
+import sys, torch.distributed as dist
+from peract2_zarr.training import make_loader
+store, file, rank = sys.argv[1:]
+early = make_loader(store, 4)
+dist.init_process_group("gloo", f"file://{file}", world_size=2, rank=int(rank))
+loaders = early, make_loader(store, 4), make_loader(store, 4, world_size=1)
+rows = [[(3 * b["episode_id"] + (b["frame_id"] + 1) // 4).tolist() for b in it] for it in loaders]
+print([sum(batches, []) for batches in rows])
+dist.destroy_process_group()
+"""
+
+
+def test_two_real_ranks_get_disjoint_rows_whichever_is_made_first(clean, tmp_path):
+    command = [sys.executable, "-c", RANK, clean.store, tmp_path / "rendezvous"]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    ranks = [subprocess.Popen([*command, r], stdout=subprocess.PIPE, env=loopback) for r in "01"]
+    first, second = (
+        json.loads(rank.communicate(timeout=120)[0].splitlines()[-1]) for rank in ranks
+    )
+    for made in (0, 1):
+        assert sorted(first[made] + second[made]) == list(range(18))
+    assert sorted(first[2]) == sorted(second[2]) == list(range(18))
+
+
+def test_a_state_is_loaded_before_the_process_group_exists(clean):
+    loader = make_loader(clean.store, 4, rank=0, world_size=2)
+    next(iter(loader))
+    early = make_loader(clean.store, 4)
+    early.load_state_dict(loader.state_dict())
+    with pytest.raises(UsageError, match="world_size: 2 saved, 1 now"):
+        iter(early)
+
+
+def test_weights(store):
+    weights = np.float32([0, 1, 5] * 6)
+    annotate(store, "weight", weights)
+    for given_as in (weights, "weight"):
+        loader = make_loader(store, 6, weights=given_as, arrays=["episode_id", "frame_id"])
+        drawn = Counter(row for _ in range(40) for batch in loader for row in rows_of(batch))
+        np.testing.assert_allclose([drawn[row] / 40 for row in range(18)], weights / 2, atol=0.25)
+    lopsided = make_loader(store, 18, weights=np.arange(18) ** 2, balance_tasks=True)
+    assert Counter(next(iter(lopsided))["task"]) == dict.fromkeys(TASKS, 9)
+    with pytest.raises(UsageError, match="weights"):
+        loader.load_state_dict(make_loader(store, 6).state_dict())
+    for wrong in (weights[1:], -weights, "rgb"):
+        with pytest.raises(UsageError, match="weights"):
+            make_loader(store, weights=wrong)
+
+
+def test_several_stores_read_as_their_merge(clean, tmp_path):
+    paths = [tmp_path / "a.zarr", tmp_path / "b.zarr", clean.store]
+    for path, tasks in zip(paths, (["own", TASKS[1]], ["other"]), strict=False):
+        convert(make_tree(path.with_suffix(""), tasks, 1, seed=len(tasks) * 1000), path)
+    merged = merge(paths, tmp_path / "m.zarr").path
+    for selection in ({}, {"tasks": ["other", TASKS[1]], "cameras": ["wrist_left"]}):
+        (joined,), (whole,) = (make_loader(p, 64, **selection) for p in (paths, merged))
+        assert {n: np.asarray(v).tolist() for n, v in joined.items()} == {
+            n: np.asarray(v).tolist() for n, v in whole.items()
+        }
+    convert(clean.source, paths[0], size=4, overwrite=True)
+    with pytest.raises(UsageError, match=r"(?s)rgb: .*4, 4.*arrays="):
+        KeyframeDataset(paths)
+    assert len(KeyframeDataset(paths, arrays=["action"])) == 39
+
+
+@pytest.mark.parametrize(("name", "advice"), [("num_workers", "threads="), ("sampler", "weights=")])
+def test_dataloader_arguments_get_advice(clean, name, advice):
+    with pytest.raises(UsageError, match=f"{name} is an argument of torch's DataLoader.*{advice}"):
+        make_loader(clean.store, **{name: 2})

@@ -24,6 +24,7 @@ _COMMANDS = {
     "split": "divide a store into train and val",
     "rechunk": "change a store's chunks, order, codec or Zarr format",
     "pack": "put a store into one zip file that is read in place",
+    "annotate": "add an array of your own to a store",
     "export": "write a JSONL replay or a Rerun recording",
 }
 

@@ -22,19 +22,26 @@ T = TypeVar("T")
 _READING = (
     *("tasks", "cameras", "splits", "preset", "keyframes", "keyframes_file", "default_variation"),
     *("on_error", "fps", "task_level", "pose_from", "embedded_depth", "depth_units"),
-    *("depth_scale", "depth_encoding", "rescale_intrinsics"),
+    *("depth_scale", "depth_encoding", "rescale_intrinsics", "instructions", "observe_every"),
 )
+
+
+_INSTRUCTIONS = "Instructions by task and variation. They replace any that were recorded."
 
 
 def _showing(name: str, shown: Callable[[str], bool]) -> Any:
     """`Settings`, with flags for some of its fields. The others come only from a config file."""
     hints = typing.get_type_hints(Settings)
     suppressed: Any = tyro.conf.Suppress
-    hidden = [
+    hidden: list[Any] = [
         (f.name, suppressed[hints[f.name]], copy.copy(f))
         for f in dataclasses.fields(Settings)
         if not shown(f.name)
     ]
+    as_file = tyro.conf.arg(metavar="FILE.json", help=_INSTRUCTIONS)  # A flag takes no table.
+    hidden.append(
+        ("instructions", Annotated[Path | None, as_file], dataclasses.field(default=None))
+    )
     return dataclasses.make_dataclass(
         name, hidden, bases=(Settings,), frozen=True, namespace={"__doc__": " "}
     )

@@ -69,6 +69,5 @@ def _from_file(path: Path) -> Settings:
             f"{path} is not valid TOML: {error}. Settings are written as `history = 3` or "
             '`preset = "3dfa"`, with straight quotes around text and a point in decimals.'
         ) from error
-    if settings.keyframes_file is None:
-        return settings
-    return update(settings, {"keyframes_file": path.parent / settings.keyframes_file})
+    files = {name: value for name, value in vars(settings).items() if isinstance(value, Path)}
+    return update(settings, {name: path.parent / file for name, file in files.items()})

@@ -11,7 +11,7 @@ from peract2_zarr.errors import UsageError
 from peract2_zarr.schema import DEFAULT_FPS, GRIPPER_THRESHOLD
 from peract2_zarr.tasks import current_name
 
-Preset = Literal["default", "3dfa", "bounded", "dense"]
+Preset = Literal["default", "3dfa", "bounded", "dense", "waypoints"]
 RuleName = Literal["gripper", "waypoint", "rest", "pose_change", "published", "bounded", "stride"]
 DepthUnit = Literal["auto", "unit", "metres", "scaled"]
 Codec = Literal["lz4", "zstd"]
@@ -21,6 +21,7 @@ PRESET_RULES: dict[Preset, tuple[RuleName, ...]] = {
     "3dfa": ("published",),
     "bounded": ("gripper", "bounded"),
     "dense": ("stride",),
+    "waypoints": ("gripper", "waypoint"),
 }
 
 
@@ -70,7 +71,8 @@ class Settings:
 
     preset: Preset = "default"
     """default: for new work. 3dfa: the published store, bit for bit.
-    bounded: the fewest keyframes that follow the path. dense: every step."""
+    bounded: the fewest keyframes that follow the path. dense: every step.
+    waypoints: only gripper changes and arrivals, for a policy whose moves are planned."""
     keyframes: KeyframeSettings = field(default_factory=KeyframeSettings)
     task_keyframes: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For single tasks, the keyframe settings that differ."""
@@ -147,12 +149,20 @@ class Settings:
     """mod255 recovers depth PNGs that PerAct2's earlier generator wrote modulo 255."""
     rescale_intrinsics: bool = False
     """Scale intrinsics to the frames' size, where the frames were resized and they were not."""
+    instructions: Path | dict[str, Any] | None = None
+    """JSON with instructions by task and variation. They replace any that were recorded."""
+    observe_every: int | None = None
+    """Also make a row of every N-th step, aimed at the next keyframe, as PerAct and RVT do."""
+    fingers: bool = False
+    """Store the finger positions."""
+    observed_ignore_collisions: bool = False
+    """Store the planner's ignore_collisions flag at the observed step, as PerAct2 reads it."""
 
     def __post_init__(self) -> None:
         coerce_fields(self)
         if self.cameras == ("none",):
             object.__setattr__(self, "cameras", ())
-        for name in ("history", "horizon", "workers", "size", "task_level"):
+        for name in ("history", "horizon", "workers", "size", "task_level", "observe_every"):
             value = getattr(self, name)
             numbers = value if isinstance(value, tuple) else (value,)
             if value is not None and not all(1 <= number <= 8192 for number in numbers):
@@ -169,6 +179,8 @@ class Settings:
             raise UsageError("A horizon above 1 needs --action rows or --action path.")
         if self.action == "path" and self.horizon < 2:
             raise UsageError("A path starts and ends on a keyframe: pass --horizon 2 or more.")
+        if self.action == "path" and self.observe_every is not None:
+            raise UsageError("A path starts on a keyframe, so it excludes --observe-every.")
         overrides = {}
         for task, changes in self.task_keyframes.items():
             checked = vars(update(self.keyframes, changes))
@@ -207,5 +219,5 @@ _ALWAYS_RECORDED = (
 )
 _UNRECORDED = (
     *("tasks", "splits", "mix_splits", "task_list", "cameras", "images", "blank_images"),
-    *("keyframes_file", "default_variation", "workers", "on_error", "task_level"),
+    *("keyframes_file", "default_variation", "workers", "on_error", "task_level", "instructions"),
 )

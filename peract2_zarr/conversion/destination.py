@@ -85,7 +85,8 @@ class Destination:
             self.builder.finish(base)
             metadata = self.builder.metadata()
         # Before the store has its name, so that no kill leaves it without them.
-        add_instructions(self.out.parent, {} if metadata is None else metadata.instructions)
+        if metadata is not None:
+            add_instructions(self.out.parent, metadata.instructions, self.builder is None)
 
 
 def open_base(out: Path, append: bool, overwrite: bool) -> Store | None:

@@ -16,6 +16,7 @@ from peract2_zarr.rows.build import Block, build_rows
 from peract2_zarr.rows.cameras import frames_checksum
 from peract2_zarr.rows.doubts import doubts
 from peract2_zarr.rows.layout import Layout
+from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import is_small
 from peract2_zarr.sources.pickles.unpickle import collector_paused
 from peract2_zarr.sources.protocol import EpisodeRef
@@ -80,8 +81,9 @@ class Recipe:
 
     def encode(self, episode: Episode, listed: Sequence[int] | None = None) -> Converted:
         steps, notes = self.steps(episode, listed), list(episode.notes)
+        timeline = Timeline.of(steps, self.settings.observe_every)
         task_id = self.tasks.index(episode.task)
-        blocks = build_rows(episode, steps, self.layout, self.settings, task_id)
+        blocks = build_rows(episode, timeline, self.layout, self.settings, task_id)
         encoded = encode_rows(_watched(blocks, notes), self.metas, self.spool, self.keep)
         if not episode.has_unit_quaternions:
             notes.append("some quaternions are not of unit length, and are stored as they are")
@@ -97,18 +99,23 @@ class Recipe:
         record = EpisodeRecord(
             task=episode.task,
             variation=episode.variation,
-            rows=len(steps) - 1,
+            rows=len(timeline.seen),
             steps=len(episode),
             last_step=steps[-1],
             fingerprint=self._fingerprint(episode, steps),
             fps=episode.fps,
+            instructions=list(episode.instructions),
+            keyframes=None if self.settings.observe_every is None else steps,
+            observe_every=self.settings.observe_every,
             warnings=warnings or None,
             depth_units=dict(findings.depth_units) or None,
         )
         return Converted(record, encoded, episode.instructions, notes)
 
     def _fingerprint(self, episode: Episode, steps: list[int]) -> str:
-        frames = frames_checksum(episode, steps, self.layout)
+        frames = frames_checksum(
+            episode, Timeline.of(steps, self.settings.observe_every).seen, self.layout
+        )
         rest = json.dumps([steps, episode.variation, episode.instructions, frames])
         return f"{episode.checksum:08x}{deflate.crc32(rest.encode()):08x}"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import deflate
 
+from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.destination import complete, open_destination
@@ -23,6 +24,7 @@ from peract2_zarr.publishing.paths import checked_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.sources.arrays import episode_from_arrays
 from peract2_zarr.sources.pickles.inert import whole_number
+from peract2_zarr.sources.protocol import with_instructions
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.tasks import current_name, extend_tasks
@@ -52,6 +54,8 @@ class StoreWriter:
             raise UsageError("append and overwrite exclude each other. Pass one.")
         self.path = checked_path(out, STORE)
         self._settings, self._rule = load_settings(config, **settings), rule
+        given = self._settings.instructions
+        self._supplied = None if given is None else Supplied.read(given)
         self._told: set[str] = set()
         self._closed = False
         with contextlib.ExitStack() as stack:
@@ -122,6 +126,7 @@ class StoreWriter:
             poses: (T, hands, 7), position then xyzw quaternion. Hand 0 is the left.
             gripper_open: (T, hands).
             **more: `joint_positions` and `joint_velocities` (T, hands, joints);
+                `finger_positions` (T, hands, fingers);
                 `ignore_collisions` (T, hands); `arrivals`, the steps at task waypoints;
                 `instructions`; and as dicts by camera name, `extrinsics` (4, 4) and `intrinsics`
                 (3, 3) or one for each step, `rgb` (T, H, W, 3), `depth` (T, H, W) in metres
@@ -184,6 +189,7 @@ class StoreWriter:
     def _add(self, episode: Episode, keyframes: Sequence[int] | None, origin: str | None) -> int:
         if not isinstance(episode.task, str) or not isinstance(origin, str | None):
             raise UsageError(f"task is {episode.task!r} and origin {origin!r}, but both are text.")
+        episode = with_instructions(episode, self._supplied, origin)
         keyframes = None if keyframes is None else list(keyframes)
         destination, recipe = self._destination, self._recipe
         builder, metadata = destination.builder, None

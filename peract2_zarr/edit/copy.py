@@ -72,9 +72,8 @@ def write_parts(
     for store in (part.store for part in reversed(parts)):
         attributes |= store.attributes
         if others := store.other_members:
-            notes.append(
-                f"Not carried along, having no value for each row or an unusual type: {listing(others)}."
-            )
+            why = "having no value for each row or an unusual type"
+            notes.append(f"Not carried along, {why}: {listing(others)}.")
     own_names = {TASK_NAMES: metadata.tasks, "camera_names": metadata.cameras}
     attributes |= {key: names for key, names in own_names.items() if key in attributes}
     if not metadata.episodes:
@@ -107,9 +106,10 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
                 part.keep_order()
 
     used = {record.task for record in records} or set(tasks)
-    instructions = unite_instructions(metadata.instructions for metadata in known)
+    own = [{r.task: {str(r.variation): r.instructions}} for r in records if r.instructions]
+    instructions = unite_instructions([*(metadata.instructions for metadata in known), *own])
     inputs = [{"name": s.path.name, "rows": len(s.whole())} for s in stores]
-    if not same:
+    if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = [entry for metadata in known for entry in metadata.edits]
     skipped = {str(entry): entry for metadata in known for entry in metadata.skipped}

@@ -5,7 +5,7 @@ import numpy as np
 from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes.quality import is_idle
-from peract2_zarr.rows.states import chain, target_indices
+from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.schema import POSE_ARRAYS, Array
 from peract2_zarr.store.reading.episodes import same_state
 from peract2_zarr.store.reading.store import Store
@@ -23,44 +23,63 @@ def without_idle_rows(store: Store) -> Part:
     store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
     current, targets = store.read("proprioception")[:, -1], store.next_keyframes()
     thresholds = store.gripper_thresholds()
-    kept, values = [], dict[str, list[Array]]()
+    kept, values, keyframes = [], dict[str, list[Array]](), {}
     for episode in store.episodes:
-        rows = episode.rows
+        rows, was_key, record = episode.rows, store.is_keyframe(episode), store.record(episode.id)
         states, threshold = current[rows], thresholds[rows[0]]
-        moving = np.flatnonzero(_moving(states, targets[rows[-1]], threshold))
-        if not same_state(targets[rows[:-1]], states[1:]).all():  # Commands, which must stay.
+        is_key = was_key.copy()
+        is_key[:-1][was_key[:-1]] = _moving(states[was_key[:-1]], targets[rows[-1]], threshold)
+        track = np.concatenate([states, targets[rows[-1:]]])
+        if not same_state(targets[rows], chain(track, 1, 1, was_key)[1][:, 0]).all():
+            # The actions are commands, which must stay.
             still = is_idle(states, np.concatenate([states[1:], states[-1:]]), threshold)
-            moving = np.flatnonzero(~(still & is_idle(states, targets[rows], threshold)))
-        if len(moving):
-            kept.append(rows[moving])
-            for name, chained in _chained(store, rows, moving).items():
-                values.setdefault(name, []).append(chained)
+            is_key[:-1] = ~(still & is_idle(states, targets[rows], threshold))
+        stays, more = is_key.copy(), {}
+        if record and record.observe_every and is_key[:-1].any():
+            steps = np.append(store.read("frame_id", rows), record.last_step or 0)
+            moves = ~is_idle(states, track[target_indices(is_key, 1)[0][:, 0]], threshold)
+            stays[:-1] |= moves & (steps[:-1] % record.observe_every == 0)
+            stays[: is_key.argmax()] = False
+            keyframes[episode.id] = steps[is_key].tolist()
+            more["repeats"] = Timeline(steps[stays], is_key[stays]).repeats(record.observe_every)
+        if stays[:-1].any():
+            kept.append(rows[stays[:-1]])
+            for name, chained in (_chained(store, rows, was_key, stays, is_key) | more).items():
+                if name in store.arrays:
+                    values.setdefault(name, []).append(chained)
     if not kept:
         raise UsageError(f"Every chosen row of {store.path} is idle. Leave out --drop-idle.")
     order = np.argsort(rows := np.concatenate(kept))
-    return Part(store.take(rows[order]), {n: np.concatenate(v)[order] for n, v in values.items()})
+    replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
+    return Part(store.take(rows[order]), replaced, keyframes)
 
 
-def _chained(store: Store, rows: Array, kept: Array) -> dict[str, Array]:
-    """The arrays that speak of other keyframes, for `rows[kept]` of one episode."""
-    values = {}
+def _chained(
+    store: Store, rows: Array, was_key: Array, stays: Array, is_key: Array
+) -> dict[str, Array]:
+    """The arrays that speak of other keyframes, for those of an episode's rows that stay.
+
+    The three masks run over its rows and its last target.
+    """
+    values, keys = {}, is_key[stays]
     for state, action in _CHAINS:
         if store.holds(state) and store.holds(action):
             old = store.read(state, rows), store.read(action, rows)
             track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
             lengths = old[0].shape[1], old[1].shape[1]
-            before, after = chain(track, *lengths), chain(track[[*kept, -1]], *lengths)
+            before, after = chain(track, *lengths, was_key), chain(track[stays], *lengths, keys)
             # Other code may hold the steps before as history, or commands as actions.
             for name, stored, expected, new in zip(
                 (state, action), old, before, after, strict=True
             ):
                 is_chain = same_state(stored, expected).all()
-                values[name] = new.astype(stored.dtype) if is_chain else stored[kept]
+                values[name] = new.astype(stored.dtype) if is_chain else stored[stays[:-1]]
     if store.holds("action_mask"):
-        values["action_mask"] = target_indices(len(kept), store.spec("action_mask").shape[0])[1]
+        values["action_mask"] = target_indices(keys, store.spec("action_mask").shape[0])[1]
     if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
-        values["ignore_collisions"] = store.read("ignore_collisions", rows[[*kept[1:] - 1, -1]])
-    return {name: chained for name, chained in values.items() if name in store.arrays}
+        ahead = np.flatnonzero(stays)[target_indices(keys, 1)[0][:, 0]]
+        values["ignore_collisions"] = store.read("ignore_collisions", rows[ahead - 1])
+    return values
 
 
 def _moving(states: Array, target: Array, threshold: float) -> Array:

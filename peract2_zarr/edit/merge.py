@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from peract2_zarr.edit.part import Part
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import STORE
-from peract2_zarr.schema import ID_ARRAYS
 from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.text import bullets, counted, differences
 
@@ -39,7 +37,7 @@ def merge(
         line
         for store in inputs[1:]
         for line in differences(
-            _shape(inputs[0]), _shape(store), (f"in {inputs[0].path}", f"in {store.path}")
+            inputs[0].form(), store.form(), (f"in {inputs[0].path}", f"in {store.path}")
         )
     ]
     if found:
@@ -59,20 +57,6 @@ def merge(
     with publishing([out], STORE, [store.path for store in inputs], overwrite) as (staging,):
         edit = {"command": "merge", "drop_repeats": drop_repeats}
         return write_parts(staging, parts, edit, progress, notes=notes)
-
-
-def _shape(store: Store) -> dict[str, Any]:
-    """What has to be equal. Ids are widened, and added where they lack."""
-    arrays = {name: str(store.spec(name)) for name in store.arrays if name not in ID_ARRAYS}
-    for name, meta in ((name, store.stored(name).meta) for name in arrays):
-        if meta.spec.dtype.kind == "O" and not meta.holds_text:
-            arrays[name] += f" as {meta.codecs[0]['id'] if meta.codecs else 'they are'}"
-    metadata = store.metadata
-    return arrays | {
-        "cameras": list(store.cameras),
-        "actions": metadata.action,
-        "blank": metadata.blank,
-    }
 
 
 def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[str]]:

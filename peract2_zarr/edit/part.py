@@ -14,6 +14,7 @@ from peract2_zarr.store.reading.store import Store
 class Part:
     store: Store  # A view of the chosen rows, cameras and arrays, in the order of the output.
     replaced: dict[str, Array] = field(default_factory=dict)  # New values for those rows.
+    keyframes: dict[int, list[int]] = field(default_factory=dict)  # New steps, by episode id.
 
     @property
     def names(self) -> list[str]:
@@ -40,7 +41,14 @@ class Part:
         """
         numbers = np.unique(self.store.episode_ids(), return_inverse=True)[1]
         self.replace("episode_id", (first + numbers).astype(np.int32))
-        metadata, records = self.store.metadata, self.store.records()
+        metadata, pairs = (
+            self.store.metadata,
+            zip(self.store.episodes, self.store.records(), strict=True),
+        )
+        records = [
+            dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes))
+            for e, r in pairs
+        ]
         return (
             records
             if with_settings

@@ -30,6 +30,19 @@ def like(value: Any, other: Tensor) -> Tensor:
     return xp.as_tensor(value, dtype=other.dtype, device=other.device)
 
 
+def indices_for(indices: Any, other: Tensor) -> Tensor:
+    """Whole numbers with which `other` can be indexed."""
+    xp = namespace(other)
+    return indices if xp is np else xp.as_tensor(indices, device=other.device)
+
+
+def to_numpy(value: Any) -> Any:
+    if namespace(value) is np:
+        return np.asarray(value)
+    value = value.detach().cpu()
+    return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
+
+
 def length(vector: Tensor) -> Tensor:
     return namespace(vector).sqrt((vector * vector).sum(-1))
 

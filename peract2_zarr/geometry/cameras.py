@@ -8,14 +8,54 @@ from peract2_zarr.schema import RIGID_TOLERANCE, Array
 
 def depth_to_points(depth: Tensor, intrinsics: Tensor, camera_to_world: Tensor) -> Tensor:
     """World points (..., H, W, 3) from depth (..., H, W), (..., 3, 3) and (..., 4, 4)."""
-    depth = floating(depth)
-    pose = like(camera_to_world, depth)
-    rays = pose[..., :3, :3] @ namespace(depth).linalg.inv(like(intrinsics, depth))
-    rays = rays[..., None, None, :, :]
-    v = like(np.arange(depth.shape[-2])[:, None, None], depth)
-    u = like(np.arange(depth.shape[-1])[None, :, None], depth)
-    directions = rays[..., 0] * u + (rays[..., 1] * v + rays[..., 2])
-    return directions * depth[..., None] + pose[..., None, None, :3, 3]
+    xp = namespace(depth)
+    if xp is np:
+        return np.stack(
+            tuple(np.moveaxis(unproject(depth, intrinsics, camera_to_world), -3, 0)), -1
+        )
+    return unproject(depth, intrinsics, camera_to_world).movedim(-3, -1).contiguous()
+
+
+def unproject(
+    depth: Tensor, intrinsics: Tensor, camera_to_world: Tensor, out: Array | None = None
+) -> Tensor:
+    """As `depth_to_points`, but (..., 3, H, W). For NumPy, `out` may be given to be filled.
+
+    A ray is the sum of a term for its row and one for its column, so each of the three planes
+    takes an addition, a multiplication and an addition.
+    """
+    xp = namespace(depth)
+    depth = np.asarray(depth) if xp is np else floating(depth)
+    kind = floating(depth[..., :0])
+    pose = like(camera_to_world, kind)
+    rays = (pose[..., :3, :3] @ xp.linalg.inv(like(intrinsics, kind)))[..., None, None]
+    height, width = depth.shape[-2:]
+    across = rays[..., 0, :, :] * like(np.arange(width), kind)
+    down = rays[..., 1, :, :] * like(np.arange(height)[:, None], kind) + rays[..., 2, :, :]
+    origin = pose[..., :3, 3, None, None]
+    if xp is not np:
+        return xp.addcmul(origin, across + down, depth[..., None, :, :])
+    leading = np.broadcast_shapes(depth.shape[:-2], rays.shape[:-4])
+    out = np.empty((*leading, 3, height, width), kind.dtype) if out is None else out
+    depth = np.broadcast_to(depth, (*leading, height, width))
+    across, down, origin = (
+        np.broadcast_to(x, (*leading, *x.shape[-3:])) for x in (across, down, origin)
+    )
+    for at in np.ndindex(leading):  # One frame at a time stays in the processor's cache.
+        planes = out[at]
+        np.add(across[at], down[at], out=planes)
+        planes *= _widened(depth[at])
+        planes += origin[at]
+    return out
+
+
+def _widened(depth: Array) -> Array:
+    """NumPy converts float16 in software. Finite values from 0 up need only a shift and a scale."""
+    if depth.dtype != np.float16 or depth.view(np.uint16).max(initial=0) >= 0x7C00:
+        return floating(depth)
+    wide = np.left_shift(depth.view(np.uint16), 13, dtype=np.uint32).view(np.float32)
+    wide *= np.float32(2.0**112)
+    return wide
 
 
 def points_to_pixels(

@@ -1,10 +1,12 @@
 """Poses: position, then rotation, then anything else (the gripper), which passes through."""
 
+import functools
 from typing import Literal
 
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import rotations
-from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, unit
+from peract2_zarr.geometry.backend import Tensor, floating, join, length, like, namespace, unit
+from peract2_zarr.progress import notice
 from peract2_zarr.text import unknown
 
 RotationFormat = Literal["xyzw", "wxyz", "6d"]
@@ -43,19 +45,69 @@ def matrix_to_pose(matrix: Tensor) -> Tensor:
     return join(floating(matrix[..., :3, 3]), rotations.matrix_to_quat_xyzw(matrix[..., :3, :3]))
 
 
-def relative_pose(target_xyzw: Tensor, current_xyzw: Tensor) -> Tensor:
-    """The motion from `current` to `target` along the world's axes, with w >= 0."""
-    target, current = floating(target_xyzw), floating(current_xyzw)
+def relative_pose(
+    target_xyzw: Tensor, current_xyzw: Tensor, rotation: RotationFormat | None = None
+) -> Tensor:
+    """The motion from `current` to `target` along the world's axes, with w >= 0.
+
+    `rotation` is the format of both poses and of the result. Without it, `6d` is told by its
+    width, and four numbers are taken for xyzw.
+    """
+    target, current, rotation = _in_xyzw(target_xyzw, current_xyzw, rotation)
     turn = rotations.compose(unit(target[..., 3:7]), rotations.inverse(unit(current[..., 3:7])))
     turn = namespace(turn).where(turn[..., 3:] < 0, -turn, turn)
-    return join(target[..., :3] - current[..., :3], turn, target[..., 7:])
+    motion = join(target[..., :3] - current[..., :3], turn, target[..., 7:])
+    return convert_pose(motion, "xyzw", rotation)
 
 
-def absolute_pose(motion_xyzw: Tensor, current_xyzw: Tensor) -> Tensor:
-    """Undo `relative_pose`."""
-    motion, current = floating(motion_xyzw), floating(current_xyzw)
-    rotation = rotations.compose(unit(motion[..., 3:7]), unit(current[..., 3:7]))
-    return join(current[..., :3] + motion[..., :3], rotation, motion[..., 7:])
+def absolute_pose(
+    motion_xyzw: Tensor, current_xyzw: Tensor, rotation: RotationFormat | None = None
+) -> Tensor:
+    """Undo `relative_pose`. Pass the loader's `rotation`: wxyz looks just like xyzw."""
+    motion, current, found = _in_xyzw(motion_xyzw, current_xyzw, rotation)
+    if rotation is None and found == "xyzw" and _looks_like_wxyz(motion):
+        _warn_of_wxyz()
+    turned = rotations.compose(unit(motion[..., 3:7]), unit(current[..., 3:7]))
+    pose = join(current[..., :3] + motion[..., :3], turned, motion[..., 7:])
+    return convert_pose(pose, "xyzw", found)
+
+
+def _in_xyzw(
+    pose: Tensor, current: Tensor, rotation: RotationFormat | None
+) -> tuple[Tensor, Tensor, RotationFormat]:
+    pose, current = floating(pose), floating(current)
+    own = rotation
+    if rotation is None:
+        own = "6d" if _is_6d(current) else "xyzw"
+        rotation = "6d" if (own == "6d" and pose.shape[-1] in (9, 10)) or _is_6d(pose) else "xyzw"
+    return (
+        convert_pose(pose, rotation, "xyzw"),
+        convert_pose(current, own or rotation, "xyzw"),
+        rotation,
+    )
+
+
+def _is_6d(pose: Tensor) -> bool:
+    """A quaternion followed by more values can be as wide, but is not two unit vectors."""
+    if pose.shape[-1] not in (9, 10):
+        return False
+    return bool((abs(length(pose[..., 3:6]) - 1) + abs(length(pose[..., 6:9]) - 1) < 0.01).all())
+
+
+def _looks_like_wxyz(motion: Tensor) -> bool:
+    """Most motions turn little, so w is their largest component. A GPU is not made to wait."""
+    if str(getattr(motion, "device", "cpu")) != "cpu":
+        return False
+    first = unit(motion[..., 3:7])[..., 0]
+    return bool((first >= 0).all() and (first > 0.8).sum() > (first <= 0.8).sum())
+
+
+@functools.cache
+def _warn_of_wxyz() -> None:
+    notice(
+        "absolute_pose got motions that look like wxyz, and read them as xyzw. Pass "
+        'rotation="wxyz", or rotation="xyzw" if that is right.'
+    )
 
 
 def interpolate_pose(a_xyzw: Tensor, b_xyzw: Tensor, fraction: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from peract2_zarr.errors import DataError, WriteError
 from peract2_zarr.extras import require
 from peract2_zarr.inspection.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.keyframes.quality import is_idle, motion, path_error
+from peract2_zarr.keyframes.quality import in_flight, is_idle, motion, path_error
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.publishing.paths import check_apart, output_path
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
@@ -112,11 +112,15 @@ def _analyse(
 def _measure(track: Track) -> dict[str, Any]:
     steps = list(track.keyframes)
     states, is_open = track.states[steps], track.is_open[steps]
+    seen, targets = track.pairs
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
     idle = np.append(False, is_idle(states[:-1], states[1:], track.gripper_threshold))
     return {
-        "rows": len(steps) - 1,
-        "idle_rows": int(idle.sum()),
+        "rows": len(seen),
+        "idle_rows": int(
+            is_idle(track.states[seen], track.states[targets], track.gripper_threshold).sum()
+        ),
+        "moving_targets": int(in_flight(track.states, targets, track.fps).sum()),
         "path_error": path_error(track.states, steps),
         "keyframes": [
             {

@@ -47,7 +47,7 @@ class KeyframeReport:
     def summary(self) -> str:
         """The totals by task, and the unusual episodes."""
         found = self.to_json()
-        columns = ["rows", "idle", "median error", "max error"]
+        columns = ["rows", "idle", "moving", "median error", "max error"]
         header = ["task", "episodes", *columns]
         if self.compare:
             header[2] = f"{self.preset}: rows"
@@ -58,6 +58,7 @@ class KeyframeReport:
         ]
         text = table(header, lines)
         text += (
+            "\nMoving: the targets that a hand passes through at speed."
             "\nError: the furthest, in metres, that a hand strays from the line between keyframes."
         )
         unusual = [f"{entry['name']}: {entry['reason']}" for entry in found["unusual"]]
@@ -100,6 +101,7 @@ def _sum(episodes: list[Entry]) -> Entry:
     return {
         "rows": rows,
         "idle_share": sum(e["idle_rows"] for e in episodes) / rows,
+        "moving_share": sum(e["moving_targets"] for e in episodes) / rows,
         "median_path_error": float(np.median(errors)),
         "max_path_error": max(errors),
     }
@@ -109,14 +111,14 @@ def _cells(totals: Entry | None) -> list[Any]:
     if totals is None:
         return []
     errors = (f"{totals[key]:.3f}" for key in ("median_path_error", "max_path_error"))
-    return [totals["rows"], f"{totals['idle_share']:.1%}", *errors]
+    return [totals["rows"], *(f"{totals[k]:.1%}" for k in ("idle_share", "moving_share")), *errors]
 
 
 def _unusual(episodes: list[Entry]) -> list[Entry]:
     """Episodes of one task whose count is an outlier, or whose gripper pattern is rare."""
     if len(episodes) < _FEWEST_TO_JUDGE:
         return []
-    counts = np.array([episode["rows"] + 1 for episode in episodes])
+    counts = np.array([len(episode["keyframes"]) for episode in episodes])
     median = float(np.median(counts))
     # Three robust standard deviations, but never fewer than two keyframes.
     allowed = max(3 * 1.4826 * float(np.median(np.abs(counts - median))), 2)

@@ -10,6 +10,8 @@ from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, is_open
 
 IDLE_METRES = 0.005
 IDLE_DEGREES = 2.0
+MOVING_METRES = 0.1  # A second, both into a step and out of it.
+MOVING_DEGREES = 45.0
 
 
 def motion(a: Array, b: Array) -> tuple[Array, Array]:
@@ -34,6 +36,14 @@ def is_still(poses: Array) -> Array:
     """(hands,) whether a hand in (steps, hands, 7) stays within 1 mm and 0.1 degrees throughout."""
     metres, degrees = motion(poses[:1], poses)
     return (metres.max(axis=0) < 0.001) & (degrees.max(axis=0) < 0.1)
+
+
+def in_flight(poses: Array, steps: Array, fps: float) -> Array:
+    """For each of `steps`, whether a hand of (steps, hands, 7) passes through it at speed."""
+    metres, degrees = motion(poses[:-1], poses[1:])
+    fast = (metres * fps > MOVING_METRES) | (degrees * fps > MOVING_DEGREES)
+    fast = np.pad(fast, ((1, 1), (0, 0)))
+    return (fast[steps] & fast[steps + 1]).any(axis=1)
 
 
 def segment_distance(point: Array, start: Array, end: Array) -> Array:

@@ -40,7 +40,7 @@ def publishing(
             yield stagings
             for staging in stagings:
                 check_free(staging.out, kind, overwrite)
-            publish(stagings)
+            publish(stagings, kind.durable)
         finally:
             for staging in stagings:
                 if not staging.marker.exists():

@@ -24,6 +24,7 @@ class Kind:
     strangers: Callable[[Path], list[str]]  # What lies at a path that we would not have written.
     suffixes: tuple[str, ...] = ()  # For a file. Without any, the output is a folder.
     resumable: bool = False  # Whether a conversion writes this kind too.
+    durable: bool = False  # Whether it takes the place of the only copy of its content.
 
 
 def signed_file(noun: str, signature: bytes, *suffixes: str) -> Kind:
@@ -64,6 +65,10 @@ def _inside(tree: Tree, root: str) -> Iterator[str]:
     prefix = f"{root}/".lstrip("/")
     metadata = read_own_attribute(tree, prefix)
     ours = {*FIELDS, *(metadata.arrays if metadata else ())}
+    for edit in reversed(metadata.edits) if metadata else ():
+        if edit["command"] != "annotate":
+            break
+        ours.discard(edit.get("array", ""))
     packed = bool(metadata and metadata.edits and metadata.edits[-1]["command"] == "pack")
     for name, is_folder in tree.list(root).items():
         if not is_folder:

@@ -12,62 +12,89 @@ from peract2_zarr.rows.cameras import calibration_rows, frame_rows
 from peract2_zarr.rows.checks import check_episode, missing_frames
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.narrow import narrowed
-from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.rows.states import Timeline
+from peract2_zarr.schema import Array
 from peract2_zarr.text import bullets
 
 Block = tuple[str, Array]
 """An array's name and its next rows."""
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 def build_rows(
-    episode: Episode, steps: Sequence[int], layout: Layout, settings: Settings, task_id: int
+    episode: Episode, timeline: Timeline, layout: Layout, settings: Settings, task_id: int
 ) -> Iterator[Block]:
     """Every array but the two ids that the committer gives. Frames come in a reused buffer."""
-    seen, specs = steps[:-1], layout.specs(settings)
+    seen = timeline.seen
     if problems := check_episode(episode, layout, settings, task_id):
         problems += missing_frames(episode, layout, seen)
         several = f"{len(problems)} problems:{bullets(problems).rstrip()}"
         raise DataError(problems[0] if len(problems) == 1 else several)
-    yield from _state_rows(episode, np.array(steps), settings, specs)
-    yield "variation", np.full(len(seen), episode.variation, specs["variation"].dtype)
+    yield from _chained_rows(episode, timeline, settings)
+    yield "variation", np.full(len(seen), episode.variation, settings.id_dtype)
     yield "frame_id", np.array(seen, np.int32)
-    if not layout.cameras:
-        return
-    sizes: dict[str, resize.Size] = {}
+    if settings.observe_every is not None:
+        yield "repeats", timeline.repeats(settings.observe_every)
     try:
-        for kind in layout.kinds:
-            yield from frame_rows(episode, seen, layout, settings, kind, specs[kind], sizes)
+        yield from observed_rows(episode, seen, layout, settings)
     except DataError as error:
         if missing := missing_frames(episode, layout, seen):
             raise DataError(missing[0]) from error
         raise
+
+
+def observed_rows(
+    episode: Episode, steps: Sequence[int], layout: Layout, settings: Settings
+) -> Iterator[Block]:
+    """The arrays that depend on nothing but the observed step. A live policy's come from here."""
+    specs, at = layout.specs(settings), list(steps)
+    if settings.joints:
+        joints = narrowed(_joint_states(episode)[at, None], _FLOAT32, "joint_positions")
+        yield "proprioception_joints", joints
+    if settings.fingers and episode.finger_positions is not None:
+        yield "finger_positions", narrowed(episode.finger_positions[at], _FLOAT32, "a finger")
+    if settings.observed_ignore_collisions and episode.ignore_collisions is not None:
+        yield "observed_ignore_collisions", episode.ignore_collisions[at]
+    if not layout.cameras:
+        return
+    sizes: dict[str, resize.Size] = {}
+    for kind in layout.kinds:
+        yield from frame_rows(episode, steps, layout, settings, kind, specs[kind], sizes)
     for kind in layout.blank:
         zeros = np.zeros((1, *specs[kind].shape), specs[kind].dtype)
-        yield from ((kind, zeros) for _ in seen)
-    yield from calibration_rows(episode, seen, layout, settings, specs, sizes)
+        yield from ((kind, zeros) for _ in steps)
+    yield from calibration_rows(episode, steps, layout, settings, specs, sizes)
 
 
-def _state_rows(
-    episode: Episode, steps: Array, settings: Settings, specs: dict[str, ArraySpec]
-) -> Iterator[Block]:
-    horizon, path = settings.horizon, settings.action == "path"
+def pose_rows(track: Array, settings: Settings, is_key: Array | None = None) -> tuple[Array, Array]:
+    """`proprioception` and `action` from states (n, hands, 8) on a timeline or along a path."""
+    if settings.continuous_quaternions:
+        track = states.make_continuous(track, is_key)
+    track = narrowed(track, _FLOAT32, "the gripper's state")
+    if settings.action == "path":
+        return states.chain_paths(track, settings.history, settings.horizon)
+    return states.chain(track, settings.history, settings.horizon, is_key)
+
+
+def _joint_states(episode: Episode) -> Array:
+    assert episode.joint_positions is not None
+    return np.concatenate([episode.joint_positions, episode.gripper_open[..., None]], axis=-1)
+
+
+def _chained_rows(episode: Episode, timeline: Timeline, settings: Settings) -> Iterator[Block]:
+    horizon, path, steps = settings.horizon, settings.action == "path", timeline.steps
     times = states.path_times(steps, horizon) if path else steps
     track = states.sample_at(episode.states, times, True) if path else episode.states[steps]
-    if settings.continuous_quaternions:
-        track = states.make_continuous(track)
-    track = narrowed(track, specs["action"].dtype, "the gripper's state")
-    yield from zip(
-        ("proprioception", "action"),
-        states.chain(track, settings.history, horizon, path),
-        strict=True,
-    )
+    poses = pose_rows(track, settings, None if path else timeline.is_key)
+    yield from zip(("proprioception", "action"), poses, strict=True)
+    targets, real = states.target_indices(timeline.is_key, horizon)
     if settings.action == "rows":
-        yield "action_mask", states.target_indices(len(steps) - 1, horizon)[1]
-    if settings.joints and episode.joint_positions is not None:
-        joints = np.concatenate([episode.joint_positions, episode.gripper_open[..., None]], axis=-1)
+        yield "action_mask", real
+    if settings.joints:
+        joints = _joint_states(episode)
         track = states.sample_at(joints, times, False) if path else joints[steps]
-        track = narrowed(track, specs["action_joints"].dtype, "joint_positions")
-        names = ("proprioception_joints", "action_joints")
-        yield from zip(names, states.chain(track, 1, horizon, path), strict=True)
+        track = narrowed(track, _FLOAT32, "joint_positions")
+        yield "action_joints", states.chain_paths(track, 1, horizon)[1] if path else track[targets]
     if settings.ignore_collisions and episode.ignore_collisions is not None:
-        yield "ignore_collisions", episode.ignore_collisions[steps[1:]]
+        yield "ignore_collisions", episode.ignore_collisions[steps[targets[:, 0]]]

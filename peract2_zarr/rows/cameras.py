@@ -97,6 +97,6 @@ def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> i
         episode.cameras.checksum(camera, kind, step)
         for kind in layout.kinds
         for camera in layout.cameras
-        for step in steps[:-1]
+        for step in steps
     ]
     return deflate.crc32(np.array(checksums, "<u4").tobytes())

@@ -44,8 +44,14 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
         problems.append(
             f"its arms do not have {layout.joints} joints like the others. Pass --no-joints."
         )
-    if settings.ignore_collisions and episode.ignore_collisions is None:
-        problems.append("its ignore_collisions is absent. Leave out --ignore-collisions.")
+    for name in ("ignore_collisions", "observed_ignore_collisions"):
+        if getattr(settings, name) and episode.ignore_collisions is None:
+            problems.append(
+                f"its ignore_collisions is absent. Leave out --{name.replace('_', '-')}."
+            )
+    fingers = episode.finger_positions
+    if settings.fingers and (fingers is None or fingers.shape[2] != layout.fingers):
+        problems.append(f"it has no {layout.fingers} finger positions a hand. Leave out --fingers.")
     most = np.iinfo(settings.id_dtype).max
     for what, value in (("variation", episode.variation), ("task id", task_id)):
         if value > most:

@@ -33,6 +33,7 @@ class Layout:
     blank: tuple[str, ...]  # Those that hold zeros.
     size: tuple[int, int]  # Height and width in the store.
     joints: int  # In each arm.
+    fingers: int = 2
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Layout":
@@ -46,6 +47,7 @@ class Layout:
             "width": self.size[1],
             "hand": self.hands,
             "joint": self.joints + 1,
+            "finger": self.fingers,
             "history": settings.history,
             "horizon": settings.horizon,
         }
@@ -57,6 +59,9 @@ class Layout:
         wanted |= dict.fromkeys(("proprioception_joints", "action_joints"), settings.joints)
         wanted["action_mask"] = settings.action == "rows"
         wanted["ignore_collisions"] = settings.ignore_collisions
+        wanted["observed_ignore_collisions"] = settings.observed_ignore_collisions
+        wanted["finger_positions"] = settings.fingers
+        wanted["repeats"] = settings.observe_every is not None
         return {
             name: ArraySpec(
                 tuple(lengths[axis] if isinstance(axis, str) else axis for axis in field.axes),
@@ -131,4 +136,5 @@ def choose_layout(
         blank=blank if cameras else (),
         size=size,
         joints=7 if joints is None else joints.shape[2],
+        fingers=2 if episode.finger_positions is None else episode.finger_positions.shape[2],
     )

@@ -1,20 +1,49 @@
 """Histories and actions, for poses and for joints."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from peract2_zarr.geometry.poses import interpolate_pose
 from peract2_zarr.schema import Array
 
 
-def history_indices(rows: int, history: int) -> Array:
-    """(rows, history) keyframes up to each row's own, padded with the first."""
-    return np.maximum(np.arange(rows)[:, None] + np.arange(1 - history, 1), 0)
+class Timeline(NamedTuple):
+    """The steps that an episode's rows observe, and then its last keyframe."""
+
+    steps: Array
+    is_key: Array
+
+    @classmethod
+    def of(cls, keyframes: Sequence[int], observe_every: int | None = None) -> "Timeline":
+        between = np.arange(0, keyframes[-1], observe_every or keyframes[-1])
+        steps = np.union1d(keyframes, between[between > keyframes[0]]).astype(int)
+        return cls(steps, np.isin(steps, keyframes))
+
+    @property
+    def seen(self) -> list[int]:
+        return self.steps[:-1].tolist()
+
+    def repeats(self, observe_every: int) -> Array:
+        """(rows,) PerAct starts at every n-th step, and goes on through all later keyframes."""
+        starts = self.steps[:-1] % observe_every == 0
+        earlier = np.cumsum(starts) - starts
+        return np.maximum(starts + self.is_key[:-1] * earlier, 1).astype(np.int32)
 
 
-def target_indices(rows: int, horizon: int) -> tuple[Array, Array]:
+def history_indices(is_key: Array, history: int) -> Array:
+    """(rows, history) the keyframes before each row, padded with the first, and then the row."""
+    rows, keys = np.arange(len(is_key) - 1), np.flatnonzero(is_key)
+    before = np.searchsorted(keys, rows)[:, None] + np.arange(1 - history, 0)
+    return np.column_stack([keys[np.maximum(before, 0)], rows])
+
+
+def target_indices(is_key: Array, horizon: int) -> tuple[Array, Array]:
     """(rows, horizon) keyframes after each row's own, padded with the last; and which are real."""
-    ahead = np.arange(rows)[:, None] + np.arange(1, horizon + 1)
-    return np.minimum(ahead, rows), ahead <= rows
+    keys = np.flatnonzero(is_key)
+    ahead = np.searchsorted(keys, np.arange(len(is_key) - 1), "right")[:, None] + np.arange(horizon)
+    return keys[np.minimum(ahead, len(keys) - 1)], ahead < len(keys)
 
 
 def path_times(steps: Array, horizon: int) -> Array:
@@ -37,21 +66,28 @@ def sample_at(states: Array, times: Array, poses: bool) -> Array:
     return sampled
 
 
-def make_continuous(states: Array) -> Array:
-    """`states` (n, hands, 8) with each quaternion on the side of the one before it."""
+def make_continuous(states: Array, is_key: Array | None = None) -> Array:
+    """`states` (n, hands, 8) with each quaternion on the side of the keyframe's before it."""
+    is_key = np.ones(len(states), bool) if is_key is None else is_key
+    before = np.flatnonzero(is_key)[np.cumsum(is_key)[:-1] - 1]
     quats = states[..., 3:7]
-    flips = np.where((quats[1:] * quats[:-1]).sum(axis=-1) < 0, -1, 1)
+    flips = np.where((quats[1:] * quats[before]).sum(axis=-1) < 0, -1, 1)
+    signs = np.cumprod(np.where(is_key[1:, None], flips, 1), axis=0)
     result = states.copy()
-    result[1:, :, 3:7] *= np.cumprod(flips, axis=0)[..., None]
+    result[1:, :, 3:7] *= np.where(is_key[1:, None], signs, signs * flips)[..., None]
     return result
 
 
-def chain(track: Array, history: int, horizon: int, path: bool = False) -> tuple[Array, Array]:
-    """Histories and actions from an episode's keyframes, or from its states at `path_times`."""
-    keyframes = track[:: horizon - 1] if path else track
-    rows = len(keyframes) - 1
-    if path:
-        targets = np.arange(rows)[:, None] * (horizon - 1) + np.arange(horizon)
-    else:
-        targets = target_indices(rows, horizon)[0]
-    return keyframes[history_indices(rows, history)], track[targets]
+def chain(
+    track: Array, history: int, horizon: int, is_key: Array | None = None
+) -> tuple[Array, Array]:
+    """Histories and actions from the states on a timeline. By default all are keyframes."""
+    is_key = np.ones(len(track), bool) if is_key is None else is_key
+    return track[history_indices(is_key, history)], track[target_indices(is_key, horizon)[0]]
+
+
+def chain_paths(track: Array, history: int, horizon: int) -> tuple[Array, Array]:
+    """Histories and actions from the states at `path_times`."""
+    keyframes = track[:: horizon - 1]
+    targets = np.arange(len(keyframes) - 1)[:, None] * (horizon - 1) + np.arange(horizon)
+    return chain(keyframes, history, 1)[0], track[targets]

@@ -86,12 +86,12 @@ def _write_episode(job: _Job) -> None:
     colour, thing = list(scene.COLOURS)[job.variation], scene.OBJECTS[job.task][0]
     joints = np.array([scene.joint_angles(step) for step in steps])
     velocities = np.diff(joints, axis=0, prepend=joints[:1]) / (1 / DEFAULT_FPS)
-    observations = []
+    observations, grasp = [], scene.OBJECTS[job.task][1][0] / 2
     for at, step in enumerate(steps):
         misc = _film(job, step, at, colour) | {"variation_index": job.variation}
         arms = {}
         for hand, side in enumerate(("left", "right")):
-            arms[side] = _arm(step, hand, joints[at, hand], velocities[at, hand])
+            arms[side] = _arm(step, hand, joints[at, hand], velocities[at, hand], grasp)
             if step.waypoints is not None:
                 misc[f"{side}_demo_waypoint"] = pose_to_matrix(step.waypoints[hand])
         state = (step.object_to_world[:3, 3].copy(),)
@@ -131,7 +131,9 @@ def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
     return misc
 
 
-def _arm(step: scene.Step, hand: int, joints: Array, velocities: Array) -> pickles.Recorded:
+def _arm(
+    step: scene.Step, hand: int, joints: Array, velocities: Array, grasp: float
+) -> pickles.Recorded:
     return pickles.UnimanualObservationData(
         joint_velocities=velocities.copy(),
         joint_positions=joints.copy(),
@@ -139,7 +141,7 @@ def _arm(step: scene.Step, hand: int, joints: Array, velocities: Array) -> pickl
         gripper_open=float(step.is_open),
         gripper_pose=step.poses[hand].copy(),
         gripper_matrix=pose_to_matrix(step.poses[hand]),
-        gripper_joint_positions=None,
+        gripper_joint_positions=np.full(2, 0.044 if step.is_open else grasp),
         gripper_touch_forces=None,
         ignore_collisions=np.array(float(not step.is_open)),
     )

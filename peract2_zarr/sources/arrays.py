@@ -125,6 +125,7 @@ def episode_from_arrays(
     arrivals: Sequence[int] | None = None,
     instructions: Sequence[str] | str = (),
     fps: float | None = None,
+    finger_positions: Any = None,
 ) -> Episode:
     """Shapes are given in `StoreWriter.add_arrays`."""
     poses = shaped("poses", poses, ("steps", "hands", 7))
@@ -157,6 +158,7 @@ def episode_from_arrays(
         arrivals=None if arrivals is None else tuple(sorted(map(int, arrivals))),
         instructions=tuple(texts),
         checksum=deflate.crc32(poses.tobytes()),
+        finger_positions=optional("finger_positions", finger_positions, "fingers"),
         fps=float(fps or settings.fps),
     )
 

@@ -1,5 +1,6 @@
 """What a kind of source has to offer. `rlbench` is the one that reads files."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.episode import Episode
 from peract2_zarr.errors import UsageError
 
@@ -48,6 +50,7 @@ class EpisodeRef:
     split: str | None = None
     split_is_inside: bool = False  # The split is named within the source, not on the way to it.
     steps: tuple[int, ...] | None = None  # Keyframes that the user has listed.
+    supplied: Supplied | None = None  # Instructions that the user has given.
 
     @property
     def location(self) -> str:
@@ -60,7 +63,13 @@ class EpisodeRef:
         return f"{self.split}/{self.origin}" if inside else self.origin
 
     def load(self, settings: Settings) -> Episode:
-        return self.recording.load(self.task, settings)
+        episode = self.recording.load(self.task, settings)
+        return with_instructions(episode, self.supplied, self.name, self.origin)
+
+
+def with_instructions(episode: Episode, supplied: Supplied | None, *paths: str | None) -> Episode:
+    texts = supplied.texts(episode.task, episode.variation, *paths) if supplied else None
+    return episode if texts is None else dataclasses.replace(episode, instructions=texts)
 
 
 def source_paths(source: Source) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import read_json_file
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
@@ -27,6 +28,11 @@ def find_episodes(paths: list[Path], settings: Settings) -> Found:
     refs = discover(paths, settings)
     chosen = _select(refs, settings)
     _point_out_lacking_tasks(chosen)
+    if settings.instructions is not None:
+        supplied = Supplied.read(settings.instructions)
+        names = [name for ref in chosen for name in (ref.name, ref.origin)]
+        supplied.check_names((ref.task for ref in chosen), names)
+        chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
     return Found(chosen, _task_names(refs, settings))
 
 

@@ -31,8 +31,11 @@ def read_instructions(folder: Path) -> Instructions | None:
     return table
 
 
-def add_instructions(folder: Path, instructions: Instructions) -> None:
-    """Add to the file, which may serve other stores in the folder too."""
+def add_instructions(folder: Path, instructions: Instructions, only_gaps: bool = False) -> None:
+    """Add to the file, which may serve other stores in the folder too.
+
+    With `only_gaps`, an entry that exists stays as it is: its user may have edited it.
+    """
     if not instructions:
         return
     lock = os.open(folder, os.O_RDONLY)
@@ -41,6 +44,11 @@ def add_instructions(folder: Path, instructions: Instructions) -> None:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
         known = read_instructions(folder)
+        if known and only_gaps:
+            instructions = {
+                task: {v: texts for v, texts in variations.items() if v not in known.get(task, {})}
+                for task, variations in instructions.items()
+            }
         if known is None or (united := unite_instructions([known, instructions])) == known:
             return
         path = Path(os.path.realpath(folder / FILE_NAME))

@@ -8,6 +8,7 @@ from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import filmed_cameras, nominal_size, usual_cameras
+from peract2_zarr.rows.states import Timeline
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.text import unknown
 from peract2_zarr.tracks.track import Shot, Track
@@ -46,6 +47,7 @@ def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) 
         fps=episode.fps,
         gripper_threshold=settings.keyframes_for(episode.task).gripper_threshold,
         joints=episode.joint_positions,
+        observed=Timeline.of([key.step for key in keyframes], settings.observe_every).steps[:-1],
     )
 
 

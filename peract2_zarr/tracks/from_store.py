@@ -54,6 +54,9 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold
         )
     if {"proprioception_joints", "action_joints"} <= set(store.arrays):
         joints = with_target("proprioception_joints", "action_joints")[..., :-1]
+    is_key = np.ones(len(states), bool)
+    if record and record.keyframes and steps is not None:
+        is_key[1:-1] = np.isin(steps[1:-1], record.keyframes)
     unnamed = f"{'episode' if store.has_episodes else 'row'} {number}"
     return Track(
         name=(record and record.origin) or unnamed,
@@ -62,7 +65,8 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold
         instructions=store.instructions(rows[0]),
         states=states,
         steps=steps,
-        keyframes=dict.fromkeys(range(len(states)), ()),
+        keyframes=dict.fromkeys(np.flatnonzero(is_key).tolist(), ()),
+        observed=np.arange(len(rows)),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
         gripper_threshold=threshold,
         fps=(record and record.fps) or DEFAULT_FPS,

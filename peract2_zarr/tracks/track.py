@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import Array, is_open
@@ -41,6 +43,14 @@ class Track:
     fps: float
     joints: Array | None = None  # (n, hands, joints)
     rows: Array | None = None  # (n - 1,) in the store.
+    observed: Array | None = None  # Indices into `states` of the rows, if not only keyframes are.
+
+    @property
+    def pairs(self) -> tuple[Array, Array]:
+        """For each row, the indices into `states` of what it observes and of its target."""
+        keys = np.array(list(self.keyframes))
+        seen = keys[:-1] if self.observed is None else self.observed
+        return seen, keys[np.searchsorted(keys, seen, "right")]
 
     @property
     def is_open(self) -> Array:

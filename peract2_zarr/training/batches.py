@@ -2,95 +2,107 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from peract2_zarr.errors import UsageError
-from peract2_zarr.geometry import convert_pose, depth_to_points, relative_pose
-from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
-from peract2_zarr.schema import POSE_ARRAYS, Array, ArraySpec, is_small
-from peract2_zarr.store.reading.store import Store
-from peract2_zarr.text import unknown
+from peract2_zarr.schema import FIELDS, POSE_ARRAYS, Array, ArraySpec, is_small
+from peract2_zarr.store.reading.joined import Rows
 from peract2_zarr.training.buffers import BufferPool
-
-Batch = dict[str, Any]
-POINT_CLOUD = "point_cloud"
+from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.transforms.step import POINT_CLOUD, Batch
 
 
 class BatchMaker:
-    def __init__(
-        self,
-        store: Store,
-        relative_actions: bool,
-        rotation: RotationFormat,
-        point_clouds: bool,
-        seed: int,
-        pinned: bool = False,
-    ) -> None:
-        if rotation not in ROTATION_WIDTHS:
-            raise UsageError(unknown("rotation format", rotation, ROTATION_WIDTHS))
+    """Each thread reads a run of a batch's rows, and takes it through the pipeline."""
+
+    def __init__(self, store: Rows, pipeline: Pipeline, seed: int, pinned: bool = False) -> None:
         self.store, self.pinned = store, pinned
-        self._relative, self._rotation, self._seed = relative_actions, rotation, seed
-        self._small = [name for name in store.arrays if is_small(name, store.stored(name).spec)]
-        large = {name: store.spec(name) for name in store.arrays if name not in self._small}
-        needed = ["task_id", "variation", *(["proprioception"] if relative_actions else [])]
-        if relative_actions or rotation != "xyzw":
-            store.check_axes(*POSE_ARRAYS)
-        if point_clouds:
-            store.check_axes("depth", "intrinsics", "extrinsics")
-            cameras, height, width = store.spec("depth").shape
-            if "depth" in store.metadata.blank:
-                raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")
-            large[POINT_CLOUD] = ArraySpec((cameras, 3, height, width), np.dtype(np.float32))
-            needed += ["intrinsics", "extrinsics"]
-        for name in (*self._small, *needed):  # Once, before any worker is started.
+        self._pipeline, self._seed = pipeline, seed
+        needs = pipeline.needs(store.holds)
+        self._specs = {name: store.spec(name) for name in (*store.arrays, *needs)}
+        self._unselected = set(needs) - set(store.arrays)
+        self._frames = [name for name in self._specs if not store.is_small(name)]
+        if "depth" in needs and store.is_blank("depth"):
+            raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")
+        if pipeline.augment or pipeline.relative_actions or pipeline.rotation != "xyzw":
+            needs += self._specs if pipeline.augment else POSE_ARRAYS
+        store.check_axes(*(name for name in needs if name in FIELDS))
+        for name in self._specs.keys() - self._frames:  # Once, before any worker is started.
             store.read(name, [])
-        self._pools = {name: BufferPool(spec, pinned) for name, spec in large.items()}
+        self._pools = {name: BufferPool(spec, pinned) for name, spec in self._large().items()}
+
+    def _large(self) -> dict[str, ArraySpec]:
+        """The results that get reused memory. Only a trial shows what augmentation gives."""
+        if self._pipeline.augment:
+            trial = self._part(np.zeros(1, int), 0, {})
+            arrays = {n: v for n, v in trial.items() if isinstance(v, np.ndarray)}
+            specs = {name: ArraySpec(v.shape[1:], v.dtype) for name, v in arrays.items()}
+            return {name: spec for name, spec in specs.items() if not is_small(name, spec)}
+        large = {name: self._specs[name] for name in self._frames if name not in self._unselected}
+        if self._pipeline.point_clouds:
+            cameras, *size = self._specs["depth"].shape
+            large[POINT_CLOUD] = ArraySpec((cameras, 3, *size), np.dtype(np.float32))
+        return large
 
     def begin(
         self, rows: Array, parts: int, epoch: int
     ) -> tuple[list[Callable[[], None]], Callable[[], Batch]]:
-        """Jobs that fill in the frames, and the call that gives the batch once they are done."""
+        """Jobs that may run at the same time, and the call that gives the batch after them."""
         taken = {name: pool.take(len(rows)) for name, pool in self._pools.items()}
-        bounds = np.linspace(0, len(rows), min(parts if taken else 0, len(rows)) + 1).astype(int)
+        count = max(min(parts if taken else 1, len(rows)), 1)
+        bounds = [len(rows) * at // count for at in range(count + 1)]
+        pieces: list[Batch] = [{}] * count
 
-        def filler(part: slice) -> Callable[[], None]:
-            return lambda: self._fill(rows[part], {n: out[part] for n, (out, _) in taken.items()})
+        def job(at: int, run: slice) -> Callable[[], None]:
+            def work() -> None:
+                outs = {name: out[run] for name, (out, _) in taken.items()}
+                pieces[at] = self._part(rows[run], epoch, outs)
+
+            return work
 
         def finish() -> Batch:
-            frames = {
-                n: self._tensor(a) if owner is None else owner for n, (a, owner) in taken.items()
-            }
-            return frames | self._rest(rows, epoch)
+            batch = {}
+            for name, first in pieces[0].items():
+                if name in taken:
+                    array, owner = taken[name]
+                    batch[name] = self._tensor(array) if owner is None else owner
+                elif isinstance(first, list):
+                    batch[name] = [value for piece in pieces for value in piece[name]]
+                else:
+                    batch[name] = self._tensor(np.concatenate([piece[name] for piece in pieces]))
+            return batch
 
-        return [filler(slice(a, b)) for a, b in itertools.pairwise(bounds)], finish
+        runs = itertools.pairwise(bounds)
+        return [job(at, slice(*run)) for at, run in enumerate(runs)], finish
 
-    def _fill(self, rows: Array, outs: dict[str, Array]) -> None:
+    def _part(self, rows: Array, epoch: int, outs: dict[str, Array]) -> Batch:
+        """What the pipeline makes of some rows. Large results end up in `outs`."""
+        store, batch = self.store, Batch()
+        for name, spec in self._specs.items():
+            out = outs.get(name)
+            fits = out is not None and (out.shape[1:], out.dtype) == (spec.shape, spec.dtype)
+            batch[name] = store.read(name, rows, out if fits else None)
+        numbers = store.source_rows[rows].tolist()
+        if "task" not in batch:
+            batch["task"] = [store.task_name(row) for row in rows.tolist()]
+        if "instruction" not in batch or batch["instruction"].dtype.kind in "OUS":
+            texts = map(store.instructions, rows.tolist())
+            batch["instruction"] = [
+                self._one_of(*pair, epoch) for pair in zip(texts, numbers, strict=True)
+            ]
+        generators = [
+            np.random.default_rng([self._seed % 2**64, epoch, number])
+            for number in (numbers if self._pipeline.augment else ())
+        ]
+        batch = self._pipeline(batch, generators, outs.get(POINT_CLOUD))
         for name, out in outs.items():
-            if name != POINT_CLOUD:
-                self.store.read(name, rows, out)
-        if POINT_CLOUD in outs:
-            calibration = [self.store.read(name, rows) for name in ("intrinsics", "extrinsics")]
-            for at, out in enumerate(outs[POINT_CLOUD]):
-                depth = outs["depth"][at] if "depth" in outs else self.store["depth"][rows[at]]
-                points = depth_to_points(depth, calibration[0][at], calibration[1][at])
-                out[...] = np.moveaxis(points, -1, 1)
-
-    def _rest(self, rows: Array, epoch: int) -> Batch:
-        store = self.store
-        arrays = {name: store.read(name, rows) for name in self._small}
-        if self._relative and "action" in arrays:
-            current = store.read("proprioception", rows)[:, -1:]
-            arrays["action"] = relative_pose(arrays["action"], current)
-        for name in arrays.keys() & set(POSE_ARRAYS):
-            arrays[name] = convert_pose(arrays[name], "xyzw", self._rotation)
-        batch = {name: self._tensor(values) for name, values in arrays.items()}
-        batch["task"] = [store.task_name(row) for row in rows.tolist()]
-        batch["instruction"] = [self._instruction(row, epoch) for row in rows.tolist()]
-        return batch
+            if batch[name] is not out:
+                out[...] = batch[name]
+        return {name: values for name, values in batch.items() if name not in self._unselected}
 
     def _tensor(self, values: Array) -> Any:
         if values.dtype.kind in "mM":
@@ -102,12 +114,9 @@ class BatchMaker:
         tensor = torch.from_numpy(np.ascontiguousarray(values))
         return tensor.pin_memory() if self.pinned else tensor
 
-    def _instruction(self, row: int, epoch: int) -> str:
+    def _one_of(self, texts: Sequence[str], row: int, epoch: int) -> str:
         """A function of seed, epoch and row alone, so workers and batching do not matter."""
-        texts = self.store.instructions(row)
         if len(texts) < 2:
             return texts[0] if texts else ""
-        key = f"{self._seed} {epoch} {self.store.source_rows[row]}".encode()
-        return texts[
-            int.from_bytes(hashlib.blake2b(key, digest_size=8).digest(), "big") % len(texts)
-        ]
+        digest = hashlib.blake2b(f"{self._seed} {epoch} {row}".encode(), digest_size=8).digest()
+        return texts[int.from_bytes(digest, "big") % len(texts)]

@@ -11,9 +11,13 @@ from torch.utils.data import Dataset, get_worker_info
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.geometry.poses import RotationFormat
-from peract2_zarr.store.reading.store import StoreLike, open_store
-from peract2_zarr.training.batches import Batch, BatchMaker
+from peract2_zarr.store.reading.joined import open_stores
+from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.training.batches import BatchMaker
 from peract2_zarr.training.collate import items_of
+from peract2_zarr.training.options import refuse_dataloader_arguments
+from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.transforms.step import Augmentation, Batch
 
 MOST_THREADS = 8
 _ROWS_PER_THREAD = 4
@@ -23,30 +27,37 @@ class KeyframeDataset(Dataset[Any]):
     """Items are dicts of tensors by array name, plus `task` and `instruction` as text.
 
     Args:
-        path: A store's path, or an open `Store`.
+        path: A store's path or an open `Store`, or a list of them.
         relative_actions: Give `action` as the motion from the current pose, along the world's
             axes. `geometry.absolute_pose` undoes it.
         rotation: How rotations in `proprioception` and `action` are written: xyzw, wxyz or 6d.
         point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in world coordinates.
+        augment: Random steps from `transforms`, which run before the options above.
         transform: Called on each item; what it returns is the item.
-        seed: With the epoch, decides which instruction a row gets. A row without any gets "".
-        **selection: `tasks`, `variations`, `episodes`, `arrays` and `cameras`, as for `open_store`.
+        seed: With the epoch and the row, decides the augmentation and the instruction.
+        **selection: `tasks`, `variations`, `episodes`, `arrays`, `cameras`, `instructions` and
+            the other keywords of `open_store`.
     """
 
     def __init__(
         self,
-        path: StoreLike,
+        path: StoreLike | Sequence[StoreLike],
         *,
         relative_actions: bool = False,
         rotation: RotationFormat = "xyzw",
         point_clouds: bool = False,
         transform: Callable[[Batch], Any] | None = None,
         seed: int = 0,
+        augment: Augmentation | Sequence[Augmentation] | None = None,
         **selection: Any,
     ) -> None:
-        self.store = open_store(path, **selection)
+        refuse_dataloader_arguments(selection)
+        self.store = open_stores(path, **selection)
         self.transform = transform
-        self._maker = BatchMaker(self.store, relative_actions, rotation, point_clouds, seed)
+        pipeline = Pipeline.of(
+            self.store.cameras, augment, relative_actions, rotation, point_clouds
+        )
+        self._maker = BatchMaker(self.store, pipeline, seed)
         # In shared memory, so that persistent workers see it change.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
@@ -54,7 +65,7 @@ class KeyframeDataset(Dataset[Any]):
         return len(self.store)
 
     def set_epoch(self, epoch: int) -> None:
-        """Draw the instructions afresh. Call it before iterating, as for `DistributedSampler`."""
+        """Draw instructions and augmentation afresh. Call it before each epoch."""
         self._epoch.fill_(epoch)
 
     def __getitem__(self, index: int) -> Any:
@@ -77,6 +88,6 @@ class KeyframeDataset(Dataset[Any]):
         if len(jobs) > 1:
             with ThreadPoolExecutor(len(jobs)) as pool:
                 list(pool.map(lambda job: job(), jobs))
-        elif jobs:
+        else:
             jobs[0]()
         return items_of(finish())

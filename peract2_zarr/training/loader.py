@@ -1,24 +1,33 @@
 """The fast path: threads decompress straight into the batches."""
 
 import collections
+import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import default_collate
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import UsageError
+from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.geometry.poses import RotationFormat
-from peract2_zarr.store.reading.store import StoreLike, open_store
+from peract2_zarr.schema import Array
+from peract2_zarr.store.reading.joined import Rows, open_stores
+from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.text import bullets, differences
-from peract2_zarr.training.batches import Batch, BatchMaker
+from peract2_zarr.training.batches import BatchMaker
 from peract2_zarr.training.collate import items_of
 from peract2_zarr.training.dataset import MOST_THREADS
+from peract2_zarr.training.options import refuse_dataloader_arguments
 from peract2_zarr.training.sampling import Sampling
+from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.transforms.step import Augmentation, Batch
 
 
 class Loader:
@@ -28,24 +37,44 @@ class Loader:
         self,
         maker: BatchMaker,
         sampling: Sampling,
+        share: tuple[int | None, int | None],
+        weights: Array | None,
         threads: int,
         prefetch: int,
         transform: Callable[[Batch], Any] | None,
     ) -> None:
         self.store = maker.store
-        self._maker, self._sampling, self._transform = maker, sampling, transform
+        self._maker, self._alone, self._transform = maker, sampling, transform
+        self._share, self._weights = share, weights
+        self._saved_ranks: int | None = None  # Of a loaded state, until it can be compared.
         self._threads, self._prefetch = threads, prefetch
         self._next = (0, 0)  # The epoch and batch at which the next iteration starts.
         self._position = (0, 0)  # Those of the first batch that has not been handed out.
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
+    @property
+    def _sampling(self) -> Sampling:
+        """Settled at each use: Lightning makes its loaders before the process group exists."""
+        rank, world_size = self._share
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            world_size = torch.distributed.get_world_size() if world_size is None else world_size
+            rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
+        if rank is None and world_size not in (None, 1):
+            raise UsageError(f"world_size is {world_size}, so pass this process's rank too.")
+        size = 1 if world_size is None else world_size
+        return dataclasses.replace(self._alone, rank=rank or 0, world_size=size)
+
     def __len__(self) -> int:
         return len(self._sampling)
 
     def __iter__(self) -> Iterator[Any]:
+        sampling, saved = self._sampling, self._saved_ranks
+        if saved is not None and self._next[1]:
+            self._compare({"world_size": saved}, {"world_size": sampling.world_size})
+        self._saved_ranks = None
         epoch, first = self._position = self._next
         self._next = (epoch + 1, 0)
-        iterator = self._epoch(epoch, first)
+        iterator = self._epoch(sampling, epoch, first)
         self._running.add(iterator)
         return iterator
 
@@ -68,11 +97,10 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from `state`, which may be any rank's."""
-        if found := differences(state["sampling"], self._shared_settings(), ("saved", "now")):
-            raise UsageError(
-                f"The loader's state was saved with other settings:{bullets(found)}Use the same, "
-                "or start an epoch afresh with set_epoch."
-            )
+        now = self._shared_settings()
+        if self._share == (None, None) and now["world_size"] == 1:  # The group may yet be made.
+            now["world_size"] = self._saved_ranks = state["sampling"]["world_size"]
+        self._compare(state["sampling"], now)
         # A state from the first release does not say which data it was saved for.
         if found := differences(state.get("data", self._data), self._data, ("saved", "now")):
             raise UsageError(
@@ -81,6 +109,14 @@ class Loader:
                 "set_epoch."
             )
         self._position = self._next = (int(state["epoch"]), int(state["batch"]))
+
+    @staticmethod
+    def _compare(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        if found := differences(saved, now, ("saved", "now")):
+            raise UsageError(
+                f"The loader's state was saved with other settings:{bullets(found)}Use the same, "
+                "or start an epoch afresh with set_epoch."
+            )
 
     def close(self) -> None:
         """End the threads of unfinished iterators that are still held. Dropping one does too."""
@@ -94,10 +130,13 @@ class Loader:
         return chosen | {"fingerprint": store.fingerprint()}
 
     def _shared_settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self._sampling).items() if name != "rank"}
+        settings = {name: value for name, value in vars(self._sampling).items() if name != "rank"}
+        return settings | (
+            {} if self._weights is None else {"weights": zlib.crc32(self._weights.data)}
+        )
 
-    def _epoch(self, epoch: int, first: int) -> Generator[Any, None, None]:
-        batches = self._sampling.batches(epoch, self.store.read("task_id"))
+    def _epoch(self, sampling: Sampling, epoch: int, first: int) -> Generator[Any, None, None]:
+        batches = sampling.batches(epoch, self.store.read("task_id"), self._weights)
         ahead: collections.deque[tuple[list[Future[None]], Callable[[], Batch]]]
         ahead = collections.deque()
         pool = ThreadPoolExecutor(self._threads, "peract2-zarr-loader")
@@ -107,9 +146,9 @@ class Loader:
                     jobs, finish = self._maker.begin(rows, self._threads, epoch)
                     ahead.append(([pool.submit(job) for job in jobs], finish))
                 futures, finish = ahead.popleft()
-                batch = finish()  # The small arrays, while the threads are still at the frames.
                 for future in futures:
                     future.result()
+                batch = finish()
                 if self._transform is not None:
                     batch = default_collate(list(map(self._transform, items_of(batch))))
                 last = number + 1 == len(batches)
@@ -120,7 +159,7 @@ class Loader:
 
 
 def make_loader(
-    path: StoreLike,
+    path: StoreLike | Sequence[StoreLike],
     batch_size: int = 64,
     shuffle: bool = True,
     *,
@@ -136,15 +175,20 @@ def make_loader(
     rotation: RotationFormat = "xyzw",
     point_clouds: bool = False,
     transform: Callable[[Batch], Any] | None = None,
+    augment: Augmentation | Sequence[Augmentation] | None = None,
+    weights: str | Sequence[float] | Array | None = None,
     **selection: Any,
 ) -> Loader:
     """Batches like those of a `DataLoader` over `KeyframeDataset`, whose options it shares.
 
     Args:
-        seed: With the epoch, decides the order and the instructions.
+        seed: With the epoch, decides the order, the instructions and the augmentation.
         drop_last: Give only full batches.
         balance_tasks: Draw equally many rows from every task. The epoch keeps its length.
-        rank, world_size: This process's share. Default: those of `torch.distributed`.
+        weights: How often each row is drawn, in proportion: a number for each, or the name of an
+            array such as `repeats`. The epoch keeps its length.
+        rank, world_size: This process's share. Default: those of `torch.distributed` when an epoch
+            starts. Pass `world_size=1` to get every row on one rank.
         threads: Threads that decompress. Default: the usable cores, up to 8.
         prefetch: Batches prepared ahead.
         pin_memory: Default: whether CUDA is available.
@@ -152,24 +196,33 @@ def make_loader(
     """
     if (threads is not None and threads < 1) or prefetch < 0:
         raise UsageError(f"threads is {threads} and prefetch {prefetch}; the least are 1 and 0.")
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        world_size = torch.distributed.get_world_size() if world_size is None else world_size
-        rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
-    if rank is None and world_size not in (None, 1):
-        raise UsageError(f"world_size is {world_size}, so pass this process's rank too.")
-    store = open_store(path, **selection)
-    sampling = Sampling(
-        rows=len(store),
-        batch_size=batch_size,
-        shuffle=shuffle,
-        drop_last=drop_last,
-        balance_tasks=balance_tasks,
-        seed=seed,
-        rank=rank or 0,
-        world_size=1 if world_size is None else world_size,
-    )
+    if weights is not None and not shuffle:
+        raise UsageError("weights draw rows at random, so they need shuffle=True.")
+    refuse_dataloader_arguments(selection)
+    store = open_stores(path, **selection)
+    sampling = Sampling(len(store), batch_size, shuffle, drop_last, balance_tasks, seed, 0, 1)
+    pipeline = Pipeline.of(store.cameras, augment, relative_actions, rotation, point_clouds)
     pinned = pin_memory is not False and torch.cuda.is_available()
-    maker = BatchMaker(store, relative_actions, rotation, point_clouds, seed, pinned)
-    return Loader(
-        maker, sampling, threads or min(usable_cores(), MOST_THREADS), prefetch, transform
+    loader = Loader(
+        BatchMaker(store, pipeline, seed, pinned),
+        sampling,
+        (rank, world_size),
+        None if weights is None else _row_weights(store, weights),
+        threads or min(usable_cores(), MOST_THREADS),
+        prefetch,
+        transform,
     )
+    len(loader)  # Refuses a rank that cannot be.
+    return loader
+
+
+def _row_weights(store: Rows, weights: Any) -> Array:
+    values = store.read(weights) if isinstance(weights, str) else to_numpy(weights)
+    if values.shape != (len(store),) or values.dtype.kind not in "fiub":
+        raise UsageError(
+            f"weights is {values.dtype} {values.shape}, but has to be a number for each of the "
+            f"{len(store):,} selected rows."
+        )
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise UsageError("weights have to be finite, 0 or more, and not all 0.")
+    return np.ascontiguousarray(values, np.float64)

@@ -41,11 +41,13 @@ class Sampling:
             return fewest // self.batch_size
         return min(math.ceil(most / self.batch_size), fewest)
 
-    def batches(self, epoch: int, task_ids: Array) -> list[Array]:
+    def batches(self, epoch: int, task_ids: Array, weights: Array | None = None) -> list[Array]:
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(self.rows) if self.shuffle else np.arange(self.rows)
+        if weights is not None:
+            order = self._weighted(order, task_ids, weights, random)
         mine = order[self.rank :: self.world_size]
-        if self.balance_tasks:
+        if self.balance_tasks and weights is None:
             mine = self._balanced(order, task_ids, len(mine), random)
         mine = mine[: len(self) * self.batch_size]
         # A rank that is one row short makes its last batch from the end of the one before.
@@ -53,6 +55,21 @@ class Sampling:
             np.arange(len(self)) * self.batch_size, len(mine) - len(self) + np.arange(len(self))
         )
         return np.split(mine, starts[1:])
+
+    def _weighted(
+        self, order: Array, task_ids: Array, weights: Array, random: np.random.Generator
+    ) -> Array:
+        """Each row as often as its weight says, rounded up or down by chance."""
+        if self.balance_tasks:
+            tasks = np.unique(task_ids, return_inverse=True)[1]
+            weights = weights / np.maximum(np.bincount(tasks, weights), 1e-300)[tasks]
+        order = order[weights[order] > 0]
+        order = order[
+            np.argsort(task_ids[order], kind="stable")
+        ]  # Then each task's share is exact.
+        ends = np.cumsum(weights[order])
+        marks = (random.random() + np.arange(self.rows)) * (ends[-1] / self.rows)
+        return random.permutation(order[np.searchsorted(ends[:-1], marks, "right")])
 
     def _balanced(
         self, order: Array, task_ids: Array, count: int, random: np.random.Generator

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peract2_zarr.rows.states import target_indices
+from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.schema import REQUIRED_ARRAYS, Array
-from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.episodes import (
     Links,
     distinct_episode_ids,
@@ -53,7 +53,7 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
             record = metadata.episodes[ids[rows[0]] : ids[rows[0]] + 1]
             theirs = not (record and record[0].fingerprint) and not metadata.settings
             links += theirs * (len(rows) - 1)
-            for name, bad, message in _check_episode(episode, metadata):
+            for name, bad, message in _check_rows(episode, metadata, *record):
                 found[name, message, theirs] += rows[bad].tolist()
     for (name, message, theirs), bad_rows in found.items():
         # What holds for much of a store that other code wrote is its design, not damage.
@@ -86,6 +86,44 @@ def _infer_episodes(
     return np.maximum(np.cumsum(starts | (np.arange(len(starts)) == 0)) - 1, 0)
 
 
+def _check_rows(
+    episode: dict[str, Array], metadata: StoreMetadata, record: EpisodeRecord | None = None
+) -> Iterator[tuple[str, Array, str]]:
+    """The keyframes' rows have to follow from each other, and any between them from those."""
+    if record is None or record.keyframes is None or "frame_id" not in episode:
+        yield from _check_episode(episode, metadata)
+        return
+    steps = np.append(episode["frame_id"], record.keyframes[-1:])
+    is_key = np.isin(steps, record.keyframes)
+    if not is_key[0] or steps[is_key].tolist() != record.keyframes:
+        yield (
+            "frame_id",
+            np.arange(len(steps) - 1) == 0,
+            "the episode's keyframes are not as written",
+        )
+        return
+    keys = is_key[:-1]
+    for name, bad, message in _check_episode({n: v[keys] for n, v in episode.items()}, metadata):
+        yield name, np.isin(np.arange(len(keys)), np.flatnonzero(keys)[bad]), message
+    expected = {name: np.full(len(keys), episode[name][0]) for name in ("task_id", "variation")}
+    for state, action in (("proprioception", "action"), ("proprioception_joints", "action_joints")):
+        if state in episode and action in episode:
+            track = np.concatenate([episode[state][:, -1], episode[action][keys][-1:, 0]])
+            lengths = episode[state].shape[1], episode[action].shape[1]
+            expected |= zip((state, action), chain(track, *lengths, is_key), strict=True)
+    if "action_mask" in episode:
+        expected["action_mask"] = target_indices(is_key, episode["action_mask"].shape[1])[1]
+    for name, values in expected.items():
+        yield (
+            name,
+            ~keys & ~same_state(episode[name], values),
+            "it does not fit the keyframes around it",
+        )
+    if "repeats" in episode and record.observe_every:
+        counts = Timeline(steps, is_key).repeats(record.observe_every)
+        yield "repeats", episode["repeats"] != counts, "it is not the count that the steps give"
+
+
 def _check_episode(
     episode: dict[str, Array], metadata: StoreMetadata
 ) -> Iterator[tuple[str, Array, str]]:
@@ -114,7 +152,7 @@ def _check_episode(
             yield target, bad, "the later targets are not the next row's"
     if "action_mask" in episode:
         mask = episode["action_mask"]
-        bad = ~same_state(mask, target_indices(*mask.shape)[1])
+        bad = ~same_state(mask, target_indices(np.ones(len(mask) + 1, bool), mask.shape[1])[1])
         yield "action_mask", bad, "it does not mark the padding"
     for name in ("task_id", "variation"):
         usual = np.sort(episode[name])[len(history) // 2]

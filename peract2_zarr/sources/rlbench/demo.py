@@ -39,7 +39,8 @@ def episode_from_demo(
     joints, velocities = arms.optional("joint_positions"), arms.optional("joint_velocities")
     if velocities is not None and not np.isfinite(velocities).all():
         velocities = None
-    collisions = arms.optional("ignore_collisions") if settings.ignore_collisions else None
+    flagged = settings.ignore_collisions or settings.observed_ignore_collisions
+    collisions = arms.optional("ignore_collisions") if flagged else None
     legs = [
         i for i, misc in enumerate(miscs) for key in _WAYPOINT_KEYS if misc.get(key) is not None
     ]
@@ -66,6 +67,7 @@ def episode_from_demo(
         checksum=checksum,
         notes=tuple(notes),
         fps=settings.fps,
+        finger_positions=arms.optional("gripper_joint_positions") if settings.fingers else None,
     )
     if (still := is_still(episode.poses)).any() and settings.pose_from == "pose":
         matrices = _usable_matrices(arms)

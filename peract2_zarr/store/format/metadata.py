@@ -32,9 +32,17 @@ class EpisodeRecord:
     fps: float | None = None  # The recording's steps a second. The first release took 20.
     warnings: list[str] | None = None  # Signs, seen while converting, that values are wrong.
     depth_units: dict[str, str] | None = None  # By camera, where the unit was guessed.
+    instructions: list[str] | None = None  # Its own. The first release had only its variation's.
+    keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
+    observe_every: int | None = None  # The steps from one such row to the next.
+
+    @property
+    def name(self) -> str | None:
+        """Its path, with the split in front if it has one."""
+        return f"{self.split}/{self.origin}" if self.split and self.origin else self.origin
 
     def to_json(self) -> dict[str, Any]:
-        return _without_defaults(self, "gripper_threshold", "fps", "warnings", "depth_units")
+        return _without_defaults(self, *list(vars(self))[8:])  # Those after the first release's.
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "EpisodeRecord":

@@ -7,7 +7,8 @@ import numpy as np
 from peract2_zarr.errors import DataError, EpisodesUnknownError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
-from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord
+from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord, Instructions
+from peract2_zarr.store.reading.beside import point_out_edits
 from peract2_zarr.store.reading.episodes import (
     distinct_episode_ids,
     next_keyframes,
@@ -92,6 +93,16 @@ class Columns:
                 "names in the order of their ids, with --task-names or task_names=."
             )
         return names
+
+    @functools.cached_property
+    def pooled_instructions(self) -> Instructions:
+        """By task and variation. The first use also looks at the file beside the store."""
+        table = self.group.metadata.instructions
+        if not self.group.foreign:
+            pairs = np.unique(np.column_stack([self.ids("task_id"), self.ids("variation")]), axis=0)
+            labels = [(self.tasks[int(task)], str(int(variation))) for task, variation in pairs]
+            point_out_edits(self.group.path, table, labels)
+        return table
 
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within each row's action."""

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.instructions import Given, Supplied
 from peract2_zarr.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import (
     FIELDS,
     GRIPPER_THRESHOLD,
+    ID_ARRAYS,
     POSE_ARRAYS,
     REQUIRED_ARRAYS,
     Array,
@@ -55,6 +57,7 @@ class Store:
         self.hands: int = columns.arrays["action"].spec.shape[1]
         self.source_rows: Array = np.arange(columns.rows)
         """For each row, its number in the whole store."""
+        self._supplied: Supplied | None = None
         group = columns.group
         self.attributes: dict[str, Any] = group.attributes
         """The group's attributes, other than this package's own."""
@@ -106,6 +109,26 @@ class Store:
     def is_as_stored(self, name: str) -> bool:
         """Whether a row of the array is read whole, with no camera left out or moved."""
         return self._camera_indices(name) is None
+
+    def is_small(self, name: str) -> bool:
+        """Whether the array is held in memory once it has been read."""
+        return self._columns.is_small(name)
+
+    def is_blank(self, name: str) -> bool:
+        return name in self.metadata.blank
+
+    def form(self) -> dict[str, Any]:
+        """What has to be equal for two stores' rows to go together. Ids can be made to fit."""
+        arrays = {name: str(self.spec(name)) for name in self.arrays if name not in ID_ARRAYS}
+        for name, meta in ((name, self.stored(name).meta) for name in arrays):
+            if meta.spec.dtype.kind == "O" and not meta.holds_text:
+                arrays[name] += f" as {meta.codecs[0]['id'] if meta.codecs else 'they are'}"
+        filmed = not self._columns.camera_wise.isdisjoint(arrays)
+        return arrays | {
+            "cameras": list(self.cameras) if filmed else [],
+            "actions": self.metadata.action,
+            "blank": [name for name in self.metadata.blank if name in arrays],
+        }
 
     def holds(self, name: str) -> bool:
         """Whether the array can be read, even if it is not among those selected."""
@@ -195,11 +218,43 @@ class Store:
         return self.tasks[int(self._columns["task_id"][self.source_rows[row]])]
 
     def instructions(self, row: int) -> tuple[str, ...]:
-        """Every instruction for the row's task and variation; empty if none was recorded."""
-        variation = int(self._columns.ids("variation")[self.source_rows[row]])
-        return tuple(
-            self.metadata.instructions.get(self.task_name(row), {}).get(str(variation), ())
-        )
+        """Every instruction for a row; empty if it has none.
+
+        The first of these counts: those given to `open_store`, the store's array `instruction`,
+        the episode's own, and those of its task and variation.
+        """
+        number, columns, task = self.source_rows[row], self._columns, self.task_name(row)
+        variation = int(columns.ids("variation")[number])
+        record = self.record(int(columns.episode_ids()[number])) if self.record(0) else None
+        if self._supplied is not None:
+            paths = (record.name, record.origin) if record else ()
+            if (texts := self._supplied.texts(task, variation, *paths)) is not None:
+                return texts
+        if self.holds("instruction") and self.spec("instruction").dtype.kind in "OUS":
+            values = self.read("instruction", [row]).reshape(-1).tolist()
+            return tuple(
+                v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values if v
+            )
+        pooled = self.metadata.instructions if self._supplied else columns.pooled_instructions
+        if record is not None and record.instructions is not None:
+            return tuple(record.instructions)
+        return tuple(pooled.get(task, {}).get(str(variation), ()))
+
+    def with_instructions(self, instructions: Given) -> "Store":
+        """The same snapshot and selection, with these texts wherever they have an entry."""
+        view = copy.copy(self)
+        view._supplied = Supplied.read(instructions)
+        tasks = [self.tasks[i] for i in np.unique(self.read("task_id"))]
+        paths = [path for record in self.metadata.episodes for path in (record.name, record.origin)]
+        view._supplied.check_names(tasks, paths)
+        return view
+
+    def is_keyframe(self, episode: StoredEpisode) -> Array:
+        """For each row of an episode, and its last target. Not all are, with `observe_every`."""
+        record = self.record(episode.id)
+        if record is None or record.keyframes is None:
+            return np.ones(len(episode.rows) + 1, bool)
+        return np.append(np.isin(self.read("frame_id", episode.rows), record.keyframes), True)
 
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
@@ -250,16 +305,21 @@ class Store:
 
     def records(self) -> list[EpisodeRecord]:
         """The provenance of each of `episodes`, with the labels and rows that it has now."""
-        found = (EpisodeRecord(e.task, e.variation, len(e.rows)) for e in self.episodes)
-        return [
-            dataclasses.replace(
-                self.record(episode.id) or now,
-                task=now.task,
-                variation=now.variation,
-                rows=now.rows,
-            )
-            for episode, now in zip(self.episodes, found, strict=True)
-        ]
+        records = []
+        for episode in self.episodes:
+            now = {"task": episode.task, "variation": episode.variation, "rows": len(episode.rows)}
+            record = self.record(episode.id) or EpisodeRecord(episode.task, episode.variation, 0)
+            texts = record.instructions
+            if texts is None:  # So that they are not pooled with those of episodes yet to come.
+                pooled = self.metadata.instructions.get(episode.task, {})
+                texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
+            if self._supplied is not None:
+                given = self._supplied.texts(
+                    episode.task, episode.variation, record.name, record.origin
+                )
+                texts = texts if given is None else list(given)
+            records.append(dataclasses.replace(record, instructions=texts, **now))  # type: ignore[arg-type]
+        return records
 
     @property
     def has_episodes(self) -> bool:
@@ -385,13 +445,15 @@ def open_store(
     *,
     fill_missing: bool = False,
     task_names: Sequence[str] | None = None,
+    instructions: Given | None = None,
     **selection: Any,
 ) -> Store:
     """Open a store in a folder or a zip file, whoever wrote it.
 
     `selection` is passed to `Store.select`. A missing frame or pose is an error unless
     `fill_missing`, which reads it as zarr does: as the array's fill value. `task_names`, in the
-    order of their ids, name the tasks of a store that others wrote.
+    order of their ids, name the tasks of a store that others wrote. `instructions` is a JSON
+    file or a dict, as for `convert`.
     """
     if isinstance(path, Store):
         store = path
@@ -401,4 +463,5 @@ def open_store(
             notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
     store = store if task_names is None else store.with_task_names(task_names)
     store = store.reopened(fill_missing=True) if fill_missing else store
-    return store.select(**selection) if selection else store
+    store = store.select(**selection) if selection else store
+    return store if instructions is None else store.with_instructions(instructions)

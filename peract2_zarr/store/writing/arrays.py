@@ -15,7 +15,7 @@ from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
 from peract2_zarr.store.writing.files import write_file
 
 
-def _write_documents(folder: Path, documents: dict[str, Json]) -> None:
+def write_documents(folder: Path, documents: dict[str, Json]) -> None:
     for name, document in documents.items():
         text = json.dumps(document, sort_keys=True, separators=(", ", ": "))
         write_file(f"{folder}/{name}", text.encode())
@@ -23,11 +23,13 @@ def _write_documents(folder: Path, documents: dict[str, Json]) -> None:
 
 def finish_array(folder: Path, meta: ArrayMeta, checksums: Array) -> None:
     write_file(f"{folder}/{CHECKSUM_FILE}", checksums.astype("<u4").tobytes())
-    _write_documents(folder, meta.documents())
+    write_documents(folder, meta.documents())
 
 
-def group_documents(metadata: StoreMetadata, attributes: Json, zarr_format: int) -> dict[str, Json]:
-    attributes = attributes | {ATTRIBUTE: metadata.to_json()}
+def group_documents(
+    metadata: StoreMetadata | None, attributes: Json, zarr_format: int
+) -> dict[str, Json]:
+    attributes = attributes | ({} if metadata is None else {ATTRIBUTE: metadata.to_json()})
     if zarr_format == 3:
         return {"zarr.json": {"attributes": attributes, "node_type": "group", "zarr_format": 3}}
     return {".zattrs": attributes, ".zgroup": {"zarr_format": 2}}
@@ -39,7 +41,7 @@ def finish_group(
     """The last files of a store: only now does zarr take the folder for one."""
     arrays = sorted(entry.name for entry in folder.iterdir() if entry.is_dir())
     metadata = dataclasses.replace(metadata, arrays=arrays)
-    _write_documents(folder, group_documents(metadata, attributes, zarr_format))
+    write_documents(folder, group_documents(metadata, attributes, zarr_format))
 
 
 class ArrayWriter:

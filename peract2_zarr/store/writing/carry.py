@@ -35,10 +35,10 @@ def carry_chunks(array: StoredArray, old: Path, new: Path) -> Array:
     return np.concatenate([array.checksums[: array.meta.rows], np.array(unchecked, np.uint32)])
 
 
-def carry_users_files(old: Path, new: Path) -> None:
-    """Share whatever `old` has beyond the store's own files. `new` is otherwise complete."""
+def carry_users_files(old: Path, new: Path, replaced: str | None = None) -> None:
+    """Share whatever `old` has that `new` lacks, apart from the array `replaced`."""
     for name in sorted(os.listdir(old)):
-        if name == _CONSOLIDATED or name in _DOCUMENTS:
+        if name in (_CONSOLIDATED, *_DOCUMENTS, "zarr.json", replaced):
             continue
         if not (new / name).exists():
             _share(old / name, new / name)

@@ -1,0 +1,210 @@
+"""The adapter between a simulator or a robot, and a model that was trained on a store."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from peract2_zarr.config.load import load_settings, read_json_file
+from peract2_zarr.errors import UsageError
+from peract2_zarr.extras import require
+from peract2_zarr.geometry.backend import to_numpy, unit
+from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.policy.inputs import Inputs, inputs_of
+from peract2_zarr.policy.observer import Observer
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
+from peract2_zarr.schema import Array, is_open
+from peract2_zarr.sources.rlbench.live import simulator_command
+from peract2_zarr.store.reading.store import StoreLike, open_store
+from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.transforms.points import SamplePoints
+from peract2_zarr.transforms.step import Augmentation, as_box
+
+_FILE = signed_file("a saved adapter", b'"peract2_zarr_adapter"', ".json")
+_SAMPLING = (
+    *("batch_size", "shuffle", "drop_last", "balance_tasks", "weights", "rank", "world_size"),
+    *("threads", "prefetch", "pin_memory", "cache_mb"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Saved:
+    peract2_zarr_adapter: int  # The version of this form.
+    inputs: Inputs
+    relative_actions: bool
+    rotation: RotationFormat
+    point_clouds: bool
+    points: list[dict[str, Any]]  # The arguments of each `SamplePoints`.
+    seed: int
+
+
+class PolicyAdapter:
+    """Makes of a live observation what the model was trained on, with the code that built the rows.
+
+    Args:
+        store: The store that the model was trained on. It is not needed afterwards.
+        relative_actions, rotation, point_clouds: As they were given to the loader.
+        augment: The loader's too. Of its steps only `SamplePoints` is run.
+        seed: Decides which points are sampled.
+        embedded_depth, depth_units: The unit of the live depth, as for `convert`.
+        tensors: Give torch tensors, as the dataset does. Otherwise NumPy arrays.
+        **selection: `cameras` and `arrays`, as for the loader. Its options for sampling are
+            ignored, so one dict of options can serve both.
+    """
+
+    def __init__(
+        self,
+        store: StoreLike,
+        *,
+        relative_actions: bool = False,
+        rotation: RotationFormat = "xyzw",
+        point_clouds: bool = False,
+        augment: Augmentation | Sequence[Augmentation] | None = None,
+        seed: int = 0,
+        embedded_depth: str | None = None,
+        depth_units: Mapping[str, str] | None = None,
+        tensors: bool = True,
+        **selection: Any,
+    ) -> None:
+        store = open_store(store, **{k: v for k, v in selection.items() if k not in _SAMPLING})
+        given = Pipeline.of(store.cameras, augment, relative_actions, rotation, point_clouds)
+        samplers = [step for step in given.augment if isinstance(step, SamplePoints)]
+        needs = dataclasses.replace(given, augment=tuple(samplers)).needs(lambda _: False)
+        inputs = inputs_of(store, needs)
+        if embedded_depth is not None:
+            inputs.settings.update(embedded_depth=embedded_depth, depth_units={})
+        if depth_units is not None:
+            inputs.settings.update(depth_units=dict(depth_units))
+        points = [
+            {"count": int(step.count), "method": step.method, "colour": step.colour}
+            | {"box": None if step.box is None else as_box("box", step.box).tolist()}
+            for step in samplers
+        ]
+        saved = _Saved(1, inputs, relative_actions, rotation, point_clouds, points, seed)
+        self._set_up(saved, tensors)
+
+    def _set_up(self, saved: _Saved, tensors: bool) -> None:
+        self._saved, self._tensors, inputs = saved, tensors, saved.inputs
+        samplers = tuple(SamplePoints(**arguments) for arguments in saved.points)
+        options = saved.relative_actions, saved.rotation, saved.point_clouds
+        self._pipeline = Pipeline(samplers, *options)
+        self._observer = Observer(inputs.layout, load_settings(**inputs.settings))
+        self.reset()
+
+    def reset(self, task: str | None = None, instruction: str | None = None) -> None:
+        """Begin an episode: forget the history. The texts, if given, are put into every item."""
+        self._observer.reset()
+        self._random = np.random.default_rng(self._saved.seed)
+        texts = {"task": task, "instruction": instruction}
+        self._texts = {name: text for name, text in texts.items() if text is not None}
+
+    def encode(self, observation: Any = None, **arrays: Any) -> dict[str, Any]:
+        """Turn one observation into a dataset item, less the targets and ids.
+
+        Call it once for each call of the policy, since the observation joins the history.
+
+        Args:
+            observation: RLBench's, as an object or a dict.
+            **arrays: Instead, the arguments of `StoreWriter.add_arrays` for one step: `poses`
+                (hands, 7), `gripper_open` (hands,), and as dicts by camera `rgb`, `depth` in
+                metres, `extrinsics` and `intrinsics`.
+
+        Returns:
+            Tensors by name, without a batch axis.
+        """
+        rows = self._observer.observe(observation, arrays)
+        batch = self._pipeline(rows, [self._random])
+        wanted = [name for name in batch if name in self._saved.inputs.arrays or name not in rows]
+        item = {name: np.ascontiguousarray(batch[name][0]) for name in wanted}
+        if self._tensors:
+            item = {name: require("torch").from_numpy(values) for name, values in item.items()}
+        return {**item, **self._texts}
+
+    def decode(self, output: Any) -> Array:
+        """Turn the model's output for the last observation into poses in the world.
+
+        Args:
+            output: An array or tensor like an item's `action`. It may have a batch axis of 1.
+
+        Returns:
+            (horizon, hands, 8) float32: position, a unit xyzw quaternion, and the gripper's value.
+        """
+        saved, current = self._saved, self._observer.current()
+        shape = (saved.inputs.horizon, len(current), 4 + ROTATION_WIDTHS[saved.rotation])
+        values = to_numpy(output).astype(np.float64)
+        if values.size != np.prod(shape) or values.shape[-1] not in (shape[-1], values.size):
+            raise UsageError(f"The output has the shape {values.shape}, but an action has {shape}.")
+        seen = self._pipeline_poses(current)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            poses = self._pipeline.inverse(seen | {"action": values.reshape(1, *shape)})["action"][
+                0
+            ]
+            poses[..., 3:7] = unit(poses[..., 3:7])
+        if not np.isfinite(poses).all():
+            raise UsageError("The output holds NaN, infinity or a zero rotation. Check the model.")
+        if saved.relative_actions or saved.rotation == "6d":  # These do not keep the sign.
+            poses[(poses[..., 3:7] * current[:, 3:7]).sum(axis=-1) < 0, 3:7] *= -1
+        return poses.astype(np.float32)
+
+    def _pipeline_poses(self, current: Array) -> dict[str, Any]:
+        plain = dataclasses.replace(self._pipeline, augment=(), point_clouds=False)
+        return plain({"proprioception": current[None, None].astype(np.float64)}, [])
+
+    def to_rlbench(self, pose: Any, ignore_collisions: Any = None) -> Array:
+        """The action that RLBench's `task.step` takes.
+
+        Args:
+            pose: (hands, 8), one of those that `decode` gives.
+            ignore_collisions: One flag, or one for each hand, the left first. Default: false.
+
+        Returns:
+            For two arms 18 numbers, the right arm's first. For one arm 8, or 9 with the flag.
+        """
+        pose, inputs = to_numpy(pose).astype(np.float64), self._saved.inputs
+        if pose.shape != (inputs.layout.hands, 8):
+            raise UsageError(
+                f"pose has the shape {pose.shape}, but has to be ({inputs.layout.hands}, 8). Pass "
+                "one step of what decode gives, such as poses[0]."
+            )
+        flags = None if ignore_collisions is None else to_numpy(ignore_collisions)
+        return simulator_command(pose[:, :7], is_open(pose[:, 7], inputs.gripper_threshold), flags)
+
+    def rlbench_steps(self, pose: Any, ignore_collisions: Any = None) -> list[Array]:
+        """Like `to_rlbench`, but if a gripper changes, a first action moves with it as it was."""
+        held = to_numpy(pose).astype(np.float64)
+        final = self.to_rlbench(held, ignore_collisions)
+        held[:, 7] = self._observer.current()[:, 7]
+        first = self.to_rlbench(held, ignore_collisions)
+        return [final] if np.array_equal(first, final) else [first, final]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain values that `from_state_dict` makes the adapter of, to go into a checkpoint."""
+        return msgspec.json.decode(msgspec.json.encode(self._saved))
+
+    @classmethod
+    def from_state_dict(cls, state: Mapping[str, Any], *, tensors: bool = True) -> "PolicyAdapter":
+        """The adapter that gave `state`, with no history. It needs no store."""
+        adapter = cls.__new__(cls)
+        try:
+            adapter._set_up(msgspec.convert(state, _Saved), tensors)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise UsageError(
+                f"This is not what PolicyAdapter.state_dict gives: {error}."
+            ) from error
+        return adapter
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `state_dict` as a `.json` file."""
+        with publishing([path], _FILE) as (staging,):
+            staging.new.write_bytes(msgspec.json.format(msgspec.json.encode(self._saved)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, tensors: bool = True) -> "PolicyAdapter":
+        """Read what `save` wrote."""
+        state = read_json_file(Path(path).expanduser(), "PolicyAdapter.save does")
+        return cls.from_state_dict(state, tensors=tensors)
