@@ -22,7 +22,7 @@ class Measured(NamedTuple):
     output: str = ""
 
 
-def run(*command: object, fresh: Path | None = None) -> Measured:
+def run(*command: object, fresh: Path | None = None, statuses: Sequence[int] = (0,)) -> Measured:
     """Run a whole process. `fresh` is removed first, and earlier writes are flushed."""
     if fresh is not None:
         remove(fresh)
@@ -35,7 +35,7 @@ def run(*command: object, fresh: Path | None = None) -> Measured:
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         errors.seek(0)
-        if process.returncode:
+        if process.returncode not in statuses:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{out.read()}{errors.read()}")
         return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, out.read())
 

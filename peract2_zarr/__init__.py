@@ -20,15 +20,16 @@ if TYPE_CHECKING:
         Peract2ZarrError,
         UsageError,
     )
-    from peract2_zarr.inspection import inspect_keyframes
+    from peract2_zarr.inspection.audit.run import audit
+    from peract2_zarr.inspection.keyframes.analyse import inspect_keyframes
+    from peract2_zarr.inspection.statistics import stats
+    from peract2_zarr.inspection.summary import info
+    from peract2_zarr.inspection.viewer import view
     from peract2_zarr.policy import PolicyAdapter
     from peract2_zarr.sample import make_sample
-    from peract2_zarr.statistics import stats
     from peract2_zarr.store.reading.store import Store, open_store
-    from peract2_zarr.summary import info
     from peract2_zarr.tasks import TASKS
     from peract2_zarr.validation import validate
-    from peract2_zarr.viewer import view
 
 __all__ = [
     "TASKS",
@@ -44,6 +45,7 @@ __all__ = [
     "StoreWriter",
     "UsageError",
     "annotate",
+    "audit",
     "convert",
     "info",
     "inspect_keyframes",
@@ -66,15 +68,16 @@ _HOMES = {
     "edit": "annotate merge pack rechunk split subset",
     "episode": "Episode",
     "errors": "DataError EpisodesUnknownError MissingExtraError Peract2ZarrError UsageError",
-    "inspection": "inspect_keyframes",
+    "inspection.audit.run": "audit",
+    "inspection.keyframes.analyse": "inspect_keyframes",
     "policy": "PolicyAdapter",
     "sample": "make_sample",
-    "statistics": "stats",
+    "inspection.statistics": "stats",
     "store.reading.store": "Store open_store",
-    "summary": "info",
+    "inspection.summary": "info",
     "tasks": "TASKS",
     "validation": "validate",
-    "viewer": "view",
+    "inspection.viewer": "view",
 }
 
 

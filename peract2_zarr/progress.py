@@ -1,14 +1,30 @@
 """Progress bars and notices. Both go to stderr."""
 
+import contextlib
+import contextvars
 import logging
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from peract2_zarr.text import one_line, printable
 
+_quiet = contextvars.ContextVar("quiet", default=False)
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """No notices from this thread, for work that repeats what has been done aloud."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
 
 def notice(message: str) -> None:
-    logging.getLogger("peract2_zarr").warning(printable(message))
+    if not _quiet.get():
+        logging.getLogger("peract2_zarr").warning(printable(message))
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool, done: int = 0) -> Any:

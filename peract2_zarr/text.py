@@ -54,12 +54,12 @@ def byte_size(size: float) -> str:
     return f"{size:.1f} TB"
 
 
-def unknown(kind: str, name: object, known: Iterable[object]) -> str:
+def unknown(kind: str, name: object, known: Iterable[object], most: int = 60) -> str:
     """A sentence that rejects `name`, suggests the nearest valid one and lists them all."""
     names = [str(item) for item in known]
     close = difflib.get_close_matches(name, names, 1) if isinstance(name, str) else []
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return f"Unknown {kind} {name!r}.{hint} Those that exist: {listing(names, 60)}."
+    return f"Unknown {kind} {name!r}.{hint} Those that exist: {listing(names, most)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

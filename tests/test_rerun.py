@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from peract2_zarr.export.rerun import with_positive_focals
+from peract2_zarr.export.rerun import export_rerun, nearest_rotation, with_positive_focals
 from peract2_zarr.geometry import depth_to_points, pose_to_matrix
 from peract2_zarr.tracks.track import Shot
 
@@ -27,6 +27,27 @@ def test_positive_focal_lengths_keep_every_point(signs):
     np.testing.assert_allclose(after[:, :: signs[0] * signs[1]], before)
     assert (np.diag(new.intrinsics) > 0).all()
     assert np.linalg.det(new.camera_to_world) == pytest.approx(1)
+
+
+def test_half_precision_extrinsics_become_a_rotation():
+    exact = pose_to_matrix(np.random.default_rng(0).normal(size=7))[:3, :3]
+    rotation = nearest_rotation(exact.astype(np.float16))
+    np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-12)
+    np.testing.assert_allclose(rotation, exact, atol=1e-3)
+
+
+def test_frames_are_cleared_between_episodes_but_not_at_the_end(clean, tmp_path, monkeypatch):
+    import rerun
+
+    logged, log = [], rerun.RecordingStream.log
+
+    def spy(stream, entity, value, **options):
+        logged.extend([type(value).__name__] * entity.endswith("front/image/rgb"))
+        log(stream, entity, value, **options)
+
+    monkeypatch.setattr(rerun.RecordingStream, "log", spy)
+    export_rerun(clean.store, tmp_path / "a.rrd", episodes=[0, 1])
+    assert logged == ["Image"] * 3 + ["Clear"] + ["Image"] * 3
 
 
 @pytest.mark.parametrize("kind", ["source", "store"])

@@ -1,5 +1,6 @@
 """The page, in headless Chromium."""
 
+import json
 import os
 import shutil
 
@@ -44,7 +45,8 @@ def show(browser, tmp_path):
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", trouble.append)
     page.on(
-        "request", lambda r: r.url.startswith((tmp_path.as_uri(), "data:")) or trouble.append(r.url)
+        "request",
+        lambda r: r.url.startswith((tmp_path.as_uri(), "data:", "blob:")) or trouble.append(r.url),
     )
 
     def open_view(source, **options):
@@ -63,13 +65,17 @@ def press(page, key, shown):
 
 
 def ring(page, camera, role, hand):
-    circle = page.locator(f'[data-camera="{camera}"] g.{role}[data-hand="{hand}"] circle').first
-    return np.array([float(circle.get_attribute(name)) for name in ("cx", "cy")]) - 0.5
+    """The middle of the ring that marks now, or of the diamond that marks the target."""
+    mark = page.locator(f'[data-camera="{camera}"] g.{role}[data-hand="{hand}"] .shadow').first
+    x, y, width, height = mark.evaluate(
+        "n => ['x', 'y', 'width', 'height'].map(k => n.getBBox()[k])"
+    )
+    return np.array([x + width / 2, y + height / 2]) - 0.5
 
 
 @pytest.mark.parametrize("kind", ["store", "source"])
 def test_stepping_switching_filtering_and_orbiting(show, sample, kind):
-    page, store = show(getattr(sample, kind)), open_store(sample.store)
+    page, store = show(getattr(sample, kind), audit=False), open_store(sample.store)
     assert page.locator("canvas").count() == 7
     assert all(canvas.evaluate(COLOURS) > 20 for canvas in page.locator("canvas").all())
     press(page, "ArrowRight", "0/1")
@@ -134,7 +140,7 @@ def test_one_arm_without_images(show, tmp_path, out, options):
     press(page, "ArrowRight", "0/1")
     assert page.locator("#scene").evaluate(COLOURS) > 20
     assert "arm now" in page.inner_text("#numbers")
-    assert ("no cameras" if "cameras" in options else "No image") in page.inner_text("#cameras")
+    assert ("no cameras" if "cameras" in options else "No image") in page.inner_text(".side")
 
 
 def test_a_shuffled_store_is_shown_row_by_row(show, clean, tmp_path):
@@ -149,7 +155,7 @@ def test_a_long_episode_gets_frames_for_some_rows(show, sample, tmp_path):
     assert (tmp_path / "view.html").stat().st_size < 400_000
     assert "frames for only some rows" in page.inner_text("#selection")
     press(page, "ArrowRight", "0/1")
-    assert "To keep the file small" in page.inner_text("#cameras")
+    assert "To keep the file small" in page.inner_text("#key")
 
 
 def test_the_axes_sit_on_the_real_gripper(show, shared):
@@ -174,9 +180,141 @@ def test_the_selection_is_stated_and_adjustable(sample, tmp_path, cli):
     )
     for out, options, message in (
         ("v.html", {"max_mb": 0.01}, "Raise --max-mb"),
+        ("v.html", {"max_mb": float("nan")}, "above 0"),
         ("v.txt", {}, r"\.html"),
         (sample.store / "v.html", {}, "inside the store"),
         ("v.html", {"episodes": [9]}, "0-3"),
     ):
         with pytest.raises(UsageError, match=message):
             view(sample.store, tmp_path / out, **options)
+
+
+FIVE = ("front", "overhead", "side", "wrist_left", "wrist_right")
+
+
+def test_only_a_closed_gripper_is_filled_and_the_target_has_another_shape(show, tmp_path):
+    page = show(make_tree(tmp_path / "raw", episodes=1, cameras=FIVE), audit=False, cameras=FIVE)
+    filled = """nodes => nodes.filter((node) => getComputedStyle(node).fill !== "none").length"""
+    press(page, "ArrowRight", "0/1")  # Open now, and closed at the target.
+    assert page.locator("figure").count() == 5
+    assert page.locator("g.target polygon").count() == page.locator("g.current circle").count() > 0
+    assert page.locator("svg :is(circle, polygon)").evaluate_all(filled) == 0
+    press(page, "ArrowRight", "0/2")
+    assert page.locator("g.current circle").evaluate_all(filled) > 0
+    assert page.locator("g.target polygon").evaluate_all(filled) == 0
+
+
+@pytest.mark.parametrize("kind", ["store", "source"])
+def test_both_ends_of_a_row_have_their_reason(show, clean, kind):
+    page = show(getattr(clean, kind), audit=False)
+    press(page, "ArrowRight", "0/1")
+    assert all(f"{hand} closes" in page.inner_text("#reasons .to") for hand in ("left", "right"))
+    assert page.locator("#reasons .from", has_text="closes").count() == 0
+    press(page, "ArrowRight", "0/2")
+    assert "left closes" in page.inner_text("#reasons .from")
+
+
+def test_a_sources_gripper_lane_follows_every_step(show, clean):
+    page = show(clean.source, keyframes={"rules": ["stride"], "stride": 5}, audit=False)
+    assert "rules stride" in page.inner_text("#kind") and "preset" not in page.inner_text("#kind")
+    lane, closed = (page.locator(s).first.bounding_box() for s in ("#timeline", ".lane .closed"))
+    assert (closed["x"] - lane["x"]) / lane["width"] == pytest.approx(7 / 11, abs=0.01)
+
+
+def test_links_and_going_back(show, sample, tmp_path):
+    page, path = show(sample.store), open_store(sample.store).episodes[2].path
+    address = page.url.split("#")[0]
+    page.goto(f"{address}#{path}/1")
+    page.wait_for_selector('body[data-shown="2/1"]')
+    page.goto(f"{address}#no_such/episode7/0")
+    assert "no_such/episode7, which is not in this file" in page.inner_text("#message:visible")
+
+    page.select_option("#colour", "camera")
+    page.fill("#search", "tray")
+    (tmp_path / "other.html").write_text('<link rel="icon" href="data:,">')
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    page.wait_for_selector("body[data-shown]")
+    page.wait_for_function("() => scene.options.colour === byId('colour').value")
+    assert page.locator(".entry").count() == (2 if page.input_value("#search") else 4)
+
+
+@pytest.mark.parametrize("size", [(1366, 650), (1280, 720), (1152, 700), (900, 700), (720, 900)])
+def test_nothing_is_cut_off(show, tmp_path, size):
+    tasks = [f"bimanual_take_the_tray_out_of_the_oven_number_{n:02}" for n in range(13)]
+    make_tree(tmp_path / "raw/val", tasks, 1, cameras=FIVE)
+    page = show(tmp_path / "raw", audit=False, cameras=FIVE)
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    page.wait_for_selector("#sidebar", state="hidden" if size[0] < 850 else "visible")
+    gripper = page.locator("#numbers th").last.bounding_box()
+    assert gripper["x"] + gripper["width"] <= size[0]
+    too_wide = "[document.documentElement, ...document.querySelectorAll('.side, .card')]"
+    assert page.evaluate(f"{too_wide}.every((box) => box.scrollWidth <= box.clientWidth)")
+    assert page.inner_text("#name").startswith("val/")
+
+    if size[0] < 850:
+        page.click("#fold")
+    last, box = (page.locator(s).last.bounding_box() for s in ("#overview .item", "#overview"))
+    page.evaluate("new Promise(requestAnimationFrame)")
+    hidden = last["y"] + last["height"] > box["y"] + box["height"] + 4
+    assert page.locator("#overview.more").count() == hidden
+    tail = page.locator(".entry .tail").first
+    assert tail.inner_text() == "/episode0" and tail.evaluate("n => n.scrollWidth <= n.clientWidth")
+    page.click("#fold")
+    assert page.is_hidden("#sidebar")
+
+
+def test_search_clicks_keys_and_playing(show, clean):
+    page = show(clean.store, audit=False)
+    for words, count in (("lift ball", 3), ("Plate episode 2", 1), ("v1", 2), ("3 rows", 6)):
+        page.fill("#search", words)
+        assert page.locator(".entry").count() == count
+    page.fill("#search", "lift ball")
+    page.click(".entry button >> nth=0")
+    box = page.locator("#timeline").bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 0.5, box["y"] + box["height"] - 3)
+    page.wait_for_selector('body[data-shown="0/1"]')
+
+    page.focus("#colour")
+    page.keyboard.press("ArrowDown")
+    page.focus("#crop")
+    page.keyboard.press(" ")
+    assert page.evaluate("scene.options") == {"colour": "camera", "crop": False}
+    assert page.get_attribute("body", "data-shown") == "0/1" and "Play" in page.inner_text("#play")
+    page.click("#play")
+    page.wait_for_selector('body[data-shown="0/2"]')
+    assert "Pause" in page.inner_text("#play")
+
+
+def test_rows_without_frames_keep_the_layout(show, sample):
+    page = show(sample.source, preset="dense", max_mb=0.4)
+    before = [page.locator(part).bounding_box() for part in ("#cameras", "#scene")]
+    press(page, "ArrowRight", "0/1")
+    assert [page.locator(part).bounding_box() for part in ("#cameras", "#scene")] == before
+    assert page.is_disabled("#colour") and page.is_disabled("#crop")
+
+
+def test_a_page_with_no_room_for_frames_says_so(sample, tmp_path):
+    report = view(sample.store, tmp_path / "v.html", max_mb=0.07)
+    assert "no frames at all" in report.selection and "some rows" not in report.selection
+
+
+def test_one_arm_is_a_hand(show, tmp_path):
+    page = show(make_tree(tmp_path / "raw", ["open_drawer"], 1, hands=1), audit=False)
+    assert page.inner_text("#crop-label") == "Near the hand" and page.is_disabled("#variation")
+
+
+def test_findings_go_first_and_ticked_episodes_become_an_exclude_file(show, sample, tmp_path):
+    source = shutil.copytree(sample.source, tmp_path / "raw")
+    last = max(source.glob("*/*/episodes/episode0"))
+    copy = shutil.copytree(last, last.with_name("episode9")).relative_to(source).as_posix()
+    page = show(source, per_task=1)
+    assert page.inner_text("#name") == copy and "duplicate" in page.inner_text("#findings")
+    page.select_option("#finding", "fault")
+    assert page.locator(".entry").count() == page.locator(".entry .fault").count() == 1
+    page.click("#tick-listed")
+    with page.expect_download() as download:
+        page.click("#save")
+    convert(source, tmp_path / "s.zarr", exclude_file=download.value.path())
+    assert len(open_store(tmp_path / "s.zarr").episodes) == 4
+    assert copy not in json.dumps([e.path for e in open_store(tmp_path / "s.zarr").episodes])

@@ -16,6 +16,7 @@ _COMMANDS = {
     "convert": "turn demonstrations into a keyframe store",
     "info": "show a store's arrays, tasks and provenance",
     "validate": "check a store or a replay folder",
+    "audit": "find swapped arms, wrong calibration, repeats and unusual episodes",
     "stats": "counts, workspace and normalisation statistics",
     "keyframes": "list or plot a source's keyframes without converting it",
     "view": "make an offline HTML viewer of a store or a source",

@@ -11,7 +11,7 @@ import tyro
 from peract2_zarr.cli.parsing import Switch
 from peract2_zarr.cli.settings import Inline, ReadingFlags, Sources, parse_with_settings
 from peract2_zarr.config import Preset
-from peract2_zarr.inspection import inspect_keyframes
+from peract2_zarr.inspection.keyframes.analyse import inspect_keyframes
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import StoreLike, open_store
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ TaskNames = Annotated[
     Names,
     tyro.conf.arg(help="For a store that others wrote: its tasks, in the order of their ids."),
 ]
+EpisodeList = Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="EPISODE [EPISODE ...]")]
 Numbers = Annotated[tuple[int, ...] | None, tyro.conf.arg(metavar="N [N ...]")]
 
 
@@ -53,7 +55,7 @@ class EditOptions:
 
 def named(path: Path, task_names: Sequence[str] | None, only_foreign: bool = False) -> StoreLike:
     """The store with these task names, or just its path if there are none."""
-    if task_names is None:
+    if task_names is None or (only_foreign and not is_group(path)):
         return path
     store = open_store(path)
     return store if only_foreign and not store.is_foreign else store.with_task_names(task_names)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import tyro
 
-from peract2_zarr.cli.parsing import Numbers, TaskNames, named, parse
+from peract2_zarr.cli.parsing import EpisodeList, TaskNames, named, parse
 from peract2_zarr.config import Settings, load_settings
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.reading.store import Store
@@ -23,6 +23,7 @@ _READING = (
     *("tasks", "cameras", "splits", "preset", "keyframes", "keyframes_file", "default_variation"),
     *("on_error", "fps", "task_level", "pose_from", "embedded_depth", "depth_units"),
     *("depth_scale", "depth_encoding", "rescale_intrinsics", "instructions", "observe_every"),
+    *("exclude", "exclude_file"),
 )
 
 
@@ -84,8 +85,8 @@ class ShowOptions:
     settings: Annotated[ReadingFlags, Inline]
     config: Path | None = None
     """A TOML file of settings. Flags override it."""
-    episodes: Numbers = None
-    """Only these episodes: ids in a store, positions in a source."""
+    episodes: EpisodeList = None
+    """Only these episodes: their paths, or ids in a store and positions in a source."""
     per_task: int | None = None
     """At most this many episodes of each task."""
     task_names: TaskNames = None

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from peract2_zarr.cli.parsing import Names, StorePath, Switch, TaskNames, parse
-from peract2_zarr.statistics import format_stats, stats
+from peract2_zarr.inspection.statistics import format_stats, stats
 from peract2_zarr.store.reading.store import open_store
 
 

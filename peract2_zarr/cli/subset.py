@@ -1,8 +1,17 @@
 """`peract2-zarr subset`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from peract2_zarr.cli.parsing import EditOptions, Names, Numbers, StorePath, Switch, parse
+from peract2_zarr.cli.parsing import (
+    EditOptions,
+    EpisodeList,
+    Names,
+    Numbers,
+    StorePath,
+    Switch,
+    parse,
+)
 from peract2_zarr.edit import subset
 
 
@@ -16,8 +25,12 @@ class Options(EditOptions):
     """Keep these tasks."""
     variations: Numbers = None
     """Keep these variations."""
-    episodes: Numbers = None
-    """Keep the episodes with these ids."""
+    episodes: EpisodeList = None
+    """Keep the episodes with these paths or ids."""
+    exclude: EpisodeList = None
+    """Leave out these episodes."""
+    exclude_file: Path | None = None
+    """The same from a file with one path a line, as audit and the viewer write it."""
     cameras: Names = None
     """Keep these cameras, in this order."""
     first: int | None = None

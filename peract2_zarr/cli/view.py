@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from peract2_zarr.cli.parsing import Output
 from peract2_zarr.cli.settings import ReadingFlags, ShowOptions, parse_with_settings
-from peract2_zarr.viewer import view
+from peract2_zarr.inspection.viewer import view
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,9 @@ class Options(ShowOptions):
     out: Output
     """The .html file."""
     max_mb: float = 50
-    """The tasks give their first episodes in turn until the file would be larger than this."""
+    """The largest size of the file. Flagged episodes go in first, and the tasks share the rest."""
+    audit: bool = True
+    """Mark the audit's findings. For a source, this reads every episode."""
 
 
 def run(arguments: list[str]) -> None:
@@ -27,6 +29,7 @@ def run(arguments: list[str]) -> None:
             episodes=options.episodes,
             per_task=options.per_task,
             max_mb=options.max_mb,
+            audit=options.audit,
             config=settings,
             progress=sys.stderr.isatty(),
         )

@@ -75,7 +75,7 @@ def _coerce(value: Any, hint: Any) -> Any:
         if isinstance(value, str) and value.strip().lower() in arguments:
             return value.strip().lower()
     elif origin is tuple:
-        items = [value] if isinstance(value, str) else list(value)
+        items = [value] if isinstance(value, str | Path) else list(value)
         if arguments[-1] is ... or len(items) == len(arguments):
             return tuple(_coerce(item, arguments[0]) for item in items)
     elif origin is dict:
@@ -83,6 +83,8 @@ def _coerce(value: Any, hint: Any) -> Any:
             return {key: _coerce(item, arguments[1]) for key, item in value.items()}
     elif hint in (int, float):
         return _number(value, hint)
+    elif hint is str and isinstance(value, Path):
+        return str(value)
     elif hint is Path and isinstance(value, str | os.PathLike):
         return Path(value).expanduser()
     elif dataclasses.is_dataclass(hint) and isinstance(hint, type) and isinstance(value, Mapping):

@@ -157,6 +157,10 @@ class Settings:
     """Store the finger positions."""
     observed_ignore_collisions: bool = False
     """Store the planner's ignore_collisions flag at the observed step, as PerAct2 reads it."""
+    exclude: tuple[str, ...] = ()
+    """Leave out the episodes with these paths."""
+    exclude_file: Path | None = None
+    """The same from a file with one path a line, as audit and the viewer write it."""
 
     def __post_init__(self) -> None:
         coerce_fields(self)
@@ -220,4 +224,5 @@ _ALWAYS_RECORDED = (
 _UNRECORDED = (
     *("tasks", "splits", "mix_splits", "task_list", "cameras", "images", "blank_images"),
     *("keyframes_file", "default_variation", "workers", "on_error", "task_level", "instructions"),
+    *("exclude", "exclude_file"),
 )

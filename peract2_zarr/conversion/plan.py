@@ -33,19 +33,20 @@ class Plan:
     out: Path
     refs: list[EpisodeRef]
     recipe: Recipe
+    excluded: list[EpisodeRef]
 
 
 def make_plans(
     source: Source, out: str | os.PathLike[str], settings: Settings, rule: Rule | None
 ) -> list[Plan]:
     paths = source_paths(source)
-    chosen, names = find_episodes(paths, settings)
+    chosen, names, excluded = find_episodes(paths, settings)
     plans = []
     for path, refs in _outputs(chosen, Path(out), settings).items():
         _check_outside_episodes(checked_path(path, STORE, paths), refs)
         layout = _probe(refs, settings)
         tasks = extend_tasks(standard_tasks(layout.hands), names)
-        plans.append(Plan(path, refs, Recipe(settings, layout, tasks, rule)))
+        plans.append(Plan(path, refs, Recipe(settings, layout, tasks, rule), excluded))
     return plans
 
 

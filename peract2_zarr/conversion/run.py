@@ -19,7 +19,7 @@ from peract2_zarr.sources.select import survey
 from peract2_zarr.store.format.array_meta import Json
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.builder import StoreBuilder
-from peract2_zarr.text import bullets, counted
+from peract2_zarr.text import bullets, counted, listing
 from peract2_zarr.workers import Workers
 
 
@@ -52,6 +52,12 @@ class Run:
                 f"{bullets(changes)}Pass --append to add what it lacks, or --overwrite to "
                 "replace it."
             )
+        unwanted = {ref.path for ref in self._plan.excluded}
+        if held := [record.name for record in gone if record.name in unwanted]:
+            raise UsageError(
+                f"{base.path} already holds {listing(held, 3)}, and an append removes nothing. Use "
+                "`peract2-zarr subset --exclude`, or pass --overwrite."
+            )
         if wanted := existing.without_removed(base, todo, recipe, workers):
             existing.check_extendable(base)
         kept = set(wanted)
@@ -74,7 +80,7 @@ class Run:
                 records.append(watch.see(result.record, ref.name))
                 size += result.encoded.size
         metadata = dataclasses.replace(self._metadata, episodes=records, skipped=skipped)
-        notes = (*self._told(), *survey(self._plan.refs))
+        notes = (*self._told(), *survey([*self._plan.refs, *self._plan.excluded]))
         return StoreReport(self._plan.out, "dry run", metadata, len(records), 0, size, notes)
 
     def write(self, destination: Destination) -> StoreReport:
@@ -106,7 +112,7 @@ class Run:
             added=builder.episodes - before,
             resumed=resumed,
             size=sum(entry.get("size", 0) for entry in builder.entries),
-            notes=(*self._told(), *survey(self._plan.refs)),
+            notes=(*self._told(), *survey([*self._plan.refs, *self._plan.excluded])),
             metadata=builder.metadata(),
         )
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from peract2_zarr.config.selection import Episodes, FilePath
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import without_idle_rows
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
@@ -24,7 +25,9 @@ def subset(
     *,
     tasks: Names = None,
     variations: Numbers = None,
-    episodes: Numbers = None,
+    episodes: Episodes = None,
+    exclude: Episodes = None,
+    exclude_file: FilePath = None,
     cameras: Names = None,
     first: int | None = None,
     random: int | None = None,
@@ -37,7 +40,7 @@ def subset(
     """Copy the rows that match every filter. Task ids stay; episodes are numbered afresh.
 
     Args:
-        episodes: Episode ids.
+        episodes, exclude, exclude_file: As for `Store.select`.
         first, random: Of what matches, keep this many episodes of each task.
         drop_idle: Leave out rows in which nothing moves, and chain history and targets again.
         fill_missing: As for `open_store`.
@@ -46,7 +49,14 @@ def subset(
     if None not in (first, random) or (count is not None and count < 1):
         raise UsageError("Pass either --first or --random, with 1 or more episodes.")
     whole = open_input(store, fill_missing)
-    chosen = whole.select(tasks=tasks, variations=variations, episodes=episodes, cameras=cameras)
+    chosen = whole.select(
+        tasks=tasks,
+        variations=variations,
+        episodes=episodes,
+        cameras=cameras,
+        exclude=exclude,
+        exclude_file=exclude_file,
+    )
     notes = []
     if count is not None:
         groups = episodes_by_task(chosen, None if random is None else seed)
@@ -61,7 +71,8 @@ def subset(
     if drop_idle:
         part = without_idle_rows(chosen)
         notes.append(f"Left out {counted(len(chosen) - len(part.store), 'idle row')}.")
-    asked = {"tasks": tasks, "variations": variations, "episodes": episodes, "cameras": cameras}
+    asked: dict[str, object] = {"tasks": tasks, "variations": variations, "cameras": cameras}
+    asked |= {"episodes": None if episodes is None else [episode.id for episode in chosen.episodes]}
     asked |= {"first": first, "random": random, "seed": random and seed}
     given = {name: value for name, value in asked.items() if value is not None}
     edit = json.loads(json.dumps(given, default=lambda v: list(v) if np.iterable(v) else int(v)))

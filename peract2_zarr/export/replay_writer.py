@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.selection import Episodes
 from peract2_zarr.errors import DataError
 from peract2_zarr.export import replay_format as form
 from peract2_zarr.export.replay_format import Record
@@ -42,7 +43,7 @@ def export_replay(
     source: Source | Store,
     out: str | os.PathLike[str],
     *,
-    episodes: Iterable[int] | None = None,
+    episodes: Episodes = None,
     per_task: int | None = None,
     overwrite: bool = False,
     config: Config = None,
@@ -52,7 +53,7 @@ def export_replay(
 ) -> Path:
     """Write a replay folder: every step of a source, or the keyframes of a store.
 
-    `episodes` are ids in a store, and positions in a source. `config`, `rule` and `settings`
+    `episodes` are paths, ids in a store or positions in a source. `config`, `rule` and `settings`
     are as for `convert`.
     """
     tracks = open_tracks(source, load_settings(config, **settings), rule)

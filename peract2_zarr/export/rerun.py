@@ -5,20 +5,21 @@ import dataclasses
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.selection import Episodes
 from peract2_zarr.export.selection import chosen_tracks, times_of
 from peract2_zarr.extras import require
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import signed_file
-from peract2_zarr.schema import hand_names
+from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import one_line, printable
@@ -34,7 +35,7 @@ def export_rerun(
     source: Source | Store,
     out: str | os.PathLike[str],
     *,
-    episodes: Iterable[int] | None = None,
+    episodes: Episodes = None,
     per_task: int | None = None,
     config: Config = None,
     rule: Rule | None = None,
@@ -119,6 +120,9 @@ def _layout(frames: set[str]) -> Any:
 def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str]) -> float:
     """Returns the time of its end, and adds the entities that got frames to `frames`."""
     times, hands = start + times_of(track), hand_names(track.states.shape[1])
+    for entity in sorted(frames):  # This episode may have other cameras, or none.
+        stream.set_time("time", duration=start - 0.5)
+        stream.log(entity, rr.Clear())
     stream.set_time("time", duration=times[0])
     stream.log("episode", rr.TextDocument(printable("\n".join([track.name, *track.instructions]))))
     paths = track.states[..., :3].swapaxes(0, 1)
@@ -139,11 +143,9 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
             stream.log(f"gripper_open/{hand}", rr.Scalars(state[7]))
         if at in track.keyframes:
             stream.log("keyframes", rr.TextLog(", ".join(track.keyframes[at]) or "keyframe"))
+        if at in track.keyframes or at in track.pairs[0]:
             for shot in track.shots(at):
                 _log_shot(rr, stream, with_positive_focals(shot), showing)
-    stream.set_time("time", duration=times[-1] + 0.5)
-    for entity in sorted(showing):  # The next episode may have other cameras, or none.
-        stream.log(entity, rr.Clear())
     frames |= showing
     return float(times[-1])
 
@@ -154,7 +156,9 @@ def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
         f"world/cameras/{rr.escape_entity_path_part(one_line(shot.camera))}",
         shot.camera_to_world,
     )
-    stream.log(entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]))
+    stream.log(
+        entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=nearest_rotation(pose[:3, :3]))
+    )
     pinhole = rr.Pinhole(
         image_from_camera=shot.intrinsics,
         resolution=shot.size[::-1],
@@ -173,6 +177,12 @@ def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
             stream.log(child, rr.Image(np.ascontiguousarray(frame)))
         else:
             stream.log(child, rr.DepthImage(np.ascontiguousarray(frame, np.float32), meter=1.0))
+
+
+def nearest_rotation(matrix: Array) -> Array:
+    """In float64. Rerun refuses a camera whose axes are not orthonormal, as in float16."""
+    left, _, right = np.linalg.svd(np.nan_to_num(matrix.astype(np.float64)))
+    return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
 
 
 def with_positive_focals(shot: Shot) -> Shot:

@@ -1,9 +1,10 @@
 """The tracks that an export covers, and their times."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from peract2_zarr.config.selection import Episodes
 from peract2_zarr.errors import EpisodesUnknownError
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.schema import Array
@@ -13,7 +14,7 @@ NOMINAL_SECONDS = 1.0
 
 
 def chosen_tracks(
-    tracks: Tracks, episodes: Iterable[int] | None, per_task: int | None, progress: bool
+    tracks: Tracks, episodes: Episodes, per_task: int | None, progress: bool
 ) -> Iterator[Track]:
     if not tracks.has_episodes:
         raise EpisodesUnknownError(

@@ -1,5 +1,1 @@
-"""Look at a source's keyframes without converting it."""
-
-from peract2_zarr.inspection.analyse import inspect_keyframes
-
-__all__ = ["inspect_keyframes"]
+"""All that looks at data: summaries, statistics, keyframe tables, the audit and the viewer."""

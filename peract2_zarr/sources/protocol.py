@@ -62,9 +62,14 @@ class EpisodeRef:
         inside = self.split and self.split_is_inside
         return f"{self.split}/{self.origin}" if inside else self.origin
 
+    @property
+    def path(self) -> str:
+        """Its name with the split in front wherever it has one, as a store will have it."""
+        return f"{self.split}/{self.origin}" if self.split else self.origin
+
     def load(self, settings: Settings) -> Episode:
         episode = self.recording.load(self.task, settings)
-        return with_instructions(episode, self.supplied, self.name, self.origin)
+        return with_instructions(episode, self.supplied, self.path, self.origin)
 
 
 def with_instructions(episode: Episode, supplied: Supplied | None, *paths: str | None) -> Episode:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import read_json_file
+from peract2_zarr.config.selection import EpisodePaths, exclusions
 from peract2_zarr.errors import UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.protocol import EpisodeRef
@@ -22,18 +23,28 @@ from peract2_zarr.text import counted, listing, spans, unknown
 class Found(NamedTuple):
     chosen: list[EpisodeRef]  # In the order of the rows.
     tasks: list[str]  # Of the whole source, so that ids agree across splits and selections.
+    excluded: list[EpisodeRef]
 
 
 def find_episodes(paths: list[Path], settings: Settings) -> Found:
     refs = discover(paths, settings)
     chosen = _select(refs, settings)
+    excluded = []
+    if unwanted := exclusions(settings.exclude, settings.exclude_file):
+        if any(isinstance(name, int) for name in unwanted):
+            raise UsageError("A source's episodes are excluded by their paths, not by numbers.")
+        known = EpisodePaths({at: ref.path for at, ref in enumerate(refs)}, listing(paths, 3))
+        excluded = [refs[at] for at in known.find(unwanted, other_splits_pass=True)]
+        gone = {ref.location for ref in excluded}
+        if not (chosen := [ref for ref in chosen if ref.location not in gone]):
+            raise UsageError("Every chosen episode is excluded. Keep one.")
     _point_out_lacking_tasks(chosen)
     if settings.instructions is not None:
         supplied = Supplied.read(settings.instructions)
-        names = [name for ref in chosen for name in (ref.name, ref.origin)]
+        names = [name for ref in chosen for name in (ref.path, ref.origin)]
         supplied.check_names((ref.task for ref in chosen), names)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
-    return Found(chosen, _task_names(refs, settings))
+    return Found(chosen, _task_names(refs, settings), excluded)
 
 
 def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:

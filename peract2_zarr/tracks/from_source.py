@@ -1,5 +1,8 @@
 """The track of a recorded episode."""
 
+import dataclasses
+from collections.abc import Callable
+
 import numpy as np
 
 from peract2_zarr.config import Settings
@@ -9,17 +12,22 @@ from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import filmed_cameras, nominal_size, usual_cameras
 from peract2_zarr.rows.states import Timeline
+from peract2_zarr.schema import Array
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.text import unknown
-from peract2_zarr.tracks.track import Shot, Track
+from peract2_zarr.tracks.track import Shot, TooShortError, Track
 
 
-def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) -> Track:
+def source_track(
+    ref: EpisodeRef, settings: Settings, rule: Rule | None = None, all_cameras: bool = False
+) -> Track:
+    episode = None
     try:
         episode = ref.load(settings)
         keyframes = find_keyframes(episode, settings, rule, ref.steps)
     except DataError as error:
-        raise DataError(f"{ref.location}: {error}") from error
+        kind = TooShortError if episode is not None and len(episode) < 2 else DataError
+        raise kind(f"{ref.location}: {error}") from error
     recorded = episode.cameras.names
     for camera in settings.cameras or ():
         if camera not in recorded:
@@ -27,15 +35,32 @@ def source_track(ref: EpisodeRef, settings: Settings, rule: Rule | None = None) 
     cameras = settings.cameras
     if cameras is None:
         usual = [c for c in usual_cameras(episode) if c in (filmed_cameras(episode) or recorded)]
-        cameras = tuple(usual) or filmed_cameras(episode) or recorded
+        cameras = recorded if all_cameras else tuple(usual) or filmed_cameras(episode) or recorded
+    shown = [c for c in cameras if c in filmed_cameras(episode)] if all_cameras else cameras
 
     def shots(step: int) -> list[Shot]:
         try:
-            return [_source_shot(episode, camera, step, settings) for camera in cameras]
+            return [_source_shot(episode, camera, step, settings) for camera in shown]
         except DataError as error:
             raise DataError(f"{ref.location}: {error}") from error
 
+    def camera_poses(steps: Array, wanted: Callable[[str], bool]) -> dict[str, Array]:
+        return {
+            camera: np.array([episode.cameras.calibration(camera, step)[0] for step in steps])
+            for camera in filter(wanted, cameras)
+        }
+
+    def stops() -> list[int]:
+        rules = dataclasses.replace(settings.keyframes_for(episode.task), rules=None)
+        own = Settings(preset="waypoints", keyframes=rules)
+        return [keyframe.step for keyframe in find_keyframes(episode, own)]
+
     return Track(
+        camera_poses=camera_poses,
+        warnings=lambda: episode.cameras.findings.warnings,
+        checksum=episode.checksum,
+        stops=stops,
+        fingers=episode.finger_positions,
         name=ref.name,
         task=episode.task,
         variation=episode.variation,

@@ -1,6 +1,8 @@
 """The tracks of a store's episodes."""
 
 import functools
+import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,34 +12,41 @@ from peract2_zarr.rows.layout import nominal_size
 from peract2_zarr.schema import DEFAULT_FPS, POSE_ARRAYS, Array
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import spans
-from peract2_zarr.tracks.track import Entry, Shot, Track, Tracks
+from peract2_zarr.tracks.track import Shot, Track, TrackRef, Tracks
 
 
 def store_tracks(whole: Store, settings: Settings) -> Tracks:
-    store = whole.select(tasks=settings.tasks, cameras=settings.cameras or None)
+    store = whole.select(cameras=settings.cameras or None)
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
     filmed = settings.cameras != ()
-    store.check_axes(*POSE_ARRAYS, "proprioception_joints", "action_joints")
+    store.check_axes(*POSE_ARRAYS, "proprioception_joints", "action_joints", "finger_positions")
     store.check_axes(*(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
     thresholds = store.gripper_thresholds()
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
+        names = {episode.id: episode.path for episode in store.episodes}
     else:
         groups = {int(row): np.array([at]) for at, row in enumerate(store.source_rows)}
+        names = {row: f"row{row}" for row in groups}
     entries = [
-        Entry(
+        TrackRef(
             store.task_name(rows[0]),
-            number,
+            *(number, names[number], names[number]),
+            record.split if (record := store.record(number)) else None,
             len(rows),
-            functools.partial(_store_track, store, number, rows, filmed, thresholds[rows[0]]),
+            functools.partial(
+                _store_track, store, number, names[number], rows, filmed, thresholds[rows[0]]
+            ),
         )
         for number, rows in groups.items()
     ]
     return Tracks([store.path], entries, True, store.has_episodes, False)
 
 
-def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold: float) -> Track:
+def _store_track(
+    store: Store, number: int, name: str, rows: Array, filmed: bool, threshold: float
+) -> Track:
     def with_target(state: str, action: str) -> Array:
         target = store.take(rows[-1:]).next_keyframes(action)
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
@@ -57,9 +66,21 @@ def _store_track(store: Store, number: int, rows: Array, filmed: bool, threshold
     is_key = np.ones(len(states), bool)
     if record and record.keyframes and steps is not None:
         is_key[1:-1] = np.isin(steps[1:-1], record.keyframes)
-    unnamed = f"{'episode' if store.has_episodes else 'row'} {number}"
+
+    def camera_poses(places: Array, wanted: Callable[[str], bool]) -> dict[str, Array]:
+        if not (filmed and store.holds("extrinsics")):
+            return {}
+        poses = store.read("extrinsics", rows[places]).astype(np.float64)
+        return {camera: poses[:, at] for at, camera in enumerate(store.cameras) if wanted(camera)}
+
+    checksum = re.match("[0-9a-f]{8}", (record and record.fingerprint) or "")
+    wrapped = [text for text in (record and record.warnings) or () if "--depth-encoding" in text]
     return Track(
-        name=(record and record.origin) or unnamed,
+        camera_poses=camera_poses,
+        warnings=lambda: {"modulo": wrapped[0]} if wrapped else {},
+        checksum=int(checksum[0], 16) if checksum else None,
+        fingers=store.read("finger_positions", rows) if store.holds("finger_positions") else None,
+        name=name,
         task=store.task_name(rows[0]),
         variation=int(store.read("variation", rows[:1])[0]),
         instructions=store.instructions(rows[0]),

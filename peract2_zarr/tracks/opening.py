@@ -1,28 +1,65 @@
-"""Open a store or a source as tracks."""
+"""Open stores and sources as tracks."""
 
+import dataclasses
 import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.sources.protocol import Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
+from peract2_zarr.store.reading.joined import select_in_each
 from peract2_zarr.store.reading.store import Store, open_store
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.from_store import store_tracks
-from peract2_zarr.tracks.track import Entry, Tracks
+from peract2_zarr.tracks.track import TrackRef, Tracks
+
+Inputs = Source | Store | Iterable[str | os.PathLike[str] | Store]
+
+
+def is_store(path: Path) -> bool:
+    return path.suffix == ".zarr" or is_group(path)
+
+
+def open_each(
+    given: Inputs, settings: Settings, rule: Rule | None, thorough: bool = False
+) -> list[Tracks]:
+    """One collection for each store, and one for all the sources together.
+
+    For a store, only the settings that select count. `thorough` reads all that a source has:
+    every camera, the fingers, and episodes that record no variation.
+    """
+    items = [given] if isinstance(given, str | os.PathLike | Store) else list(given)
+    paths = source_paths([item.path if isinstance(item, Store) else item for item in items])
+    pairs = zip(items, paths, strict=True)
+    stores = [open_store(item) for item, path in pairs if isinstance(item, Store) or is_store(path)]
+    if stores:
+        stores = select_in_each(stores, settings.tasks, settings.exclude, settings.exclude_file)
+    if stores and settings.instructions is not None:
+        stores = [store.with_instructions(settings.instructions) for store in stores]
+    found = [store_tracks(store, settings) for store in stores]
+    if sources := [path for path in paths if not is_store(path)]:
+        if thorough:
+            variation = settings.default_variation or 0
+            settings = dataclasses.replace(settings, fingers=True, default_variation=variation)
+        entries = [
+            TrackRef(
+                *(ref.task, number, ref.name, ref.path, ref.split, None),
+                load=functools.partial(source_track, ref, settings, rule, thorough),
+            )
+            for number, ref in enumerate(find_episodes(sources, settings).chosen)
+        ]
+        found.append(Tracks(sources, entries, False, True, settings.on_error == "skip"))
+    return found
 
 
 def open_tracks(source: Source | Store, settings: Settings, rule: Rule | None = None) -> Tracks:
-    """For a store, only the settings `tasks` and `cameras` count."""
-    if isinstance(source, Store):
-        return store_tracks(source, settings)
-    paths = source_paths(source)
-    if len(paths) == 1 and (paths[0].suffix == ".zarr" or is_group(paths[0])):
-        return store_tracks(open_store(paths[0]), settings)
-    refs = find_episodes(paths, settings).chosen
-    entries = [
-        Entry(ref.task, number, None, functools.partial(source_track, ref, settings, rule))
-        for number, ref in enumerate(refs)
-    ]
-    return Tracks(paths, entries, False, True, settings.on_error == "skip")
+    """One store, or any number of sources."""
+    first, *others = open_each(source, settings, rule)
+    if others:
+        raise UsageError("Give one store, or only sources. `peract2-zarr merge` joins stores.")
+    return first

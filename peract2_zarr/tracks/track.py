@@ -8,10 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from peract2_zarr.config.selection import EpisodePaths, Episodes, several
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import Array, is_open
-from peract2_zarr.text import listing, spans
+from peract2_zarr.text import listing
+
+
+class TooShortError(DataError):
+    """The episode is sound, but has no row to give."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,12 @@ class Track:
     shots: Callable[[int], list[Shot]]  # By index into `states`.
     gripper_threshold: float
     fps: float
+    # By indices into `states` and a test of the camera's name: camera to world, without any frame.
+    camera_poses: Callable[[Array, Callable[[str], bool]], dict[str, Array]]
+    warnings: Callable[[], dict[str, str]]  # By kind, from what has been read so far.
+    checksum: int | None = None  # Of the recording.
+    stops: Callable[[], list[int]] | None = None  # Where the task itself stops, in a source.
+    fingers: Array | None = None  # (n or n - 1, hands, fingers)
     joints: Array | None = None  # (n, hands, joints)
     rows: Array | None = None  # (n - 1,) in the store.
     observed: Array | None = None  # Indices into `states` of the rows, if not only keyframes are.
@@ -59,11 +70,14 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TrackRef:
     """A track that is not loaded yet."""
 
     task: str
     number: int  # The episode id, or the position in the source.
+    name: str  # Its path, as every command shows it.
+    path: str  # The same, with its split in front wherever it has one.
+    split: str | None
     rows: int | None
     load: Callable[[], Track]
 
@@ -71,28 +85,25 @@ class Entry:
 @dataclass(frozen=True)
 class Tracks:
     paths: list[Path]
-    entries: list[Entry]
+    entries: list[TrackRef]
     is_store: bool
     has_episodes: bool  # If not, each row stands for itself.
     skip_bad: bool
 
-    def choose(self, episodes: Iterable[int] | None, per_task: int | None) -> list[Entry]:
+    @property
+    def title(self) -> str:
+        return listing((path.name for path in self.paths), 3)
+
+    def choose(self, episodes: Episodes, per_task: int | None) -> list[TrackRef]:
         entries = self.entries
         if episodes is not None:
             known = {entry.number: entry for entry in entries}
-            wanted = list(dict.fromkeys(episodes))
-            if not wanted or not set(wanted) <= set(known):
-                absent = sorted(set(wanted) - set(known))
-                raise UsageError(
-                    f"There is no episode {listing(absent)}. Those that exist: {spans(known, 30)}."
-                )
-            entries = [known[number] for number in wanted]
-        if per_task is not None and per_task < 1:
-            raise UsageError(f"per_task is {per_task}, but has to be 1 or more.")
-        ranks = dict(zip(entries, ranks_in_task(entries), strict=True))
-        return [entry for entry in entries if per_task is None or ranks[entry] < per_task]
+            paths = EpisodePaths({entry.number: entry.path for entry in entries}, self.title)
+            if not (entries := [known[number] for number in paths.find(several(episodes))]):
+                raise UsageError("episodes is empty. Name at least one, or leave it out.")
+        return first_of_each_task(entries, per_task)
 
-    def load(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Track]]:
+    def load(self, entries: Iterable[TrackRef]) -> Iterator[tuple[TrackRef, Track]]:
         loaded = 0
         for entry in entries:
             try:
@@ -108,7 +119,14 @@ class Tracks:
             raise DataError(f"No episode of {listing(self.paths)} could be read, as told above.")
 
 
-def ranks_in_task(entries: Sequence[Entry]) -> list[int]:
+def first_of_each_task(entries: Sequence[TrackRef], count: int | None) -> list[TrackRef]:
+    if count is not None and count < 1:
+        raise UsageError(f"per_task is {count}, but has to be 1 or more.")
+    ranked = zip(entries, ranks_in_task(entries), strict=True)
+    return [entry for entry, rank in ranked if count is None or rank < count]
+
+
+def ranks_in_task(entries: Sequence[TrackRef]) -> list[int]:
     """For each entry, how many before it have its task."""
     counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     return [next(counters[entry.task]) for entry in entries]

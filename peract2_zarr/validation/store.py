@@ -53,7 +53,7 @@ def validate_store(
     records = group.metadata.episodes if "episode_id" in loaded else []
     for at, fault in enumerate(report.faults):
         if fault.row is not None and fault.row < len(ids) and (episode := int(ids[fault.row])) >= 0:
-            origin = records[episode].origin if episode < len(records) else None
+            origin = records[episode].name if episode < len(records) else None
             report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
 
     unchecked = [name for name, a in group.arrays.items() if len(a.checksums) < a.meta.chunks]

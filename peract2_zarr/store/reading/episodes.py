@@ -15,6 +15,8 @@ class StoredEpisode:
     variation: int
     rows: Array  # Its rows in the store or selection, in the order of time.
     origin: str | None
+    path: str = ""
+    """Its name in every command: the origin, after the split if it has one."""
 
 
 def next_keyframes(actions: Array, kind: str) -> Array:

@@ -1,44 +1,40 @@
-"""Read rows, batches and episodes as NumPy arrays."""
+"""What a store's rows mean: tasks, episodes and instructions, and choosing by them."""
 
 import copy
 import dataclasses
 import functools
 import hashlib
-import operator
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from peract2_zarr.config.instructions import Given, Supplied
-from peract2_zarr.errors import DataError, EpisodesUnknownError, UsageError
+from peract2_zarr.config.selection import EpisodePaths, Episodes, FilePath, exclusions, several
+from peract2_zarr.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import (
-    FIELDS,
     GRIPPER_THRESHOLD,
-    ID_ARRAYS,
     POSE_ARRAYS,
     REQUIRED_ARRAYS,
     Array,
-    ArraySpec,
     is_open,
 )
-from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
+from peract2_zarr.store.format.metadata import EpisodeRecord, unite_instructions
 from peract2_zarr.store.instructions import read_instructions
-from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
 from peract2_zarr.store.reading.group import open_group
+from peract2_zarr.store.reading.rows import RowReader
 from peract2_zarr.tasks import current_name
-from peract2_zarr.text import listing, spans, unknown
+from peract2_zarr.text import listing, spans
 
-Rows = slice | Sequence[int] | Array
 Names = str | Iterable[str] | None
 Numbers = int | Iterable[int] | None
 
 
-class Store:
+class Store(RowReader):
     """A read-only store, or a selection from one. Use `open_store` to get one.
 
     `store[7]` is a row and `store[[7, 2]]` a batch, each a dict of arrays by name.
@@ -48,114 +44,11 @@ class Store:
     If the store has been replaced, a read that needs its files raises `DataError`.
     """
 
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        self.path = columns.group.path
-        self.metadata: StoreMetadata = columns.group.metadata
-        self.arrays = tuple(columns.arrays)
-        self.cameras = tuple(self.metadata.cameras)
-        self.hands: int = columns.arrays["action"].spec.shape[1]
-        self.source_rows: Array = np.arange(columns.rows)
-        """For each row, its number in the whole store."""
-        self._supplied: Supplied | None = None
-        group = columns.group
-        self.attributes: dict[str, Any] = group.attributes
-        """The group's attributes, other than this package's own."""
-        self.zarr_format, self.is_foreign = group.zarr_format, group.foreign
-        others = {*group.arrays, *group.other_members, *group.unreadable} - {*self.arrays}
-        self.other_members = tuple(sorted(others))
-        """Members of the group that have no value for each row, or whose type is not read."""
-
-    def __len__(self) -> int:
-        return len(self.source_rows)
-
-    def __repr__(self) -> str:
-        return f"Store({str(self.path)!r}, rows={len(self)}, arrays={self.arrays})"
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.arrays
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (self.row(index) for index in range(len(self)))
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            return StoreArray(self, key)
-        return self.batch(key) if isinstance(key, slice) or np.ndim(key) else self.row(key)
-
-    def row(self, index: int) -> dict[str, Any]:
-        return {name: rows[0] for name, rows in self.batch([operator.index(index)]).items()}
-
-    def batch(self, rows: Rows) -> dict[str, Array]:
-        return {name: self.read(name, rows) for name in self.arrays}
+    _supplied: Supplied | None = None
 
     def episode(self, index: int) -> dict[str, Array]:
         """All rows of `episodes[index]`, in the order of time."""
         return self.batch(self.episodes[index].rows)
-
-    def spec(self, name: str) -> ArraySpec:
-        """The shape and type of one row of an array."""
-        self._among("array", [name], self._columns.arrays)
-        spec = self._columns.arrays[name].spec
-        if self._camera_indices(name) is None:
-            return spec
-        return ArraySpec((len(self.cameras), *spec.shape[1:]), spec.dtype)
-
-    def stored(self, name: str) -> StoredArray:
-        """An array as its chunks hold it: all rows and cameras, whatever is selected."""
-        self._among("array", [name], self._columns.arrays)
-        return self._columns.arrays[name]
-
-    def is_as_stored(self, name: str) -> bool:
-        """Whether a row of the array is read whole, with no camera left out or moved."""
-        return self._camera_indices(name) is None
-
-    def is_small(self, name: str) -> bool:
-        """Whether the array is held in memory once it has been read."""
-        return self._columns.is_small(name)
-
-    def is_blank(self, name: str) -> bool:
-        return name in self.metadata.blank
-
-    def form(self) -> dict[str, Any]:
-        """What has to be equal for two stores' rows to go together. Ids can be made to fit."""
-        arrays = {name: str(self.spec(name)) for name in self.arrays if name not in ID_ARRAYS}
-        for name, meta in ((name, self.stored(name).meta) for name in arrays):
-            if meta.spec.dtype.kind == "O" and not meta.holds_text:
-                arrays[name] += f" as {meta.codecs[0]['id'] if meta.codecs else 'they are'}"
-        filmed = not self._columns.camera_wise.isdisjoint(arrays)
-        return arrays | {
-            "cameras": list(self.cameras) if filmed else [],
-            "actions": self.metadata.action,
-            "blank": [name for name in self.metadata.blank if name in arrays],
-        }
-
-    def holds(self, name: str) -> bool:
-        """Whether the array can be read, even if it is not among those selected."""
-        return name in self._columns.arrays
-
-    def check_axes(self, *names: str) -> None:
-        """Raise unless those of the arrays that exist have the documented axes, and agree."""
-        lengths: dict[object, int] = {"camera": len(self.metadata.cameras), "hand": self.hands}
-        for name in filter(self.holds, names):
-            spec, field = self.stored(name).spec, FIELDS[name]
-            axes = zip(field.axes, spec.shape, strict=False)
-            agree = all(lengths.setdefault(axis, size) == size for axis, size in axes)
-            if not (field.fits(spec.shape) and agree and spec.dtype.kind in "fiub"):
-                raise DataError(
-                    f"{self.path}: {name} is {spec}, which does not fit the format or the other "
-                    "arrays. `peract2-zarr validate` says how."
-                )
-
-    def check_current(self) -> None:
-        """Raise `DataError` if the store has been replaced or appended to since it was opened."""
-        self._columns.group.check_current()
-
-    def reopened(self, *, fill_missing: bool = False, strict: bool = False) -> "Store":
-        """The same snapshot and selection. If `strict`, any changed checksum is an error."""
-        group, view = self._columns.group, copy.copy(self)
-        view._columns = Columns(group.filling() if fill_missing else group, strict)
-        return view
 
     def with_task_names(self, names: Sequence[str]) -> "Store":
         """The same snapshot and selection, with these names by `task_id`."""
@@ -176,38 +69,6 @@ class Store:
         group = dataclasses.replace(self._columns.group, metadata=view.metadata)
         view._columns = Columns(group, self._columns.strict)
         return view
-
-    def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
-        """Rows of one array, decompressed straight into `out` if that is given."""
-        spec, wanted = self.spec(name), self._resolve(rows)
-        shape = (len(wanted), *spec.shape)
-        if out is None:
-            out = np.empty(shape, spec.dtype)
-        elif (out.shape, out.dtype) != (shape, spec.dtype) or not out.flags.c_contiguous:
-            raise UsageError(f"out has to be a contiguous {spec.dtype} array of shape {shape}.")
-        array, cameras = self._columns.arrays[name], self._camera_indices(name)
-        if self._columns.is_small(name):
-            values = self._columns[name][wanted]
-            out[...] = values if cameras is None else values[:, cameras]
-        elif cameras is None:
-            array.read_into(wanted.tolist(), out)
-        else:
-            for at, row in enumerate(wanted.tolist()):
-                out[at] = array.read([row])[0, cameras]
-        return out
-
-    def _resolve(self, rows: Rows) -> Array:
-        if not isinstance(rows, slice):
-            rows = np.asarray(rows) if len(rows) else np.zeros(0, int)
-        try:
-            return self.source_rows[rows]
-        except IndexError as error:
-            raise IndexError(f"{self.path} has {len(self):,} rows here: {error}") from None
-
-    def _camera_indices(self, name: str) -> list[int] | None:
-        if name not in self._columns.camera_wise or list(self.cameras) == self.metadata.cameras:
-            return None
-        return [self.metadata.cameras.index(camera) for camera in self.cameras]
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -344,6 +205,7 @@ class Store:
                 variation=int(variations[rows[0]]),
                 rows=rows,
                 origin=record.origin if (record := self._columns.record(number)) else None,
+                path=(record and record.name) or f"{self.task_name(rows[0])}/episode{number}",
             )
             for rows in group_rows(ids, frames)
         ]
@@ -353,11 +215,21 @@ class Store:
         *,
         tasks: Names = None,
         variations: Numbers = None,
-        episodes: Numbers = None,
+        episodes: Episodes = None,
         arrays: Names = None,
         cameras: Names = None,
+        exclude: Episodes = None,
+        exclude_file: FilePath = None,
     ) -> "Store":
-        """A view of the rows that match every filter; `episodes` are ids. Nothing is copied."""
+        """A view of the rows that match every filter. Nothing is copied.
+
+        Args:
+            tasks, variations: Keep the rows of these.
+            episodes: Keep these, given by path or by id.
+            arrays, cameras: Keep these, in this order.
+            exclude: Leave out these episodes.
+            exclude_file: The same from a text file, with one path a line.
+        """
         rows = self.source_rows
         if tasks is not None:
             ids = self._columns["task_id"][rows]
@@ -367,7 +239,12 @@ class Store:
         if variations is not None:
             rows = self._keep(rows, "variation", self._columns["variation"], _several(variations))
         if episodes is not None:
-            rows = self._keep(rows, "episode", self._columns.episode_ids(), _several(episodes))
+            wanted = self.episode_paths().find(several(episodes))
+            rows = self._keep(rows, "episode", self._columns.episode_ids(), wanted)
+        if unwanted := exclusions(exclude, exclude_file):
+            numbers = self.episode_paths().find(unwanted, other_splits_pass=True)
+            if not len(rows := rows[~np.isin(self._columns.episode_ids()[rows], numbers)]):
+                raise UsageError(f"Every chosen episode of {self.path} is excluded. Keep one.")
         view = self._with_rows(rows)
         if arrays is not None:
             view.arrays = self._among("array", _several(arrays), self.arrays)
@@ -375,29 +252,13 @@ class Store:
             view.cameras = self._among("camera", _several(cameras), self.cameras)
         return view
 
-    def take(self, rows: Rows) -> "Store":
-        """A view of these rows, in this order."""
-        return self._with_rows(self._resolve(rows))
+    def episode_paths(self) -> EpisodePaths:
+        """Finds the ids of the whole store's episodes by their names."""
+        return EpisodePaths({e.id: e.path for e in self.whole().episodes}, self.path)
 
     def whole(self) -> "Store":
         """The same snapshot with nothing selected."""
         return Store(self._columns)
-
-    def _with_rows(self, source_rows: Array) -> "Store":
-        view = copy.copy(self)
-        vars(view).pop("episodes", None)
-        view.source_rows = source_rows
-        return view
-
-    def _among(self, kind: str, wanted: list[str], known: Iterable[str]) -> tuple[str, ...]:
-        if not wanted:
-            raise UsageError(f"No {kind} is chosen. Those in {self.path}: {listing(known)}.")
-        for name in wanted:
-            if name not in known:
-                reason = self.metadata.absent.get(name) if kind == "array" else None
-                why = f" It is absent: {reason}." if reason else ""
-                raise UsageError(f"{self.path}: {unknown(kind, name, known)}{why}")
-        return tuple(dict.fromkeys(wanted))
 
     def _keep(self, rows: Array, kind: str, values: Array, wanted: list[int]) -> Array:
         present = set(np.unique(values[rows]).tolist())
@@ -408,29 +269,6 @@ class Store:
                 f"Those that exist: {spans(present, 30)}."
             )
         return rows[np.isin(values[rows], wanted)]
-
-
-class StoreArray:
-    """One array of a store, indexed like a NumPy array."""
-
-    def __init__(self, store: Store, name: str) -> None:
-        spec = store.spec(name)
-        self._store, self.name = store, name
-        self.shape, self.dtype = (len(store), *spec.shape), spec.dtype
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, key: Any) -> Any:
-        rows, *rest = key if isinstance(key, tuple) else (key,)
-        if rows is ...:
-            return self._store.read(self.name)[key]
-        if isinstance(rows, slice) or np.ndim(rows):
-            return self._store.read(self.name, rows)[(slice(None), *rest)]
-        return self._store.read(self.name, [rows])[(0, *rest)]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._store.read(self.name), dtype)
 
 
 def _several(value: Any) -> list[Any]:

@@ -144,15 +144,16 @@ class Scene {
   drawHand(pen, name, hand) {
     const { episode, row } = this;
     const colour = HAND_COLOURS[hand % HAND_COLOURS.length];
-    const [current, target] = [episode.states[row][hand], episode.states[row + 1][hand]];
+    const [current, target] = episode.pairs[row].map((at) => episode.states[at][hand]);
     pen.line(episode.path.map((step) => step[hand]), "#0009", 4);
     pen.line(episode.path.map((step) => step[hand]), colour, 2);
-    episode.states.forEach((state) => pen.dot(state[hand], 2.5, colour, colour));
+    episode.states.forEach((state, at) => episode.reasons[at] && pen.dot(state[hand], 2.5, colour, colour));
     pen.line([current, target], "#fff", 1.5, [4, 3]);
     for (const [state, dashes] of [[target, [3, 3]], [current, []]]) {
       axisTips(state).forEach((tip, axis) => pen.line([state, tip], AXIS_COLOURS[axis], 2.5, dashes));
-      pen.dot(state, 5, colour, state[7] ? "#181c22" : colour);
     }
+    pen.diamond(target, 11, colour);
+    pen.dot(current, 5, colour, current[7] ? "#181c22" : colour);
     pen.text(current, name, colour);
   }
 

@@ -1,16 +1,16 @@
 """Keyframes as tables and as JSON."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from peract2_zarr.inspection.audit.unusual import odd_keyframes
 from peract2_zarr.schema import hand_names
 from peract2_zarr.text import bullets, counted, one_line, printable, table
 
 Entry = dict[str, Any]
-_FEWEST_TO_JUDGE = 3
 
 
 @dataclass(frozen=True)
@@ -116,26 +116,8 @@ def _cells(totals: Entry | None) -> list[Any]:
 
 def _unusual(episodes: list[Entry]) -> list[Entry]:
     """Episodes of one task whose count is an outlier, or whose gripper pattern is rare."""
-    if len(episodes) < _FEWEST_TO_JUDGE:
-        return []
-    counts = np.array([len(episode["keyframes"]) for episode in episodes])
-    median = float(np.median(counts))
-    # Three robust standard deviations, but never fewer than two keyframes.
-    allowed = max(3 * 1.4826 * float(np.median(np.abs(counts - median))), 2)
-    patterns = Counter(tuple(episode["gripper_pattern"]) for episode in episodes)
-    usual, usual_count = patterns.most_common(1)[0]
-    found = []
-    for episode, count in zip(episodes, counts, strict=True):
-        reasons, pattern = [], tuple(episode["gripper_pattern"])
-        if abs(count - median) > allowed:
-            reasons.append(f"{count} keyframes, where {median:g} are usual")
-        if 2 * patterns[pattern] <= usual_count:
-            reasons.append(f"grippers go {_spell(pattern)}, where {_spell(usual)} is usual")
-        if reasons:
-            found.append({"name": episode["name"], "reason": "; ".join(reasons)})
-    return found
-
-
-def _spell(pattern: tuple[str, ...]) -> str:
-    words = {"o": "open", "c": "closed"}
-    return " / ".join("-".join(words[state] for state in hand) for hand in pattern)
+    counts = [len(episode["keyframes"]) for episode in episodes]
+    reasons = defaultdict(list)
+    for odd in odd_keyframes(counts, [tuple(episode["gripper_pattern"]) for episode in episodes]):
+        reasons[odd.at].append(odd.message)
+    return [{"name": episodes[at]["name"], "reason": "; ".join(why)} for at, why in reasons.items()]

@@ -39,6 +39,15 @@ class Pen {
     context.stroke();
   }
 
+  diamond(point, radius, colour) {
+    const place = this.place(point);
+    if (!place) return;
+    const context = this.begin(colour, 2);
+    DIAMOND.forEach(([x, y]) => context.lineTo(place[0] + radius * x, place[1] + radius * y));
+    context.closePath();
+    context.stroke();
+  }
+
   text(point, text, colour) {
     const place = this.place(point);
     if (!place) return;

@@ -11,9 +11,10 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.errors import DataError, WriteError
+from peract2_zarr.errors import DataError, UsageError, WriteError
 from peract2_zarr.extras import require
-from peract2_zarr.inspection.report import KeyframeReport
+from peract2_zarr.inspection.audit.unusual import gripper_pattern
+from peract2_zarr.inspection.keyframes.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import in_flight, is_idle, motion, path_error
 from peract2_zarr.progress import progress_bar
@@ -22,6 +23,7 @@ from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.text import bullets, one_line
 from peract2_zarr.tracks.from_source import source_track
+from peract2_zarr.tracks.opening import is_store
 from peract2_zarr.tracks.track import Track
 from peract2_zarr.workers import local_workers
 
@@ -43,6 +45,11 @@ def inspect_keyframes(
         plot: A folder that gets one picture for each episode (extra `plot`).
     """
     chosen, paths = load_settings(config, **settings), source_paths(source)
+    if store := next(filter(is_store, paths), None):
+        raise UsageError(
+            f"{store} is a store, and keyframes works on the recordings before they are converted. "
+            "For a store, use `peract2-zarr info --episodes`, `stats`, `audit` or `view`."
+        )
     refs = find_episodes(paths, chosen).chosen
     pictures: list[Path | None] = [None] * len(refs)
     if plot is not None:
@@ -87,7 +94,7 @@ def _analyse(
         track = source_track(ref, settings, rule)
         second = other and source_track(dataclasses.replace(ref, steps=None), other)
         if picture is not None:
-            from peract2_zarr.inspection.plot import plot_track
+            from peract2_zarr.inspection.keyframes.plot import plot_track
 
             plot_track(track, picture, (other.preset, second) if other and second else None)
     except DataError as error:
@@ -99,11 +106,7 @@ def _analyse(
         "task": track.task,
         "variation": track.variation,
         "steps": len(track.states),
-        # For each hand, its states in turn: "oco" is open, closed, open.
-        "gripper_pattern": [
-            "".join("co"[int(state)] for state in hand[np.append(True, hand[1:] != hand[:-1])])
-            for hand in track.is_open.T
-        ],
+        "gripper_pattern": gripper_pattern(track),
         **_measure(track),
         **({"compared": _measure(second)} if second else {}),
     }

@@ -6,22 +6,26 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.schema import FIELDS
-from peract2_zarr.store.reading.store import StoreLike, open_store
+from peract2_zarr.store.reading.store import Store, StoreLike, open_store
 from peract2_zarr.text import counted, listing, printable, table
 
 
-def info(store: StoreLike) -> dict[str, Any]:
-    """Arrays, tasks and provenance, as JSON-ready values. No frame is read."""
+def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
+    """Arrays, tasks and provenance, as JSON-ready values. No frame is read.
+
+    `episodes` adds `episode_list`, with the id, path, task, variation and rows of each.
+    """
     store = open_store(store)
     metadata = store.metadata
-    episodes = Counter(e.task for e in store.episodes) if store.has_episodes else None
+    listed = {"episode_list": _episode_list(store)} if episodes else {}
+    by_task = Counter(e.task for e in store.episodes) if store.has_episodes else None
     ids, counts = np.unique(store.read("task_id"), return_counts=True)
-    return {
+    return listed | {
         "path": str(store.path),
         "format_version": None if store.is_foreign else metadata.format_version,
         "zarr_format": store.zarr_format,
         "rows": len(store),
-        "episodes": None if episodes is None else episodes.total(),
+        "episodes": None if by_task is None else by_task.total(),
         "hands": store.hands,
         "cameras": list(store.cameras),
         "arrays": {
@@ -37,7 +41,7 @@ def info(store: StoreLike) -> dict[str, Any]:
         "tasks": {
             store.tasks[task]: {
                 "id": task,
-                "episodes": None if episodes is None else episodes[store.tasks[task]],
+                "episodes": None if by_task is None else by_task[store.tasks[task]],
                 "rows": rows,
             }
             for task, rows in zip(ids.tolist(), counts.tolist(), strict=True)
@@ -52,7 +56,17 @@ def info(store: StoreLike) -> dict[str, Any]:
     }
 
 
+def _episode_list(store: Store) -> list[dict[str, Any]]:
+    return [
+        {"id": e.id, "path": e.path, "task": e.task, "variation": e.variation, "rows": len(e.rows)}
+        for e in store.episodes
+    ]
+
+
 def format_info(found: dict[str, Any]) -> str:
+    if "episode_list" in found:
+        columns = ["id", "path", "variation", "rows"]
+        return table(columns, [[entry[key] for key in columns] for entry in found["episode_list"]])
     episodes = "episodes unknown (no ids, and the rows are not in their order)"
     if found["episodes"] is not None:
         episodes = counted(found["episodes"], "episode")

@@ -3,6 +3,7 @@
 const HAND_COLOURS = ["#4dabf7", "#ffa94d"];
 const AXIS_COLOURS = ["#ff5252", "#4cd964", "#5c7cff"];
 const AXIS_METRES = 0.07;
+const DIAMOND = [[0, -1], [1, 0], [0, 1], [-1, 0]];
 
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const minus = (a, b) => [a[0] - b[0], a[1] - b[1], a[2] - b[2]];

@@ -31,39 +31,57 @@ def _numbers(values: Array) -> Any:
 
 def track_payload(track: Track, budget: int) -> dict[str, Any]:
     """If all its frames would exceed `budget` bytes, only every n-th row gets them."""
-    keys = list(track.keyframes)
-    states = track.states[keys]
-    metres, degrees = motion(states[:-1], states[1:])
+    seen, targets = track.pairs
+    keys, is_open = np.union1d(seen, targets), track.is_open
+    now, then = track.states[seen], track.states[targets]
+    metres, degrees = motion(now, then)
+    times = np.arange(len(is_open)) if track.steps is None else track.steps
+    changes = np.append([[True] * is_open.shape[1]], is_open[1:] != is_open[:-1], axis=0)
     payload = {
-        "name": track.name,
-        "hands": hand_names(states.shape[1]),
+        "hands": hand_names(is_open.shape[1]),
         "instructions": track.instructions,
         "path": _numbers(track.states[..., :3]),
-        "states": _numbers(np.dstack([states[..., :7], track.is_open[keys]])),
-        "fps": track.fps,
-        "steps": None if track.steps is None else track.steps[keys].tolist(),
-        "reasons": list(track.keyframes.values()),
+        "states": _numbers(np.dstack([track.states[keys, :, :7], is_open[keys]])),
+        "pairs": np.searchsorted(keys, np.column_stack([seen, targets])).tolist(),
+        "times": times[keys].tolist(),
+        "fps": None if track.steps is None else track.fps,
+        "lanes": [
+            list(zip(times[at].tolist(), hand[at].tolist(), strict=True))
+            for hand, at in zip(is_open.T, changes.T, strict=True)
+        ],
+        "reasons": [_reasons(track, at) if at in track.keyframes else None for at in keys.tolist()],
         "rows": None if track.rows is None else track.rows.tolist(),
         "joints": None if track.joints is None else _numbers(track.joints[keys]),
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
-        "idle": is_idle(states[:-1], states[1:], track.gripper_threshold).tolist(),
+        "idle": is_idle(now, then, track.gripper_threshold).tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
     shots: dict[int, list[dict[str, Any]]] = {}
     sizes: dict[int, int] = {}
     every = 1
-    for row in range(len(keys) - 1):
+    for row, at in enumerate(seen.tolist()):
         if row % every == 0:
-            shots[row] = [_shot_payload(shot) for shot in track.shots(keys[row])]
+            shots[row] = [_shot_payload(shot) for shot in track.shots(at)]
             sizes[row] = len(as_script(shots[row]))
         while sum(sizes.values()) > room and sizes:
             every *= 2
             sizes = {
-                at: size for at, size in sizes.items() if at % every == 0 and every < 2 * len(keys)
+                n: size for n, size in sizes.items() if n % every == 0 and every < 2 * len(keys)
             }
-            shots = {at: shots[at] for at in sizes}
-    return payload | {"every": every, "shots": [shots.get(row) for row in range(len(keys) - 1)]}
+            shots = {n: shots[n] for n in sizes}
+    return payload | {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
+
+
+def _reasons(track: Track, at: int) -> list[str]:
+    """Why a step is a keyframe. A store knows only of the grippers and of the two ends."""
+    before = max((key for key in track.keyframes if key < at), default=at)
+    old, new = track.is_open[[before, at]]
+    names = ["gripper"] if len(new) == 1 else hand_names(len(new))
+    grips = [f"{names[h]} {'opens' if new[h] else 'closes'}" for h in np.flatnonzero(old != new)]
+    ends = {min(track.keyframes): ("first",), max(track.keyframes): ("last",)}
+    others = track.keyframes[at] or ends.get(at, ())
+    return [*grips, *(text.replace("_", " ") for text in others if text != "gripper" or not grips)]
 
 
 def _shot_payload(shot: Shot) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Check what the data means, as `validate` checks its bytes."""

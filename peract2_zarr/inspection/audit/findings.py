@@ -1,0 +1,76 @@
+"""What an audit finds, and its report."""
+
+import os
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
+from peract2_zarr.text import bullets, counted, one_line, printable
+
+_HEADING = "# Suspects from peract2-zarr audit. Delete the lines of episodes that you want to keep."
+_SUSPECTS = signed_file("a list of suspects", b"peract2-zarr audit.", ".txt", "")
+_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Finding:
+    episode: str  # Its path.
+    kind: str
+    severity: Literal["fault", "unusual"]
+    message: str  # The measured value, and the likely cause.
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    """`ok` says whether there is no fault. `str()` gives the findings as text."""
+
+    episodes: int
+    findings: list[Finding]
+    notes: list[str]  # What could not be checked.
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+    @property
+    def suspects(self) -> list[str]:
+        """The paths of the episodes with any finding, as `exclude` takes them."""
+        return list(dict.fromkeys(finding.episode for finding in self.findings))
+
+    def to_json(self) -> dict[str, Any]:
+        findings = list(map(asdict, self.findings))
+        return {"findings": findings, "episodes": self.episodes, "notes": self.notes}
+
+    def write_suspects(self, path: str | os.PathLike[str]) -> Path:
+        """Write one path a line, with the reasons as a comment, as `exclude_file` takes it."""
+        reasons = defaultdict(list)
+        for finding in self.findings:
+            reasons[finding.episode].append(f"{finding.severity}: {finding.message}")
+        lines = [one_line(f"{episode}  # {' '.join(why)}") for episode, why in reasons.items()]
+        with publishing([path], _SUSPECTS) as (staging,):
+            staging.new.write_text("\n".join([_HEADING, *lines, ""]), "utf-8")
+        return staging.out
+
+    def __str__(self) -> str:
+        groups = defaultdict(list)
+        for finding in self.findings:
+            title = f"Fault, {finding.kind.replace('_', ' ')}"
+            line = one_line(f"{finding.episode}: {finding.message}")
+            groups[title if finding.severity == "fault" else "Unusual for their task"].append(line)
+        parts = [
+            f"{title}:{bullets(lines, _SHOWN if title.startswith('Fault') else 200)}"
+            for title, lines in groups.items()
+        ]
+        faulty = len({finding.episode for finding in self.faults})
+        verdict = (
+            f"{counted(self.episodes, 'episode')}: {faulty:,} with a fault, and "
+            f"{len(self.suspects) - faulty:,} more that are unusual."
+        )
+        return printable("\n".join([*parts, *self.notes, verdict]))

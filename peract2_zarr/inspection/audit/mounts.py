@@ -1,0 +1,106 @@
+"""A wrist camera is rigid in its hand's frame. If it is not, find the mistake that explains it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peract2_zarr.geometry import matrix_to_quat_xyzw, pose_to_matrix, rotation_angle
+from peract2_zarr.schema import Array
+from peract2_zarr.tracks.track import Track
+
+_STEPS = 12
+_METRES, _DEGREES = 0.015, 6.0  # RLBench's are rigid to half a millimetre; real ones are not.
+_REACH = 0.4  # No wrist camera is further from its hand.
+_CAUSES = (
+    "",
+    "the arms are swapped",
+    "the quaternions are wxyz, not xyzw",
+    "the quaternions were reordered to xyzw once too often",
+    "the extrinsics are inverted: world to camera, not camera to world",
+)
+
+
+class Mount(NamedTuple):
+    """One camera in its hand's frame in one episode, as it is and under each of `_CAUSES`."""
+
+    offsets: Array  # (causes, 3)
+    metres: Array  # (causes,) how far it moves within that frame
+    degrees: Array
+
+    @property
+    def rigid(self) -> Array:
+        near = np.linalg.norm(self.offsets, axis=1) < _REACH
+        return (self.metres < _METRES) & (self.degrees < _DEGREES) & near
+
+
+def measure_mounts(track: Track) -> dict[str, Mount]:
+    seen = track.pairs[0] if track.rows is not None else np.arange(len(track.states))
+    steps = seen[np.unique(np.linspace(0, len(seen) - 1, _STEPS).astype(int))]
+    poses, mounts = track.states[steps, :, :7], {}
+    for camera, to_world in track.camera_poses(steps, _may_be_on_a_wrist).items():
+        if not np.isfinite(to_world).all() or not np.linalg.det(to_world).all():
+            continue
+        if camera.startswith("camera_") and np.ptp(to_world[:, :3, 3], axis=0).max() < 0.02:
+            continue  # A nameless camera counts only if it moves.
+        hands = range(poses.shape[1])
+        named = [hand for hand in hands if len(hands) == 2 and ("left", "right")[hand] in camera]
+        options = [_mount(poses, hand, to_world) for hand in named[:1] or hands]
+        mounts[camera] = min(
+            options, key=lambda m: (not m.rigid[0], not m.rigid.any(), m.metres[0])
+        )
+    return mounts
+
+
+def _may_be_on_a_wrist(camera: str) -> bool:
+    return re.search(r"wrist|hand|gripper|^camera_\d", camera) is not None
+
+
+def _mount(poses: Array, hand: int, to_world: Array) -> Mount:
+    own, other = poses[:, hand], poses[:, hand - 1]
+    readings = [own, other, own[:, [0, 1, 2, 4, 5, 6, 3]], own[:, [0, 1, 2, 6, 3, 4, 5]], own]
+    cameras = np.stack([to_world] * 4 + [np.linalg.inv(to_world)])
+    local = np.linalg.inv(pose_to_matrix(np.stack(readings))) @ cameras
+    offsets = np.median(local[..., :3, 3], axis=1)
+    away = np.linalg.norm(local[..., :3, 3] - offsets[:, None], axis=-1)
+    quats = matrix_to_quat_xyzw(local[..., :3, :3])
+    middle = quats[np.arange(len(quats)), away.argmin(axis=1)]
+    turned = np.degrees(rotation_angle(quats, middle[:, None]))
+    return Mount(offsets, *np.quantile([away, turned], 0.75, axis=2))
+
+
+def judge_mounts(episodes: Sequence[dict[str, Mount]]) -> Iterator[tuple[int, str]]:
+    """Each faulty episode's position and message. If a hand hardly turns, the others tell."""
+    sound = defaultdict[str, list[Array]](list)
+    for camera, mount in (item for mounts in episodes for item in mounts.items()):
+        sound[camera] += [mount.offsets[0]] if mount.rigid[0] else []
+    usual = {camera: np.median(found, axis=0) for camera, found in sound.items() if len(found) > 2}
+    for at, mounts in enumerate(episodes):
+        faults = [text for c, m in mounts.items() if (text := _judge(c, m, usual.get(c)))]
+        if faults:
+            yield at, " ".join(faults)
+
+
+def _judge(camera: str, mount: Mount, usual: Array | None) -> str | None:
+    reach = np.linalg.norm(mount.offsets, axis=1)
+    off = np.zeros(len(reach)) if usual is None else np.linalg.norm(mount.offsets - usual, axis=1)
+    fits = mount.rigid & (off < _METRES)
+    fits[1] &= reach[1] != reach[0]  # With one arm there is no other.
+    nearer_the_other = fits[1] and reach[1] < reach[0] / 2
+    if mount.rigid[0] and not (nearer_the_other or (fits.any() and off[0] > 2 * _METRES)):
+        return None
+    found = f"{camera} is {reach[0]:.2f} m from its hand, and not where it is in other episodes"
+    if mount.metres[0] >= _METRES or mount.degrees[0] >= _DEGREES:
+        found = (
+            f"{camera} moves by {mount.metres[0]:.3f} m and {mount.degrees[0]:.0f} degrees in its "
+            "hand's frame"
+        )
+    elif usual is None:
+        found = f"{camera} is {reach[0]:.2f} m from its hand"
+    candidates = np.flatnonzero((fits if fits[1:].any() else mount.rigid)[1:]) + 1
+    if not len(candidates):
+        return f"{found}. No usual mistake explains it: check its calibration and its timing."
+    best = min(candidates, key=lambda cause: mount.metres[cause] + mount.degrees[cause] / 500)
+    return f"{found}. It is rigid to {mount.metres[best]:.3f} m if {_CAUSES[best]}."

@@ -1,0 +1,179 @@
+"""Examine each episode by itself, and then judge them together."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.errors import DataError
+from peract2_zarr.inspection.audit.findings import AuditReport, Finding
+from peract2_zarr.inspection.audit.frames import check_frames
+from peract2_zarr.inspection.audit.grippers import Grip, judge_grips, measure_grip
+from peract2_zarr.inspection.audit.mounts import Mount, judge_mounts, measure_mounts
+from peract2_zarr.inspection.audit.unusual import Shape, judge_shapes, measure_shape
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.keyframes.quality import is_still
+from peract2_zarr.progress import progress_bar
+from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.text import counted, listing
+from peract2_zarr.tracks.opening import open_each
+from peract2_zarr.tracks.track import TooShortError, TrackRef, Tracks
+from peract2_zarr.workers import local_workers
+
+_CHECKS = {
+    "mounts": "the wrist cameras (it has none)",
+    "grip": "the gripper labels (it has no finger positions; a store needs --fingers)",
+    "intrinsics": "the intrinsics (it has no frames)",
+    "depth": "the cameras against each other (it has no two with depth)",
+}
+
+
+@dataclass
+class _Examined:
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    too_short: bool = False
+    shape: Shape | None = None
+    mounts: dict[str, Mount] = field(default_factory=dict)
+    grip: Grip | None = None
+    identities: list[object] = field(default_factory=list)
+    checks: set[str] = field(default_factory=set)
+
+
+def audit(
+    source: Source | Store | Iterable[str | os.PathLike[str] | Store],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    config: Config = None,
+    rule: Rule | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> AuditReport:
+    """Check what the data means, and find the episodes that are unusual for their task.
+
+    It needs no images, and uses them where they exist.
+
+    Args:
+        source: One or more stores, folders or archives. Give train and val together to find
+            episodes that are in both.
+        out: A text file that gets the suspects, in the form that `exclude_file` takes.
+        config, rule, settings: As for `convert`.
+        progress: Show a bar on stderr.
+
+    Returns:
+        A report with `findings`, `suspects` and `ok`.
+    """
+    chosen = load_settings(config, **settings)
+    report, _ = audit_tracks(
+        open_each(source, chosen, rule, thorough=True), chosen.workers, rule, progress
+    )
+    if out is not None:
+        report.write_suspects(out)
+    return report
+
+
+def audit_tracks(
+    inputs: Sequence[Tracks], workers: int | None, rule: Rule | None, progress: bool
+) -> tuple[AuditReport, list[int]]:
+    """The report, and for each finding the position of its episode among all the inputs'."""
+    refs = [ref for tracks in inputs for ref in tracks.entries]
+    examined, found, notes = list[_Examined](), list[tuple[int, str, str]](), []
+    with progress_bar(len(refs), "audit", "episode", progress) as bar:
+        for tracks in inputs:
+            first = len(examined)
+            # A store's tracks share its arrays, which would have to be sent to every worker.
+            with local_workers(
+                1 if tracks.is_store else workers, len(tracks.entries), rule
+            ) as pool:
+                for result in pool.map(_examine, tracks.entries):
+                    examined.append(result)
+                    bar.update()
+            own = examined[first:]
+            found += [
+                (first + at, "wrist_camera", text)
+                for at, text in judge_mounts([e.mounts for e in own])
+            ]
+            found += [
+                (first + at, "gripper_labels", text)
+                for at, text in judge_grips([e.grip for e in own])
+            ]
+            if not any(e.shape for e in own):
+                notes.append(f"Not checked in {tracks.title}: anything, since it gives no row.")
+            elif undone := [
+                text for name, text in _CHECKS.items() if not any(name in e.checks for e in own)
+            ]:
+                notes.append(f"Not checked in {tracks.title}: {listing(undone)}.")
+            if not tracks.has_episodes:
+                notes.append(
+                    f"The episodes of {tracks.title} are unknown, so each row stands alone."
+                )
+                examined[first:] = [dataclasses.replace(e, shape=None, identities=[]) for e in own]
+    found += [(at, *fault) for at, result in enumerate(examined) for fault in result.faults]
+    found += _repeats(inputs, examined)
+    if not all(tracks.has_episodes for tracks in inputs):  # One row in which nothing moves is idle.
+        found = [fault for fault in found if fault[1] != "still" or examined[fault[0]].shape]
+    oddities, milder = judge_shapes([result.shape for result in examined])
+    if milder:
+        notes.append(f"Not listed, to keep it short: {counted(milder, 'episode')} mildly unusual.")
+    short = "It has one step, so it gives no row."
+    findings = [
+        *((at, Finding(refs[at].name, kind, "fault", text)) for at, kind, text in sorted(found)),
+        *(
+            (at, Finding(refs[at].name, "length", "unusual", short))
+            for at, e in enumerate(examined)
+            if e.too_short
+        ),
+        *(
+            (odd.at, Finding(refs[odd.at].name, odd.kind, "unusual", odd.message))
+            for odd in oddities
+        ),
+    ]
+    return AuditReport(len(refs), [f for _, f in findings], notes), [at for at, _ in findings]
+
+
+def _examine(ref: TrackRef) -> _Examined:
+    try:
+        track = ref.load()
+        faults, checks = check_frames(track)
+        mounts, grip = measure_mounts(track), measure_grip(track)
+    except TooShortError:
+        return _Examined(too_short=True)
+    except DataError as error:
+        return _Examined([("unreadable", str(error))])
+    warnings = track.warnings()
+    if "still" in warnings or is_still(track.states).all():
+        cause = warnings.get("still", "The poses were probably not recorded")
+        faults.append(
+            ("still", f"A hand stays within 1 mm throughout. {cause[0].upper()}{cause[1:]}.")
+        )
+    if modulo := warnings.get("modulo"):
+        faults.append(("depth_encoding", f"{modulo[0].upper()}{modulo[1:]}."))
+    keyframes = track.states[list(track.keyframes)].astype(np.float32)
+    steps = None if track.steps is None else int(track.steps[-1])
+    identities: list[object] = [
+        (hashlib.blake2b(keyframes.tobytes()).digest(), len(keyframes) > 2 or steps)
+    ]
+    identities += [(track.checksum, track.states[0].astype(np.float32).tobytes())] * bool(
+        track.checksum
+    )
+    checks |= {name for name, done in (("mounts", mounts), ("grip", grip)) if done}
+    return _Examined(faults, False, measure_shape(track), mounts, grip, identities, checks)
+
+
+def _repeats(
+    inputs: Sequence[Tracks], examined: Sequence[_Examined]
+) -> Iterator[tuple[int, str, str]]:
+    refs = [(ref, tracks) for tracks in inputs for ref in tracks.entries]
+    first: dict[object, int] = {}
+    for at, result in enumerate(examined):
+        if (twin := min((first.setdefault(key, at) for key in result.identities), default=at)) < at:
+            (ref, tracks), (other, theirs) = refs[at], refs[twin]
+            where = "" if tracks is theirs else f" in {theirs.title}"
+            apart = tracks is not theirs or ref.split != other.split
+            cause = "Whatever is trained on it is also tested on it" if apart else "It was copied"
+            yield at, "duplicate", f"Every pose equals that of {other.name}{where}. {cause}."

@@ -1,0 +1,158 @@
+"""Episodes that differ from the others of their task. Each score is 1 at its threshold."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peract2_zarr.keyframes.quality import motion, path_error
+from peract2_zarr.schema import Array
+from peract2_zarr.tracks.track import Track
+
+FEWEST_TO_JUDGE = 3
+_ONE_IN = 15
+_GROSS = 2.0  # An episode with such a score is listed however long the list is.
+_LEAP_METRES = 0.15  # In one step: too far for any task.
+
+
+class Shape(NamedTuple):
+    """What is compared between episodes. NaN stands for what a store cannot tell."""
+
+    task: str
+    keyframes: int
+    pattern: tuple[str, ...]
+    seconds: float
+    metres: float
+    detour: float
+    jump: float
+    twist: float
+
+
+class Oddity(NamedTuple):
+    at: int
+    kind: str
+    score: float
+    message: str
+
+
+def gripper_pattern(track: Track) -> list[str]:
+    """For each hand, its states in turn: "oco" is open, closed, open."""
+    changes = (hand[np.append(True, hand[1:] != hand[:-1])] for hand in track.is_open.T)
+    return ["".join("co"[int(state)] for state in states) for states in changes]
+
+
+def measure_shape(track: Track) -> Shape:
+    """Detours are measured between the task's own stops, since most rules cut a detour up."""
+    metres, degrees = motion(track.states[:-1], track.states[1:])
+    every_step = track.steps is not None and len(metres) > 10 and (np.diff(track.steps) == 1).all()
+    return Shape(
+        task=track.task,
+        keyframes=len(track.keyframes),
+        pattern=tuple(gripper_pattern(track)),
+        seconds=math.nan if track.steps is None else np.ptp(track.steps) / track.fps,
+        metres=float(metres.sum()),
+        detour=path_error(track.states, track.stops()) if track.stops and every_step else math.nan,
+        jump=float(metres.max()) if every_step else math.nan,
+        twist=float(degrees.max()) if every_step else math.nan,
+    )
+
+
+def _spread(values: Array) -> float:
+    """Three robust standard deviations."""
+    return 3 * 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def odd_keyframes(counts: Sequence[int], patterns: Sequence[tuple[str, ...]]) -> Iterator[Oddity]:
+    """Among one task's episodes: an outlying number of keyframes, or a rare gripper pattern."""
+    if len(counts) < FEWEST_TO_JUDGE:
+        return
+    median, allowed = float(np.median(counts)), max(_spread(np.array(counts)), 2)
+    tally = Counter(patterns)
+    usual, usual_count = tally.most_common(1)[0]
+    for at, (count, pattern) in enumerate(zip(counts, patterns, strict=True)):
+        if (score := abs(count - median) / allowed) > 1:
+            yield Oddity(at, "keyframes", score, f"{count} keyframes, where {median:g} are usual")
+        if 2 * tally[pattern] <= usual_count:
+            score = min(1 + math.log(usual_count / tally[pattern] / 2, 8), 1.9)
+            message = f"grippers go {_spell(pattern)}, where {_spell(usual)} is usual"
+            yield Oddity(at, "gripper_pattern", score, message)
+
+
+def _spell(pattern: tuple[str, ...]) -> str:
+    words = {"o": "open", "c": "closed"}
+    return " / ".join("-".join(words[state] for state in hand) for hand in pattern)
+
+
+def _ratio_scores(values: Array) -> Array:
+    """A factor of 1.8 always counts, and one under 1.4 never."""
+    logs = np.log(np.maximum(values, 1e-6))
+    return np.abs(logs - np.median(logs)) / np.clip(_spread(logs), np.log(1.4), np.log(1.8))
+
+
+def _odd_motion(shapes: Sequence[Shape]) -> Iterator[Oddity]:
+    tests = [
+        ("length", "seconds", "it lasts {:.1f} s, where {:.1f} s is usual", _ratio_scores),
+        (
+            "path_length",
+            "metres",
+            "the hands travel {:.2f} m, where {:.2f} m is usual",
+            _ratio_scores,
+        ),
+        (
+            *("detour", "detour", "a hand strays {:.2f} m from its way, where {:.2f} m is usual"),
+            lambda v: (v - np.median(v)) / np.clip(_spread(v), 0.12, 0.25),
+        ),
+        (
+            *("jump", "jump", "a hand jumps {:.3f} m in one step, where {:.3f} m is usual"),
+            lambda v: v / max(3 * np.median(v), 0.06),
+        ),
+        (
+            *("jump", "twist", "a hand turns {:.0f} degrees in one step, where {:.0f} are usual"),
+            lambda v: v / max(4 * np.median(v), 30),
+        ),
+    ]
+    for kind, field, text, scores_of in tests:
+        values = np.array([getattr(shape, field) for shape in shapes])
+        known = np.flatnonzero(np.isfinite(values))
+        if len(known) >= FEWEST_TO_JUDGE:
+            usual = np.median(values[known])
+            for at, score in zip(known.tolist(), scores_of(values[known]), strict=True):
+                if score > 1:
+                    yield Oddity(at, kind, float(score), text.format(values[at], usual))
+        elif field == "jump":
+            for at in np.flatnonzero(values > _LEAP_METRES).tolist():
+                yield Oddity(at, kind, _GROSS, f"a hand jumps {values[at]:.3f} m in one step")
+
+
+_LIKELY = {
+    "keyframes": "a retry, or a demo that was cut short",
+    "gripper_pattern": "a grasp that was missed or repeated",
+    "length": "a long planned path, a retry, or a demo that was cut short",
+    "path_length": "a long planned path, or a demo that was cut short",
+    "detour": "a detour of the motion planner",
+    "jump": "dropped steps, or a glitch in the poses",
+}
+
+
+def judge_shapes(shapes: Sequence[Shape | None]) -> tuple[list[Oddity], int]:
+    """The oddities of the worst episode in fifteen, and how many more episodes have a mild one."""
+    tasks = defaultdict(list)
+    for at, shape in enumerate(shapes):
+        if shape is not None:
+            tasks[shape.task].append((at, shape))
+    found, worst = [], defaultdict[int, float](float)
+    for places, own in (zip(*members, strict=True) for members in tasks.values()):
+        keyframes = odd_keyframes([s.keyframes for s in own], [s.pattern for s in own])
+        for odd in (*keyframes, *_odd_motion(own)):
+            message = f"{odd.message[0].upper()}{odd.message[1:]}. Likely {_LIKELY[odd.kind]}."
+            found.append(odd._replace(at=places[odd.at], message=message))
+            worst[places[odd.at]] = max(worst[places[odd.at]], odd.score)
+    ranked = sorted(worst, key=lambda at: -worst[at])
+    room = max(len(shapes) // _ONE_IN, 1)
+    listed = {at for rank, at in enumerate(ranked) if rank < room or worst[at] >= _GROSS}
+    chosen = sorted(
+        (odd for odd in found if odd.at in listed), key=lambda odd: (-worst[odd.at], odd.at)
+    )
+    return chosen, len(ranked) - len(listed)

@@ -1,0 +1,1 @@
+"""Look at a source's keyframes without converting it."""

@@ -1,0 +1,206 @@
+"""Choose what fits into the page, and write it."""
+
+import dataclasses
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from peract2_zarr.config import KeyframeSettings, Settings
+from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.selection import Episodes
+from peract2_zarr.errors import UsageError
+from peract2_zarr.inspection.audit.run import audit_tracks
+from peract2_zarr.inspection.viewer.payload import as_script, track_payload
+from peract2_zarr.keyframes import Rule
+from peract2_zarr.keyframes.detect import rule_names
+from peract2_zarr.progress import progress_bar, quiet
+from peract2_zarr.publishing import publishing
+from peract2_zarr.publishing.kinds import signed_file
+from peract2_zarr.publishing.paths import check_free, checked_path
+from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.text import byte_size, counted, listing, one_line, printable
+from peract2_zarr.tracks.opening import open_each, open_tracks
+from peract2_zarr.tracks.track import TrackRef, Tracks, first_of_each_task, ranks_in_task
+
+_SCRIPTS = ("dom", "geometry", "frames", "pen", "scene", "panels", "lists", "main")
+_PAGE = signed_file("a viewer page", b"<title>peract2-zarr</title>\n<style>", ".html", ".htm")
+_ELEMENT = '<script type="application/json" id="{}">{}</script>\n'
+
+
+@dataclass(frozen=True)
+class ViewReport:
+    path: Path
+    episodes: int
+    selection: str  # The sentence that the page shows too.
+
+    def __str__(self) -> str:
+        size = byte_size(self.path.stat().st_size)
+        return f"Wrote {printable(self.path)} ({size}). {self.selection}"
+
+
+def view(
+    source: Source | Store,
+    out: str | os.PathLike[str],
+    *,
+    episodes: Episodes = None,
+    per_task: int | None = None,
+    max_mb: float = 50,
+    config: Config = None,
+    rule: Rule | None = None,
+    progress: bool = False,
+    audit: bool = True,
+    **settings: Any,
+) -> ViewReport:
+    """Write an offline HTML viewer of a store or a source. Frames need the extra `view`.
+
+    If not all episodes fit into `max_mb`, those with a finding of the audit go in first. The rest
+    of the room is shared among the tasks.
+
+    Args:
+        source: A store, or folders or archives as for `convert`.
+        out: The `.html` file.
+        episodes: Only these, by path or by number.
+        per_task: At most this many episodes of each task.
+        max_mb: The largest size of the file.
+        audit: Run the audit, and mark its findings. For a source this reads every episode.
+        config, rule, settings: As for `convert`. For a store only those that select count.
+    """
+    if not max_mb > 0:
+        raise UsageError(f"max_mb is {max_mb}, but has to be above 0.")
+    chosen = load_settings(config, **settings)
+    tracks = open_tracks(source, chosen, rule)
+    entries = tracks.choose(episodes, None)
+    check_free(checked_path(out, _PAGE, tracks.paths), _PAGE, overwrite=True)
+    findings = defaultdict[int, list[dict[str, str]]](list)
+    if audit:
+        with quiet():  # What there is to say of the input has been said.
+            inputs = open_each(source, chosen, rule, thorough=True)
+        report, places = audit_tracks(inputs, chosen.workers, rule, progress)
+        for finding, at in zip(report.findings, places, strict=True):
+            shown = {"message": one_line(finding.message), "kind": finding.kind}
+            findings[tracks.entries[at].number].append(shown | {"severity": finding.severity})
+    flagged = [entry for entry in entries if entry.number in findings]
+    entries = first_of_each_task(
+        [*flagged, *(e for e in entries if e.number not in findings)], per_task
+    )
+    groups = ([e for e in entries if (e.number in findings) == first] for first in (True, False))
+    in_turn = [entry for group in groups for entry in _in_turn(group)]
+    head, tail = _template()
+    index: dict[str, Any] = _index(tracks, chosen, rule) | {"audited": audit}
+    room = (
+        int(min(max_mb, 1e6) * 1e6)
+        - len(head.encode() + tail.encode())
+        - len(as_script(index))
+        - 1000
+    )
+    # No episode may crowd out the first episodes of the other tasks.
+    share = room // len({entry.task for entry in entries})
+    full, frames = False, Counter[str]()
+    with (
+        publishing([out], _PAGE, tracks.paths) as (staging,),
+        open(staging.new, "w", encoding="utf-8") as file,
+        progress_bar(len(entries), staging.out.name, "episode", progress) as bar,
+    ):
+        file.write(head)
+        for entry, track in tracks.load(in_turn):
+            listed = {
+                "number": entry.number,
+                "name": one_line(entry.name),
+                "split": entry.split,
+                "findings": findings.get(entry.number, []),
+                "task": track.task,
+                "variation": track.variation,
+                "rows": len(track.pairs[0]),
+                "text": " ".join(track.instructions),
+            }
+            overhead = len(as_script(listed)) + 100
+            payload = track_payload(track, share - overhead)
+            element = _ELEMENT.format(f"episode-{entry.number}", as_script(payload))
+            room -= len(element) + overhead
+            if full := room < 0:
+                break
+            file.write(element)
+            index["episodes"].append(listed)
+            kept = sum(shots is not None for shots in payload["shots"])
+            frames["all" if kept == len(payload["shots"]) else "some" if kept else "none"] += 1
+            bar.update()
+        if not index["episodes"]:
+            raise UsageError(f"Not one episode fits into {max_mb:g} MB. Raise --max-mb.")
+        index["episodes"].sort(key=lambda listed: (not listed["findings"], listed["number"]))
+        index["selection"] = _selection(
+            tracks, index["episodes"], len(findings), frames, full and max_mb
+        )
+        file.write(_ELEMENT.format("index", as_script(index)) + tail)
+    return ViewReport(staging.out, len(index["episodes"]), index["selection"])
+
+
+def _in_turn(entries: list[TrackRef]) -> list[TrackRef]:
+    """Every task's first episode, then every task's second, and so on."""
+    ranked = sorted(zip(ranks_in_task(entries), entries, strict=True), key=lambda pair: pair[0])
+    return [entry for _, entry in ranked]
+
+
+def _rules(settings: Settings, rule: Rule | None) -> str:
+    names = [*rule_names("", settings, rule), *["a rule of your own"] * (rule is not None)]
+    replaced = rule is not None or settings.keyframes.rules is not None
+    text = f"rules {listing(names)}" if replaced else f"preset {settings.preset}"
+    limits = dataclasses.replace(settings.keyframes, rules=None)
+    changes = {
+        "other thresholds": limits != KeyframeSettings(),
+        "other rules for some tasks": settings.task_keyframes,
+        "listed keyframes": settings.keyframes_file,
+    }
+    return " with ".join(
+        [text, *filter(None, [" and ".join(c for c, on in changes.items() if on)])]
+    )
+
+
+def _template() -> tuple[str, str]:
+    """The page before and after its data."""
+    assets = resources.files(__package__) / "assets"
+    page, style, *scripts = (
+        (assets / name).read_text("utf-8")
+        for name in ("page.html", "style.css", *(f"{n}.js" for n in _SCRIPTS))
+    )
+    page = page.replace("/* style */", style).replace("/* script */", "\n".join(scripts))
+    head, _, tail = page.partition("<!-- data -->")
+    return head, tail
+
+
+def _index(tracks: Tracks, settings: Settings, rule: Rule | None) -> dict[str, Any]:
+    counts, rows = Counter(entry.task for entry in tracks.entries), Counter[str]()
+    for entry in tracks.entries:
+        rows[entry.task] += entry.rows or 0
+    return {
+        "title": tracks.title,
+        "kind": "store" if tracks.is_store else f"source, {_rules(settings, rule)}",
+        "tasks": [{"name": t, "episodes": n, "rows": rows[t] or None} for t, n in counts.items()],
+        "episodes": [],
+    }
+
+
+def _selection(
+    tracks: Tracks, shown: list[dict[str, Any]], flagged: int, frames: Counter[str], limit: float
+) -> str:
+    """`limit` is the size in MB if that left episodes out, and otherwise 0."""
+    whole = counted(len(tracks.entries), "episode" if tracks.has_episodes else "row")
+    text = f"Shows all of {whole}."
+    if len(shown) < len(tracks.entries):
+        which = f": the first of each task that fit into {limit:g} MB" if limit else ", as chosen"
+        text = f"Shows {len(shown):,} of {whole}{which}."
+        if flagged:
+            here = sum(bool(listed["findings"]) for listed in shown)
+            text += f" Flagged ones go first: {here:,} of {flagged:,} are here."
+    if not tracks.has_episodes:
+        text += " The store's episodes are unknown, so each row stands alone."
+    if frames["some"]:
+        text += f" In {counted(frames['some'], 'episode')}, there are frames for only some rows."
+    if frames["none"]:
+        text += f" In {counted(frames['none'], 'episode')}, there was room for no frames at all."
+    if limit or frames["some"] or frames["none"]:
+        text += " Change this with --tasks, --episodes, --per-task or --max-mb."
+    return text
