@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import auditing, conversion, editing, loading
+from benchmarks import auditing, conversion, editing, exporting, loading
 from benchmarks.measure import ROOT
 from benchmarks.workspace import Workspace
 from peract2_zarr.cores import usable_cores
@@ -15,6 +15,7 @@ WHOLE_PROCESSES = {
     "scale": conversion.scale,
     "load": loading.load,
     "edit": editing.edit,
+    "export": exporting.export,
     "audit": auditing.audit,
     "archives": conversion.archives,
 }

@@ -9,6 +9,8 @@ _EXTRAS = {
     "torch": ("torch", "torch"),
     "matplotlib": ("plot", "matplotlib"),
     "PIL": ("view", "pillow"),
+    "pyarrow": ("lerobot", "pyarrow"),
+    "av": ("lerobot", "av"),
     "rerun": ("rerun", "rerun-sdk"),
     "fpsample": ("points", "fpsample"),
     "distributed": ("dask", "distributed"),

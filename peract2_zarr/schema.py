@@ -22,13 +22,25 @@ UNIT_TOLERANCE = 2e-3
 RIGID_TOLERANCE = 1e-2
 
 
+POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw", "gripper_open")
+_FIXED_LENGTHS = {
+    **{"channel": 3, "pose": len(POSE_NAMES), "now": 1},
+    **{"world_axis": 4, "camera_axis": 4, "pixel_axis": 3, "ray_axis": 3},
+}
+
+
 @dataclass(frozen=True)
 class Field:
     """What one row of an array holds."""
 
-    axes: tuple[str | int, ...]
+    dimensions: tuple[str, ...]
     dtypes: tuple[str, ...]  # The first is the default.
     meaning: str
+
+    @property
+    def axes(self) -> tuple[str | int, ...]:
+        """The dimensions, with their length in place of those that always have the same."""
+        return tuple(_FIXED_LENGTHS.get(name, name) for name in self.dimensions)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether one row of this shape has the documented axes."""
@@ -44,15 +56,15 @@ _HALF = ("float16", "float32")
 _IDS = ("uint8", "uint16", "int32")
 
 FIELDS = {
-    "rgb": Field(("camera", 3, "height", "width"), ("uint8",), "colour"),
+    "rgb": Field(("camera", "channel", "height", "width"), ("uint8",), "colour"),
     "depth": Field(("camera", "height", "width"), _HALF, "metres along the optical axis"),
     "mask": Field(("camera", "height", "width"), ("int32",), "simulator object handles"),
-    "extrinsics": Field(("camera", 4, 4), _HALF, "camera to world"),
-    "intrinsics": Field(("camera", 3, 3), _HALF, "camera matrix (px)"),
-    "proprioception": Field(("history", "hand", 8), ("float32",), _POSE),
-    "action": Field(("horizon", "hand", 8), ("float32",), _POSE),
+    "extrinsics": Field(("camera", "world_axis", "camera_axis"), _HALF, "camera to world"),
+    "intrinsics": Field(("camera", "pixel_axis", "ray_axis"), _HALF, "camera matrix (px)"),
+    "proprioception": Field(("history", "hand", "pose"), ("float32",), _POSE),
+    "action": Field(("horizon", "hand", "pose"), ("float32",), _POSE),
     "action_mask": Field(("horizon",), ("bool",), "false where the action is padding"),
-    "proprioception_joints": Field((1, "hand", "joint"), ("float32",), _JOINTS),
+    "proprioception_joints": Field(("now", "hand", "joint"), ("float32",), _JOINTS),
     "action_joints": Field(("horizon", "hand", "joint"), ("float32",), _JOINTS),
     "ignore_collisions": Field(("hand",), ("bool",), "as recorded at the next keyframe"),
     "observed_ignore_collisions": Field(("hand",), ("bool",), "as recorded at the observed step"),
@@ -85,6 +97,13 @@ class ArraySpec:
 
     def __str__(self) -> str:
         return f"({', '.join(['N', *map(str, self.shape)])}) {self.dtype}"
+
+
+def dimension_names(name: str, spec: ArraySpec) -> tuple[str, ...]:
+    """For an array's metadata. xarray opens a store only if every array has them."""
+    if name in FIELDS and FIELDS[name].fits(spec.shape):
+        return ("row", *FIELDS[name].dimensions)
+    return ("row", *(f"{name}_{axis}" for axis in range(1, len(spec.shape) + 1)))
 
 
 def is_small(name: str, spec: ArraySpec) -> bool:

@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
@@ -23,11 +23,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from peract2_zarr.cores import usable_cores
-from peract2_zarr.errors import DataError
+from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.sources.pickles import memory_cap
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_shared: Any = None  # In a worker process, what it was given when it started.
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Workers:
         except self.lost as error:
             raise DataError(
                 "A worker died, perhaps killed for lack of memory. Run the same command again, "
-                "with fewer --workers if it recurs; it carries on where it stopped."
+                "with fewer --workers if it recurs. A conversion carries on where it stopped."
             ) from error
         finally:
             self.settle()
@@ -87,11 +89,28 @@ def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterat
     else:
         # Forking saves each worker the imports, and asks no `__main__` guard of a user's script.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        pool = ProcessPoolExecutor(count, context, _prepare_worker, (os.getpid(),))
+        pool = ProcessPoolExecutor(count, context, _prepare_worker, (os.getpid(), shared))
     try:
         yield Workers(pool, count)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def in_parallel(
+    job: Callable[[T], R], items: Sequence[T], count: int | None
+) -> Iterator[Iterator[R]]:
+    """The results in order. Each worker gets `job` only once, so it may hold a whole store."""
+    if count is not None and count < 1:
+        raise UsageError(f"workers is {count}, but has to be 1 or more.")
+    with local_workers(count, len(items), job) as pool:
+        elsewhere = isinstance(pool.executor, ProcessPoolExecutor)
+        with contextlib.closing(pool.map(_call_shared if elsewhere else job, items)) as results:
+            yield results
+
+
+def _call_shared(item: Any) -> Any:
+    return _shared(item)
 
 
 def _can_pickle(value: object) -> bool:
@@ -102,7 +121,9 @@ def _can_pickle(value: object) -> bool:
     return True
 
 
-def _prepare_worker(parent: int) -> None:
+def _prepare_worker(parent: int, shared: object) -> None:
+    global _shared
+    _shared = shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()

@@ -26,7 +26,7 @@ _COMMANDS = {
     "rechunk": "change a store's chunks, order, codec or Zarr format",
     "pack": "put a store into one zip file that is read in place",
     "annotate": "add an array of your own to a store",
-    "export": "write a JSONL replay or a Rerun recording",
+    "export": "write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording",
 }
 
 

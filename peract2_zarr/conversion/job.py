@@ -17,7 +17,7 @@ from peract2_zarr.rows.cameras import frames_checksum
 from peract2_zarr.rows.doubts import doubts
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.states import Timeline
-from peract2_zarr.schema import is_small
+from peract2_zarr.schema import dimension_names, is_small
 from peract2_zarr.sources.pickles.unpickle import collector_paused
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
@@ -59,6 +59,7 @@ class Recipe:
                 spec,
                 chunk_rows=COMPACT_ROWS if self.settings.compact and is_small(name, spec) else 1,
                 codecs=(blosc(self.settings.codec),),
+                dimension_names=dimension_names(name, spec),
             )
             for name, spec in self.layout.specs(self.settings).items()
         }

@@ -6,7 +6,7 @@ import numpy as np
 
 from peract2_zarr.config.settings import Codec
 from peract2_zarr.errors import UsageError
-from peract2_zarr.schema import ArraySpec, is_small
+from peract2_zarr.schema import ArraySpec, dimension_names, is_small
 from peract2_zarr.store.format.array_meta import (
     COMPACT_ROWS,
     MOST_SHARD_CHUNKS,
@@ -78,7 +78,7 @@ class Chunking:
             zarr_format,
             shard,
             old.attributes,
-            old.dimension_names,
+            old.dimension_names or dimension_names(name, spec),
         )
 
     def _codecs(self, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> tuple[Json, ...]:

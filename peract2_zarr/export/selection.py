@@ -1,6 +1,7 @@
 """The tracks that an export covers, and their times."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -13,14 +14,18 @@ from peract2_zarr.tracks.track import Track, Tracks
 NOMINAL_SECONDS = 1.0
 
 
+def check_episodes(path: Path, has_episodes: bool) -> None:
+    if not has_episodes:
+        raise EpisodesUnknownError(
+            f"{path} has no episode ids, and its rows are not in their order, as after a shuffle. "
+            "Export the store in its original order."
+        )
+
+
 def chosen_tracks(
     tracks: Tracks, episodes: Episodes, per_task: int | None, progress: bool
 ) -> Iterator[Track]:
-    if not tracks.has_episodes:
-        raise EpisodesUnknownError(
-            f"{tracks.paths[0]} has no episode ids, and its rows are not in their order, as after "
-            "a shuffle. Export the store in its original order, or its source."
-        )
+    check_episodes(tracks.paths[0], tracks.has_episodes)
     entries = tracks.choose(episodes, per_task)
     with progress_bar(len(entries), "export", "episode", progress) as bar:
         for _, track in tracks.load(entries):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from peract2_zarr.config.selection import EpisodePaths, Episodes, several
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import Array, is_open
+from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.text import listing
+
+OfTask = TypeVar("OfTask", "TrackRef", StoredEpisode)
 
 
 class TooShortError(DataError):
@@ -119,14 +123,14 @@ class Tracks:
             raise DataError(f"No episode of {listing(self.paths)} could be read, as told above.")
 
 
-def first_of_each_task(entries: Sequence[TrackRef], count: int | None) -> list[TrackRef]:
+def first_of_each_task(entries: Sequence[OfTask], count: int | None) -> list[OfTask]:
     if count is not None and count < 1:
         raise UsageError(f"per_task is {count}, but has to be 1 or more.")
     ranked = zip(entries, ranks_in_task(entries), strict=True)
     return [entry for entry, rank in ranked if count is None or rank < count]
 
 
-def ranks_in_task(entries: Sequence[TrackRef]) -> list[int]:
+def ranks_in_task(entries: Sequence[OfTask]) -> list[int]:
     """For each entry, how many before it have its task."""
     counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     return [next(counters[entry.task]) for entry in entries]

@@ -1,6 +1,7 @@
 """Examine each episode by itself, and then judge them together."""
 
 import dataclasses
+import functools
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +25,7 @@ from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import counted, listing
 from peract2_zarr.tracks.opening import open_each
 from peract2_zarr.tracks.track import TooShortError, TrackRef, Tracks
-from peract2_zarr.workers import local_workers
+from peract2_zarr.workers import in_parallel
 
 _CHECKS = {
     "mounts": "the wrist cameras (it has none)",
@@ -70,7 +71,7 @@ def audit(
     """
     chosen = load_settings(config, **settings)
     report, _ = audit_tracks(
-        open_each(source, chosen, rule, thorough=True), chosen.workers, rule, progress
+        open_each(source, chosen, rule, thorough=True), chosen.workers, progress
     )
     if out is not None:
         report.write_suspects(out)
@@ -78,7 +79,7 @@ def audit(
 
 
 def audit_tracks(
-    inputs: Sequence[Tracks], workers: int | None, rule: Rule | None, progress: bool
+    inputs: Sequence[Tracks], workers: int | None, progress: bool
 ) -> tuple[AuditReport, list[int]]:
     """The report, and for each finding the position of its episode among all the inputs'."""
     refs = [ref for tracks in inputs for ref in tracks.entries]
@@ -86,11 +87,9 @@ def audit_tracks(
     with progress_bar(len(refs), "audit", "episode", progress) as bar:
         for tracks in inputs:
             first = len(examined)
-            # A store's tracks share its arrays, which would have to be sent to every worker.
-            with local_workers(
-                1 if tracks.is_store else workers, len(tracks.entries), rule
-            ) as pool:
-                for result in pool.map(_examine, tracks.entries):
+            job = functools.partial(_examine_at, tracks.entries)
+            with in_parallel(job, range(len(tracks.entries)), workers) as results:
+                for result in results:
                     examined.append(result)
                     bar.update()
             own = examined[first:]
@@ -136,9 +135,9 @@ def audit_tracks(
     return AuditReport(len(refs), [f for _, f in findings], notes), [at for at, _ in findings]
 
 
-def _examine(ref: TrackRef) -> _Examined:
+def _examine_at(refs: Sequence[TrackRef], at: int) -> _Examined:
     try:
-        track = ref.load()
+        track = refs[at].load()
         faults, checks = check_frames(track)
         mounts, grip = measure_mounts(track), measure_grip(track)
     except TooShortError:

@@ -79,7 +79,7 @@ def view(
     if audit:
         with quiet():  # What there is to say of the input has been said.
             inputs = open_each(source, chosen, rule, thorough=True)
-        report, places = audit_tracks(inputs, chosen.workers, rule, progress)
+        report, places = audit_tracks(inputs, chosen.workers, progress)
         for finding, at in zip(report.findings, places, strict=True):
             shown = {"message": one_line(finding.message), "kind": finding.kind}
             findings[tracks.entries[at].number].append(shown | {"severity": finding.severity})

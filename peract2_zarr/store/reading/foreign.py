@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from peract2_zarr.filetree import Tree
-from peract2_zarr.schema import BIMANUAL_CAMERAS, CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, MOST_TASKS
+from peract2_zarr.schema import (
+    BIMANUAL_CAMERAS,
+    CAMERA_ARRAYS,
+    FIELDS,
+    IMAGE_ARRAYS,
+    MOST_TASKS,
+    dimension_names,
+)
 from peract2_zarr.store.format.array_meta import ArrayMeta, Json
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.instructions import read_instructions
@@ -75,6 +82,7 @@ def camera_wise(metas: Mapping[str, ArrayMeta], cameras: Sequence[str]) -> set[s
         if name not in FIELDS and shape[:1] == (len(cameras),):
             pictures = len(shape) > 2 and bool({shape[-2:], shape[1:3]} & sizes)
             by_name = name.lower() in _CAMERA_WISE and len(shape) > 2
-            if axes[1] in ("camera", "cameras") if len(axes) > 1 else pictures or by_name:
+            named = len(axes) > 1 and axes != dimension_names(name, meta.spec)
+            if axes[1] in ("camera", "cameras") if named else pictures or by_name:
                 found.add(name)
     return found

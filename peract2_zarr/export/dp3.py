@@ -1,0 +1,145 @@
+"""Write the replay buffer that 3D Diffusion Policy (DP3) and Diffusion Policy read."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.export.stored import Exported, choose_rows, exported_folder, write_provenance
+from peract2_zarr.extras import require
+from peract2_zarr.progress import notice, progress_bar
+from peract2_zarr.publishing import publishing
+from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
+from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.store.writing.arrays import ArrayWriter, write_documents
+from peract2_zarr.transforms.points import SamplePoints
+from peract2_zarr.transforms.step import POINTS, as_box
+from peract2_zarr.workers import in_parallel
+
+_BUFFER = exported_folder("a replay buffer", ".zattrs")
+_CALIBRATED = ("depth", "intrinsics", "extrinsics")
+_CHUNK_ROWS = 100
+_JOB_ROWS = 10
+
+
+def export_dp3(
+    store: StoreLike,
+    out: str | os.PathLike[str],
+    *,
+    points: int = 1024,
+    box: Any = None,
+    margin: float = 0.25,
+    colour_scale: Literal[1, 255] = 1,
+    joints: bool = False,
+    seed: int = 0,
+    per_task: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    **selection: Any,
+) -> Path:
+    """Write `data/point_cloud`, `state`, `action` and `img`, and `meta/episode_ends`.
+
+    Each cloud is fused from all chosen cameras, cropped to a box, and thinned to its farthest
+    points, which needs the extra `points`. `img` is the first chosen camera.
+
+    Args:
+        store: A store, or its path.
+        out: The new Zarr folder.
+        points: Points in each cloud. With 0 there are no clouds, and no depth is needed.
+        box: Two corners in the world, `((x, y, z), (x, y, z))`. By default it is the space
+            that the hands visit in the chosen episodes, and `margin` metres around it.
+        colour_scale: The largest value of a point's colour.
+        joints: States and actions are joint angles, not poses.
+        seed: Decides where each row's sampling starts.
+        per_task: At most this many episodes of each task.
+        workers: Processes; by default one for each core.
+        overwrite: Replace an earlier export.
+        progress: Show a bar on stderr.
+        selection: As for `open_store`: `tasks`, `episodes`, `exclude`, `cameras` and so on.
+
+    Returns:
+        The path of the buffer.
+    """
+    if colour_scale not in (1, 255):
+        raise UsageError(f"colour_scale is {colour_scale}, but has to be 1 or 255.")
+    for name, value in (("points", points), ("margin", margin), ("seed", seed)):
+        if not 0 <= value < np.inf:
+            raise UsageError(f"{name} is {value}, but has to be 0 or more.")
+    rows, sampler = choose_rows(store, joints, per_task, selection), None
+    if points:
+        rows.require("a point cloud", _CALIBRATED, "Pass --points 0 for a buffer without clouds")
+        require("fpsample")
+        box = (_workspace(rows, margin) if box is None else as_box("box", box)).tolist()
+        sampler = SamplePoints(points, box, "farthest", colour=rows.has("rgb"))
+    if not rows.has("rgb"):
+        notice(f"No colour of {rows.store.path.name} is exported, so the buffer has no img.")
+    total, writers = len(rows.store), dict[str, ArrayWriter]()
+    jobs = [range(at, min(at + _JOB_ROWS, total)) for at in range(0, total, _JOB_ROWS)]
+    job = functools.partial(_block, rows, sampler, colour_scale, seed)
+    with (
+        publishing([out], _BUFFER, [rows.store.path], overwrite) as (staging,),
+        progress_bar(total, staging.out.name, "row", progress) as bar,
+        in_parallel(job, jobs, workers) as blocks,
+    ):
+        for block in blocks:
+            for name, values in block.items():
+                if name not in writers:
+                    writers[name] = _writer(staging.new / "data" / name, values, _CHUNK_ROWS)
+                writers[name].add_rows(values)
+            bar.update(len(block["state"]))
+        ends = _writer(staging.new / "meta/episode_ends", rows.ends, len(rows.ends))
+        ends.add_rows(rows.ends)
+        for writer in (*writers.values(), ends):
+            writer.finish()
+        for group in ("data", "meta", ""):
+            write_documents(staging.new / group, {".zgroup": {"zarr_format": 2}})
+        clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)} if points else {}
+        write_provenance(staging.new, ".zattrs", rows, clouds)
+    if points:
+        notice(f"The clouds are cropped to --box {' '.join(f'{x:g}' for x in np.ravel(box))}.")
+    return staging.out
+
+
+def _workspace(rows: Exported, margin: float) -> Array:
+    """Rounded outwards to centimetres, so that it can be typed again for another store."""
+    poses = [rows.store.read("proprioception")[:, -1], rows.store.next_keyframes()]
+    positions = np.concatenate(poses)[..., :3].reshape(-1, 3).astype(np.float64)
+    low, high = positions.min(axis=0) - margin, positions.max(axis=0) + margin
+    return as_box("the hands' workspace", [np.floor(100 * low) / 100, (100 * high // 1 + 1) / 100])
+
+
+def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
+    spec = ArraySpec(like.shape[1:], like.dtype)
+    chunk_rows = min(chunk_rows, MOST_CHUNK_BYTES // spec.row_bytes)
+    return ArrayWriter(folder, ArrayMeta(spec, chunk_rows=chunk_rows, codecs=(blosc("zstd"),)))
+
+
+def _block(
+    rows: Exported, sampler: SamplePoints | None, colour_scale: int, seed: int, wanted: range
+) -> dict[str, Array]:
+    store, images, clouds = rows.store, [], []
+    for row in wanted:
+        names = [*["rgb"] * rows.has("rgb"), *(_CALIBRATED if sampler else ())]
+        batch = {name: store.read(name, [row]) for name in names}
+        if "rgb" in batch:
+            images.append(batch["rgb"][0, 0].transpose(1, 2, 0).copy())
+        if sampler:
+            generator = np.random.default_rng([seed, store.source_rows[row]])
+            try:
+                clouds.append(sampler.apply(batch, [generator])[POINTS][0])
+            except DataError as error:
+                episode = rows.episodes[int(np.searchsorted(rows.ends, row, "right"))]
+                raise DataError(
+                    f"{store.path}: row {store.source_rows[row]}, of {episode.path}, has no point "
+                    f"within {sampler.box}. Pass a wider --box or --margin, or --exclude it."
+                ) from error
+            if colour_scale == 255:
+                clouds[-1][:, 3:] = np.rint(255 * clouds[-1][:, 3:])
+    pictures = {"img": images, "point_cloud": clouds}
+    block = {"state": rows.state[wanted], "action": rows.action[wanted]}
+    return block | {name: np.stack(values) for name, values in pictures.items() if values}

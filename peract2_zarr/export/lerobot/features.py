@@ -1,0 +1,136 @@
+"""Which features a dataset has, and the values of those that are numbers.
+
+Policies take every `observation*` key as an input and every `action*` key as a target, so
+nothing else may begin with those words.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from peract2_zarr.export.stored import Exported
+from peract2_zarr.schema import DEFAULT_FPS, Array
+
+Frames = Literal["video", "lossless"]
+NOMINAL_FPS = 1
+
+_EXTRAS = {
+    "frame_id": "step",
+    "variation": "variation",
+    "repeats": "repeats",
+    "ignore_collisions": "ignore_collisions",
+    "finger_positions": "finger_positions",
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One camera's colour or depth."""
+
+    key: str
+    array: Literal["rgb", "depth"]
+    camera: int
+    size: tuple[int, int]
+    is_video: bool
+
+    @property
+    def pixel_format(self) -> str:
+        """Halving the colour's resolution, as browsers expect, needs even sides."""
+        return "yuv444p" if self.size[0] % 2 or self.size[1] % 2 else "yuv420p"
+
+    def describe(self, fps: int) -> dict[str, Any]:
+        is_depth = self.array == "depth"
+        info: dict[str, Any] = {"is_depth_map": is_depth} | (
+            {"depth_unit": "m"} if is_depth else {}
+        )
+        if self.is_video:
+            video = {"height": self.size[0], "width": self.size[1], "channels": 3, "fps": fps}
+            video_format = {"codec": "h264", "pix_fmt": self.pixel_format}
+            info |= {f"video.{k}": v for k, v in (video | video_format).items()}
+            info["has_audio"] = False
+        return {
+            "dtype": "video" if self.is_video else "image",
+            "shape": [*self.size, 1 if is_depth else 3],
+            "names": ["height", "width", "channels"],
+            "info": info,
+        }
+
+
+def _camera_keys(cameras: tuple[str, ...]) -> list[str]:
+    """The names become folders, so they keep only letters, digits, `-` and `_`."""
+    plain = [re.sub(r"[^\w-]", "_", camera)[:50] for camera in cameras]
+    distinct = len({name.lower() for name in plain}) == len(plain)
+    return plain if distinct else [f"{name}_{at}" for at, name in enumerate(plain)]
+
+
+def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture]:
+    kinds: list[Any] = [("images", "rgb")] * rows.has("rgb") + [("depth", "depth")] * depth
+    return [
+        Picture(f"observation.{word}.{camera}", array, at, (height, width), is_video)
+        for word, array in kinds
+        for height, width in [rows.store.spec(array).shape[-2:]]
+        for is_video in [frames == "video" and array == "rgb"]
+        for at, camera in enumerate(_camera_keys(rows.cameras))
+    ]
+
+
+def true_fps(rows: Exported) -> int | None:
+    """Rows a second, if they are evenly spaced at a whole rate, which is all that LeRobot knows."""
+    store, rates = rows.store, set()
+    if "frame_id" not in store:
+        return None
+    for at, episode in enumerate(rows.episodes):
+        record = store.record(episode.id)
+        fps = (record and record.fps) or DEFAULT_FPS
+        gaps = np.unique(np.diff(store.read("frame_id", rows.rows(at))))
+        rates |= {round(fps / gap, 6) if gap else 0.0 for gap in gaps.tolist()}
+    return int(min(rates)) if len(rates) == 1 and min(rates) % 1 == 0 < min(rates) else None
+
+
+def label_rows(rows: Exported) -> tuple[list[str], Array]:
+    """The distinct instructions, and for each row the index of its own."""
+    store, texts = rows.store, dict[str, int]()
+    indices = np.empty(len(store), np.int64)
+    for row in range(len(store)):
+        text = next((t for t in store.instructions(row) if t.strip()), None) or store.task_name(row)
+        indices[row] = texts.setdefault(text.encode(errors="replace").decode(), len(texts))
+    return list(texts), indices
+
+
+def number_columns(rows: Exported, labels: Array, fps: int, calibration: bool) -> dict[str, Array]:
+    """Each is (rows,), (rows, width), or for the calibration (rows, height, width)."""
+    store, total = rows.store, len(rows.store)
+    columns = {"observation.state": rows.state, "action": rows.action}
+    for name in filter(store.__contains__, _EXTRAS):
+        values = store.read(name).reshape(total, -1)
+        values = values.astype({"b": bool, "f": np.float32}.get(values.dtype.kind, np.int64))
+        columns[_EXTRAS[name]] = values[:, 0] if values.shape[1] == 1 else values
+    for name in ("extrinsics", "intrinsics") if calibration else ():
+        matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
+        columns |= zip((f"{name}.{c}" for c in _camera_keys(rows.cameras)), matrices, strict=True)
+    index = np.arange(total, dtype=np.int64)
+    episodes = np.searchsorted(rows.ends, index, "right").astype(np.int64)
+    within = index - np.append(0, rows.ends)[episodes]
+    return columns | {
+        "timestamp": (within / fps).astype(np.float32),
+        "frame_index": within,
+        "episode_index": episodes,
+        "index": index,
+        "task_index": labels,
+    }
+
+
+def describe_features(
+    columns: dict[str, Array], names: list[str], pictures: list[Picture], fps: int
+) -> dict[str, Any]:
+    numbers = {
+        key: {
+            "dtype": values.dtype.name,
+            "shape": list(values.shape[1:]) or [1],
+            "names": names if key in ("observation.state", "action") else None,
+        }
+        for key, values in columns.items()
+    }
+    return numbers | {picture.key: picture.describe(fps) for picture in pictures}

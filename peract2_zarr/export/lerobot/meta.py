@@ -1,0 +1,119 @@
+"""The files that describe a dataset: its info, its instructions and its card."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from peract2_zarr.export.lerobot.features import describe_features
+from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, Dataset
+from peract2_zarr.extras import require
+from peract2_zarr.text import counted, one_line
+
+PROVENANCE = "meta/peract2_zarr.json"
+
+_CARD = """\
+---
+task_categories:
+- robotics
+tags:
+- LeRobot
+configs:
+- config_name: default
+  data_files: data/*/*.parquet
+---
+
+# Robot demonstrations
+
+{episodes} with {rows}, in LeRobot's format v{version}, exported by peract2-zarr. The licence and
+the credit of the original recordings apply. `{provenance}` names each episode's origin.
+
+`observation.state` is the robot at a row, and `action` is where it is at the next keyframe, in
+absolute terms. Positions are metres in the world, quaternions are xyzw, and joints are radians.
+Both have these columns:
+
+    {names}
+
+{timing}
+
+## Episodes by task
+
+{tasks}
+
+## Features
+
+{features}
+"""
+
+
+def add_lines(path: Path, documents: Iterable[dict[str, Any]]) -> None:
+    with open(path, "a") as file:
+        file.writelines(json.dumps(document) + "\n" for document in documents)
+
+
+def write_tasks(dataset: Dataset) -> None:
+    tasks = [{"task_index": at, "task": text} for at, text in enumerate(dataset.texts)]
+    if dataset.version == "2.1":
+        add_lines(dataset.folder / "meta/tasks.jsonl", tasks)
+        return
+    # Unless pandas is told that the text is the index, LeRobot gives row numbers as instructions.
+    columns = [
+        {
+            "name": name,
+            "field_name": name,
+            "pandas_type": pandas,
+            "numpy_type": numpy,
+            "metadata": None,
+        }
+        for name, pandas, numpy in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
+    ]
+    index = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
+    table = require("pyarrow").Table.from_pylist(tasks, metadata={"pandas": json.dumps(index)})
+    require("pyarrow.parquet").write_table(table, dataset.folder / "meta/tasks.parquet")
+
+
+def write_info(dataset: Dataset, is_timed: bool) -> None:
+    """LeRobot warns of any key that it does not know."""
+    rows, episodes = dataset.rows, len(dataset.rows.episodes)
+    videos = sum(picture.is_video for picture in dataset.pictures)
+    features = describe_features(dataset.columns, rows.names, dataset.pictures, dataset.fps)
+    info = {
+        "codebase_version": f"v{dataset.version}",
+        "robot_type": None,
+        "fps": dataset.fps,
+        "total_episodes": episodes,
+        "total_frames": len(rows.store),
+        "total_tasks": len(dataset.texts),
+        "chunks_size": FILES_IN_A_FOLDER,
+        "splits": {"train": f"0:{episodes}"},
+        **PATHS[dataset.version],
+        **({} if videos else {"video_path": None}),
+        "features": features,
+    }
+    if dataset.version == "2.1":
+        info |= {
+            "total_videos": videos * episodes,
+            "total_chunks": -(-episodes // FILES_IN_A_FOLDER),
+        }
+    else:
+        info |= {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
+    (dataset.folder / "meta/info.json").write_text(json.dumps(info, indent=1) + "\n")
+
+    timing = f"The rows were recorded at {dataset.fps} a second."
+    if not is_timed:
+        timing = f"`fps` ({dataset.fps}) and `timestamp` are nominal: they only count the rows."
+    if "step" in features:
+        timing += " `step` is each row's step in its recording."
+    tasks = Counter(episode.task for episode in rows.episodes)
+    card = _CARD.format(
+        episodes=counted(episodes, "episode"),
+        rows=counted(len(rows.store), "row"),
+        version=dataset.version,
+        provenance=PROVENANCE,
+        names=" ".join(rows.names),
+        timing=timing,
+        tasks="\n".join(f"    {count:>6,}  {one_line(task)}" for task, count in tasks.items()),
+        features="\n".join(f"    {k}: {f['dtype']} {f['shape']}" for k, f in features.items()),
+    )
+    (dataset.folder / "README.md").write_text(card, "utf-8")

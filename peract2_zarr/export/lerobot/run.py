@@ -1,0 +1,124 @@
+"""Export a store as a LeRobot dataset."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from peract2_zarr.errors import UsageError
+from peract2_zarr.export.lerobot import features, meta
+from peract2_zarr.export.lerobot.features import Frames
+from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
+from peract2_zarr.export.lerobot.statistics import describe
+from peract2_zarr.export.stored import choose_rows, exported_folder, write_provenance
+from peract2_zarr.extras import require
+from peract2_zarr.progress import notice, progress_bar
+from peract2_zarr.publishing import publishing
+from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.text import unknown
+from peract2_zarr.workers import in_parallel
+
+_DATASET = exported_folder("a LeRobot export", meta.PROVENANCE)
+_MOST_FPS = 1000
+
+
+def export_lerobot(
+    store: StoreLike,
+    out: str | os.PathLike[str],
+    *,
+    version: Version = "3.0",
+    frames: Frames = "video",
+    joints: bool = False,
+    depth: bool = False,
+    calibration: bool = False,
+    fps: int | None = None,
+    per_task: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    **selection: Any,
+) -> Path:
+    """Write a dataset that `LeRobotDataset` opens. It needs the extra `lerobot`.
+
+    Args:
+        store: A store, or its path.
+        out: The new folder.
+        version: LeRobot's format. openpi reads `2.1`.
+        frames: `video` is H.264. `lossless` is PNG, within the Parquet files.
+        joints: `observation.state` and `action` are joint angles, not poses.
+        depth: Add `observation.depth.CAMERA`, always lossless. Policies take it for a camera.
+        calibration: Add `extrinsics.CAMERA` (camera to world) and `intrinsics.CAMERA`.
+        fps: The rate to declare. By default it is the true one if the rows are evenly spaced,
+            and otherwise 1.
+        per_task: At most this many episodes of each task.
+        workers: Processes; by default one for each core.
+        overwrite: Replace an earlier export.
+        progress: Show a bar on stderr.
+        selection: As for `open_store`: `tasks`, `episodes`, `exclude`, `cameras` and so on.
+
+    Returns:
+        The path of the dataset.
+    """
+    _check(version, frames, depth, fps)
+    rows = choose_rows(store, joints, per_task, selection)
+    rows.require("--depth", ["depth"] * depth, "Leave it out")
+    rows.require("--calibration", ["extrinsics", "intrinsics"] * calibration, "Leave it out")
+    pictures = features.choose_pictures(rows, frames, depth)
+    for module in {"pyarrow.parquet", *("av" if p.is_video else "PIL.Image" for p in pictures)}:
+        require(module)
+    if rows.cameras and not rows.has("rgb"):
+        notice(f"{rows.store.path.name} has no colour frames, so the export has none.")
+    if "frame_id" not in rows.store:
+        notice(f"{rows.store.path.name} does not know its rows' steps, so the export has no step.")
+    recorded = features.true_fps(rows)
+    fps = int(fps or recorded or features.NOMINAL_FPS)
+    texts, labels = features.label_rows(rows)
+    columns = features.number_columns(rows, labels, fps, calibration)
+    with (
+        publishing([out], _DATASET, [rows.store.path], overwrite) as (staging,),
+        progress_bar(len(rows.store), staging.out.name, "row", progress) as bar,
+    ):
+        (folder := staging.new / "meta").mkdir(parents=True)
+        dataset = Dataset(staging.new, version, rows, columns, pictures, texts, fps)
+        pixels = defaultdict[str, Any](int)
+        with in_parallel(dataset.write, list(enumerate(_parts(dataset))), workers) as parts:
+            for written in parts:
+                for key, counts in written.pixels.items():
+                    pixels[key] += counts
+                for episode in written.episodes:
+                    stats = {
+                        "episode_index": episode["episode_index"],
+                        "stats": episode.pop("stats"),
+                    }
+                    meta.add_lines(folder / "episodes_stats.jsonl", [stats])
+                    meta.add_lines(folder / "episodes.jsonl", [episode])
+                bar.update(written.rows)
+        (folder / "stats.json").write_text(json.dumps(describe(columns, pixels, slice(None))))
+        meta.write_tasks(dataset)
+        meta.write_info(dataset, fps == recorded)
+        timing = {"timing": "recorded" if fps == recorded else "nominal"}
+        write_provenance(staging.new, meta.PROVENANCE, rows, timing)
+    return staging.out
+
+
+def _check(version: str, frames: str, depth: bool, fps: int | None) -> None:
+    if version not in PATHS:
+        raise UsageError(unknown("version", version, PATHS))
+    if frames not in ("video", "lossless"):
+        raise UsageError(unknown("kind of frames", frames, ("video", "lossless")))
+    if depth and version == "2.1":
+        raise UsageError("LeRobot's format 2.1 has no depth. Leave out --depth, or use 3.0.")
+    if fps is not None and fps not in range(1, _MOST_FPS + 1):
+        raise UsageError(f"fps is {fps}, but has to be a whole number from 1 to {_MOST_FPS:,}.")
+
+
+def _parts(dataset: Dataset) -> Iterator[range]:
+    """The episodes of each file: enough files to share among cores, whatever their number."""
+    ends, first = dataset.rows.ends, 0
+    enough = 1 if dataset.version == "2.1" else min(max(int(ends[-1]) // 100, 128), 2048)
+    for episode, end in enumerate(ends):
+        if end - dataset.rows.rows(first).start >= enough or episode == len(ends) - 1:
+            yield range(first, episode + 1)
+            first = episode + 1

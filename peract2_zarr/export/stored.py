@@ -1,0 +1,129 @@
+"""What the exports for training share: a store's episodes in order, as flat states and actions."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.documents import JSON_BYTES, parse_json
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.export.selection import check_episodes
+from peract2_zarr.filetree import FolderTree
+from peract2_zarr.publishing.kinds import Kind, is_litter
+from peract2_zarr.schema import POSE_ARRAYS, POSE_NAMES, Array, hand_names
+from peract2_zarr.store.reading.episodes import StoredEpisode
+from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.text import spans
+from peract2_zarr.tracks.track import first_of_each_task
+
+_PROVENANCE = "peract2_zarr_export"
+_JOINTS = ("proprioception_joints", "action_joints")
+
+
+@dataclass(frozen=True)
+class Exported:
+    store: Store  # Its rows run through the episodes, each in the order of time.
+    episodes: list[StoredEpisode]
+    ends: Array  # (episodes,) the row after each one's last.
+    cameras: tuple[str, ...]
+    names: list[str]  # Of the columns of `state` and `action`.
+    state: Array
+    action: Array
+
+    def rows(self, episode: int) -> range:
+        return range(int(self.ends[episode - 1]) if episode else 0, int(self.ends[episode]))
+
+    def has(self, name: str) -> bool:
+        """Whether a camera array holds data for the chosen cameras."""
+        return bool(self.cameras) and name in self.store and not self.store.is_blank(name)
+
+    def require(self, what: str, names: Iterable[str], remedy: str) -> None:
+        for name in names:
+            if not self.has(name):
+                why = "it is blank" if self.store.is_blank(name) else "it is absent"
+                why = self.store.metadata.absent.get(name, why) if self.cameras else "no cameras"
+                raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
+
+
+def choose_rows(
+    given: StoreLike, joints: bool, per_task: int | None, selection: dict[str, Any]
+) -> Exported:
+    """`selection` is as for `open_store`, where `cameras` may also be `none`."""
+    cameras = selection.get("cameras")
+    unfilmed = cameras is not None and (cameras == "none" or list(cameras) in ([], ["none"]))
+    store = open_store(given, **(selection | {"cameras": None} if unfilmed else selection))
+    if not len(store):
+        raise DataError(f"{store.path} has no rows. Convert it again.")
+    check_episodes(store.path, store.has_episodes)
+    episodes = first_of_each_task(store.episodes, per_task)
+    store = store.take(np.concatenate([episode.rows for episode in episodes]))
+    observed, target = _JOINTS if joints else POSE_ARRAYS
+    if not (store.holds(observed) and store.holds(target)):
+        raise UsageError(f"{store.path} has no joint angles. Export poses: leave out --joints.")
+    store.check_axes(observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
+    state, action = store.read(observed)[:, -1], store.next_keyframes(target)
+    if len(bad := np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))):
+        raise DataError(
+            f"{store.path}: {observed} or {target} is NaN or infinite in row "
+            f"{spans(store.source_rows[bad].tolist(), 10)}. Leave its episode out with --exclude."
+        )
+    parts = [*(f"joint_{n}" for n in range(1, state.shape[2])), POSE_NAMES[-1]]
+    prefixes = [f"{hand}_" for hand in hand_names(store.hands)] if store.hands > 1 else [""]
+    return Exported(
+        store,
+        episodes,
+        np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64),
+        () if unfilmed else store.cameras,
+        [prefix + part for prefix in prefixes for part in (parts if joints else POSE_NAMES)],
+        *(values.reshape(len(store), -1).astype(np.float32) for values in (state, action)),
+    )
+
+
+def _files(folder: Path) -> list[str]:
+    found = (Path(at, name) for at, _, names in os.walk(folder) for name in names)
+    return sorted(path.relative_to(folder).as_posix() for path in found if not is_litter(path.name))
+
+
+def write_provenance(folder: Path, member: str, rows: Exported, options: dict[str, Any]) -> None:
+    """The export's last file. It lists the others, so that only they are ever replaced."""
+    store = rows.store
+    episodes = [
+        {
+            "path": episode.path,
+            "task": episode.task,
+            "variation": episode.variation,
+            "instructions": store.instructions(rows.rows(at)[0]),
+        }
+        for at, episode in enumerate(rows.episodes)
+    ]
+    document = {
+        "version": metadata.version("peract2-zarr"),
+        "store": store.path.name,
+        "settings": store.metadata.settings,
+        "names": rows.names,
+        "cameras": rows.cameras,
+        **options,
+        "episodes": episodes,
+        "files": [*_files(folder), member],
+    }
+    (folder / member).write_text(json.dumps({_PROVENANCE: document}, indent=1) + "\n")
+
+
+def exported_folder(noun: str, member: str) -> Kind:
+    """The kind of output whose provenance is in the file `member`."""
+
+    def strangers(folder: Path) -> list[str]:
+        ours = set()
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            ours = set(
+                parse_json(FolderTree(folder).read(member, JSON_BYTES))[_PROVENANCE]["files"]
+            )
+        return [name for name in _files(folder) if name not in ours]
+
+    return Kind(noun, strangers)
