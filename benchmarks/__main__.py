@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import auditing, conversion, editing, exporting, loading
+from benchmarks import auditing, conversion, editing, exporting, loading, remote
 from benchmarks.measure import ROOT
 from benchmarks.workspace import Workspace
 from peract2_zarr.cores import usable_cores
@@ -14,6 +14,8 @@ WHOLE_PROCESSES = {
     "bounded": conversion.bounded,
     "scale": conversion.scale,
     "load": loading.load,
+    "first": loading.first,
+    "remote": remote.remote,
     "edit": editing.edit,
     "export": exporting.export,
     "audit": auditing.audit,

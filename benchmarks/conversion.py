@@ -75,6 +75,7 @@ def _squashfs_readers(space: Workspace) -> dict[str, functools.partial[Measured]
     from PySquashfsImage import SquashFsImage
 
     from peract2_zarr import inspect_keyframes
+    from peract2_zarr.filetree.archive import LocalFile
     from peract2_zarr.filetree.squashfs import SquashfsTree
     from peract2_zarr.schema import BIMANUAL_CAMERAS
 
@@ -102,7 +103,7 @@ def _squashfs_readers(space: Workspace) -> dict[str, functools.partial[Measured]
                 for member in members:
                     whole.select(f"/{member}").read_bytes()
         else:
-            list(map(SquashfsTree(image).read, members))
+            list(map(SquashfsTree(LocalFile(image)).read, members))
         return Measured(time.perf_counter() - start, 0)
 
     ways = ("unsquashfs", "PySquashfsImage", "the same made lazy")

@@ -1,6 +1,7 @@
 """Shuffled batches of 64 against the baseline's loader."""
 
 import functools
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,13 @@ def _rate(python: Path | str, way: str, store: Path, epochs: int = 3) -> Measure
     return run(python, "-m", "benchmarks.read_rate", way, store, epochs)
 
 
+def first(space: Workspace) -> None:
+    warm(space.many_rows)
+    runs = [_rate(sys.executable, "first", space.many_rows) for _ in range(space.repeats)]
+    ratio = statistics.median(float(result.output) for result in runs)
+    report("first batch over reading every file", ratio, most=0.15)
+
+
 def load(space: Workspace) -> None:
     store = space.store(space.corpus)
     jobs = {f"baseline, {n} workers": _per_row(space.baseline, "load", store, n) for n in (0, 2)}
@@ -35,6 +43,8 @@ def load(space: Workspace) -> None:
     ours = functools.partial(_per_row, _rate, sys.executable)
     jobs["make_loader, packed"] = ours("make_loader", space.packed)
     jobs["bare decompression"] = ours("bare", store)
+    for way in ("cached", "clouds", "rigid", "clouds+rigid", "tensorstore"):
+        jobs[way] = ours(way, store)
     rates = {name: 1 / r.seconds for name, r in in_turns(jobs, space.repeats).items()}
     for name, rate in rates.items():
         report(f"{name}: rows/s", rate)
@@ -43,6 +53,15 @@ def load(space: Workspace) -> None:
         report(f"{name}: times the better baseline", rates[name] / best, least=least)
     folder = rates["make_loader, zarr 3"]
     report("make_loader: share of bare decompression", folder / rates["bare decompression"])
+    report(
+        "warm cache: share of bare decompression",
+        rates["cached"] / rates["bare decompression"],
+        least=0.85,
+    )
+    report("with point clouds: share of the plain rate", rates["clouds"] / folder, least=0.35)
+    report("with RandomRigid: share of the plain rate", rates["rigid"] / folder, least=0.85)
+    report("the same, both with point clouds", rates["clouds+rigid"] / rates["clouds"], least=0.85)
+    report("make_loader over tensorstore", folder / rates["tensorstore"])
     report("packed over folder", rates["make_loader, packed"] / folder, least=0.9)
     for way in ("make_loader", "DataLoader"):
         few, many = (_rate(sys.executable, way, store, epochs).megabytes for epochs in (2, 20))

@@ -1,5 +1,7 @@
 """One measurement of rows per second, in a process of its own: `read_rate WAY STORE EPOCHS`."""
 
+import importlib
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +16,24 @@ from torch.utils.data import DataLoader
 from peract2_zarr import open_store
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.training import KeyframeDataset, make_loader
+from peract2_zarr.transforms import RandomRigid
 
 
 def loading(way: str, store: str, epochs: int) -> float:
     """Timed as the baseline times itself: from the first batch's request."""
     torch.set_num_threads(1)
     loader: Any
-    if way == "make_loader":
-        loader = make_loader(store, 64, shuffle=True)
+    options: dict[str, dict[str, Any]] = {
+        "make_loader": {},
+        "cached": {"cache_mb": 2000},
+        "clouds": {"point_clouds": True},
+        "rigid": {"augment": [RandomRigid()]},
+        "clouds+rigid": {"point_clouds": True, "augment": [RandomRigid()]},
+    }
+    if way in options:
+        loader = make_loader(store, 64, shuffle=True, **options[way])
+        for _ in loader if way == "cached" else ():
+            pass
     else:
         loader = DataLoader(KeyframeDataset(store), 64, shuffle=True)
     start = time.perf_counter()
@@ -46,6 +58,38 @@ def decompressing(store: str, epochs: int) -> float:
     return epochs * len(opened) / (time.perf_counter() - start)
 
 
+def with_tensorstore(store: str, epochs: int) -> float:
+    """The same frames in shuffled batches, with the next batch always under way."""
+    tensorstore, random = importlib.import_module("tensorstore"), np.random.default_rng(0)
+    arrays = [
+        tensorstore.open({"driver": "zarr", "kvstore": f"file://{store}/{name}"}).result()
+        for name in ("rgb", "depth")
+    ]
+    rows, start = arrays[0].shape[0], time.perf_counter()
+    waiting: list[Any] = []
+    for order in (random.permutation(rows) for _ in range(epochs)):
+        for at in range(0, rows, 64):
+            before, waiting = waiting, [array[order[at : at + 64]].read() for array in arrays]
+            for future in before:
+                future.result()
+    for future in waiting:
+        future.result()
+    return epochs * rows / (time.perf_counter() - start)
+
+
+def first_batch(store: str, _epochs: int) -> float:
+    """Its time, opening included, over that of reading every file of the store."""
+    start = time.perf_counter()
+    next(iter(make_loader(store, 64)))
+    middle = time.perf_counter()
+    for folder, _, names in os.walk(store):
+        for name in names:
+            with open(f"{folder}/{name}", "rb") as file:
+                file.read()
+    return (middle - start) / (time.perf_counter() - middle)
+
+
 if __name__ == "__main__":
     way, store, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
-    print(decompressing(store, epochs) if way == "bare" else loading(way, store, epochs))
+    others = {"bare": decompressing, "tensorstore": with_tensorstore, "first": first_batch}
+    print(others[way](store, epochs) if way in others else loading(way, store, epochs))

@@ -67,6 +67,12 @@ class Workspace:
         )
 
     @property
+    def many_rows(self) -> Path:
+        """An image-less store of over 10,000 rows."""
+        command = ("convert", self.imageless, "--observe-every", 7, "-o")
+        return self._built("many_rows.zarr", lambda path: run(*TOOL, *command, path))
+
+    @property
     def packed(self) -> Path:
         store = self.store(self.corpus)
         return self._built("corpus.zarr.zip", lambda path: run(*TOOL, "pack", store, "-o", path))

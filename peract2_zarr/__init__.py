@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         EpisodesUnknownError,
         MissingExtraError,
         Peract2ZarrError,
+        RemoteError,
         UsageError,
     )
     from peract2_zarr.inspection.audit.run import audit
@@ -40,6 +41,7 @@ __all__ = [
     "MissingExtraError",
     "Peract2ZarrError",
     "PolicyAdapter",
+    "RemoteError",
     "Settings",
     "Store",
     "StoreWriter",
@@ -67,7 +69,8 @@ _HOMES = {
     "conversion.writer": "StoreWriter",
     "edit": "annotate merge pack rechunk split subset",
     "episode": "Episode",
-    "errors": "DataError EpisodesUnknownError MissingExtraError Peract2ZarrError UsageError",
+    "errors": "DataError EpisodesUnknownError MissingExtraError Peract2ZarrError RemoteError "
+    "UsageError",
     "inspection.audit.run": "audit",
     "inspection.keyframes.analyse": "inspect_keyframes",
     "policy": "PolicyAdapter",

@@ -45,6 +45,9 @@ class Cameras(Protocol):
         With `half`, depth may come already rounded to float16, which is faster.
         """
 
+    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
+        """Say which frames are read next, so that a server can be asked for all at once."""
+
     def checksum(self, camera: str, kind: str, step: int) -> int:
         """A checksum of the frame as recorded, found without decoding it."""
 

@@ -24,6 +24,10 @@ class EpisodesUnknownError(DataError):
     """A store has no episode ids, and its rows are not in an order that reveals them."""
 
 
+class RemoteError(Peract2ZarrError):
+    """A server did not give what was asked for. That never counts as bad or missing data."""
+
+
 class UsageError(Peract2ZarrError, ValueError):
     """The call itself is wrong: a path, a name or a setting."""
 

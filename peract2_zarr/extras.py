@@ -11,6 +11,8 @@ _EXTRAS = {
     "PIL": ("view", "pillow"),
     "pyarrow": ("lerobot", "pyarrow"),
     "av": ("lerobot", "av"),
+    "requests": ("remote", "requests"),
+    "fsspec": ("remote", "fsspec"),
     "rerun": ("rerun", "rerun-sdk"),
     "fpsample": ("points", "fpsample"),
     "distributed": ("dask", "distributed"),

@@ -24,6 +24,7 @@ from typing import Any, TypeVar
 
 from peract2_zarr.cores import usable_cores
 from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.filetree import traffic
 from peract2_zarr.sources.pickles import memory_cap
 
 T = TypeVar("T")
@@ -46,16 +47,17 @@ class Workers:
         if self.executor is None:
             yield from map(job, items)
             return
-        queue: collections.deque[Future[R]] = collections.deque()
+        queue: collections.deque[Future[tuple[R, int]]] = collections.deque()
 
         def take() -> R:
-            result = queue[0].result()
+            result, fetched = queue[0].result()
+            traffic.add(fetched)
             self._flying.discard(queue.popleft())
             return result
 
         try:
             for item in items:
-                queue.append(self.executor.submit(job, item))
+                queue.append(self.executor.submit(_with_traffic, job, item))
                 self._flying.add(queue[-1])
                 if len(queue) > 3 * self.count:
                     yield take()
@@ -74,6 +76,10 @@ class Workers:
         flying = list(self._flying)
         self._flying.clear()
         wait([future for future in flying if not (self.cancels and future.cancel())])
+
+
+def _with_traffic(job: Callable[[T], R], item: T) -> tuple[R, int]:
+    return job(item), traffic.take()
 
 
 @contextlib.contextmanager

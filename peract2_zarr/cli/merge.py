@@ -1,7 +1,6 @@
 """`peract2-zarr merge`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -14,7 +13,7 @@ from peract2_zarr.edit import merge
 class Options(EditOptions):
     """Join stores into a new one. Tasks are matched by name."""
 
-    stores: Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="STORE...")]
+    stores: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="STORE...")]
     """The inputs, which are not changed."""
     drop_repeats: Switch = False
     """Leave out an episode that an earlier store has too."""

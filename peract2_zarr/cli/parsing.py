@@ -7,13 +7,14 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from peract2_zarr.filetree.places import place_of
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import StoreLike, open_store
 
 T = TypeVar("T")
 
 Output = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="OUT")]
-StorePath = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="STORE")]
+StorePath = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="STORE")]
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 Names = Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="NAME [NAME ...]")]
 TaskNames = Annotated[
@@ -53,9 +54,9 @@ class EditOptions:
         return given | {"store": named(given["store"], names)}
 
 
-def named(path: Path, task_names: Sequence[str] | None, only_foreign: bool = False) -> StoreLike:
+def named(path: str, task_names: Sequence[str] | None, only_foreign: bool = False) -> StoreLike:
     """The store with these task names, or just its path if there are none."""
-    if task_names is None or (only_foreign and not is_group(path)):
+    if task_names is None or (only_foreign and not is_group(place_of(path))):
         return path
     store = open_store(path)
     return store if only_foreign and not store.is_foreign else store.with_task_names(task_names)

@@ -56,7 +56,7 @@ else:
     ReadingFlags = _showing("ReadingFlags", _READING.__contains__)  # Where no store is written.
 
 Inline = tyro.conf.arg(name="")
-Sources = Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE...")]
+Sources = Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE...")]
 
 
 def parse_with_settings(

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -15,7 +14,7 @@ from peract2_zarr.validation import validate
 class Options:
     """Check a store or a replay folder. The exit status is 1 if there is a fault."""
 
-    path: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="STORE|REPLAY_FOLDER")]
+    path: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="STORE|REPLAY_FOLDER")]
     """What to check."""
     deep: Switch = False
     """Also decode every frame, and compare the checksums recorded at writing."""

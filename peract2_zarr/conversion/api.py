@@ -11,9 +11,13 @@ from peract2_zarr.conversion.plan import Plan, make_plans, with_agreed_tasks
 from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
 from peract2_zarr.errors import UsageError
+from peract2_zarr.filetree import traffic
+from peract2_zarr.filetree.places import Url
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.workers import Workers, local_workers
+
+_REMOTE_WORKERS = 4  # They mostly wait, and more would burden the server.
 
 
 def convert(
@@ -44,7 +48,7 @@ def convert(
         **settings: Fields of `Settings`, such as `preset`, `tasks`, `cameras`, `size`, `workers`
             and `on_error`. They override `config`.
     """
-    start = time.perf_counter()
+    start, fetched = time.perf_counter(), traffic.add(0)
     if append and overwrite:
         raise UsageError("--append and --overwrite exclude each other. Pass one.")
     chosen = load_settings(config, **settings)
@@ -68,7 +72,8 @@ def convert(
         and (chosen.on_error == "stop" or not store.episodes)
         for store in stores
     )
-    return ConversionReport(stores, time.perf_counter() - start, ok=not blocked)
+    seconds = time.perf_counter() - start
+    return ConversionReport(stores, seconds, not blocked, traffic.add(0) - fetched)
 
 
 def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport]:
@@ -92,7 +97,9 @@ def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextMan
     recipe = plans[0].recipe
     if scheduler is None:
         jobs = max(len(plan.refs) for plan in plans)
-        return local_workers(recipe.settings.workers, jobs, recipe.rule)
+        remote = any(isinstance(ref.recording.needs, Url) for plan in plans for ref in plan.refs)
+        polite = _REMOTE_WORKERS if remote else None
+        return local_workers(recipe.settings.workers or polite, jobs, recipe.rule)
     from peract2_zarr.conversion.cluster import cluster_workers
 
     # One episode of each task: tasks may be links to different file systems.
@@ -100,6 +107,6 @@ def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextMan
         (ref.split, ref.task, ref.recording.needs.parent): str(ref.recording.needs)
         for plan in plans
         for ref in plan.refs
-        if ref.recording.size
+        if ref.recording.size and not isinstance(ref.recording.needs, Url)
     }
     return cluster_workers(scheduler, sorted(set(paths.values())), recipe.settings.workers)

@@ -38,7 +38,7 @@ def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
 
 def identity(base: Store | None) -> int | None:
     """Changes whenever the store that is being added to does."""
-    return None if base is None else deflate.crc32((base.path / ".zattrs").read_bytes())
+    return None if base is None else deflate.crc32((base.folder / ".zattrs").read_bytes())
 
 
 def open_existing(out: Path, append: bool) -> Store:
@@ -173,7 +173,7 @@ def without_removed(
     for edit in metadata.edits:
         if edit["command"] == "split":  # The other side may have been appended to since.
             side = "val.zarr" if edit.get("side") == "train" else "train.zarr"
-            other = read_own_attribute(FolderTree(base.path.with_name(side)))
+            other = read_own_attribute(FolderTree(base.folder.with_name(side)))
             removed += other.episodes if other and side != base.path.name else []
     if not removed:
         return list(refs)

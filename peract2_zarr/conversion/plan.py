@@ -40,6 +40,7 @@ def make_plans(
     source: Source, out: str | os.PathLike[str], settings: Settings, rule: Rule | None
 ) -> list[Plan]:
     paths = source_paths(source)
+    output_path(out)  # Refuses a URL before anything is read.
     chosen, names, excluded = find_episodes(paths, settings)
     plans = []
     for path, refs in _outputs(chosen, Path(out), settings).items():

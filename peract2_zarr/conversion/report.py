@@ -81,6 +81,7 @@ class ConversionReport:
     stores: list[StoreReport]
     seconds: float
     ok: bool = True  # False if a dry run found what would stop the conversion.
+    fetched: int = 0  # Bytes that came from servers.
 
     @property
     def episodes(self) -> int:
@@ -104,7 +105,8 @@ class ConversionReport:
     def summary(self, warnings: bool = True) -> str:
         return (
             "\n\n".join(store.summary(warnings) for store in self.stores)
-            + f"\nTook {self.seconds:.1f} s."
+            + f"\nTook {self.seconds:.1f} s"
+            + (f", and fetched {byte_size(self.fetched)}." if self.fetched else ".")
         )
 
 

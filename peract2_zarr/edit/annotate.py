@@ -52,7 +52,7 @@ def annotate(
     """
     store = open_store(store)
     whole = _check(store, name, overwrite, batch_size)
-    with publishing([store.path], _KEPT_WHOLE) as (staging,):
+    with publishing([store.folder], _KEPT_WHOLE) as (staging,):
         store.check_current()
         writer = None
         with progress_bar(len(store), name, "row", progress) as bar:
@@ -78,7 +78,7 @@ def annotate(
         carry_users_files(staging.out, staging.new, replaced=name)
         force_to_disk(*filter(lambda path: path.is_dir(), staging.new.iterdir()), staging.new)
     episodes = len(whole.episodes) if whole.has_episodes else None
-    return EditReport(store.path, len(store), episodes, (f"It now has {name}, {first}.",))
+    return EditReport(store.folder, len(store), episodes, (f"It now has {name}, {first}.",))
 
 
 def read_values(path: Path) -> Array:
@@ -93,13 +93,13 @@ def read_values(path: Path) -> Array:
 
 def _check(store: Store, name: str, overwrite: bool, batch_size: int) -> Store:
     whole = open_store(store.path)
-    if not store.path.is_dir():
+    if not store.folder.is_dir():
         raise UsageError(f"{store.path} is packed. Annotate the folder, and then pack it again.")
     if not len(store) or not np.array_equal(store.source_rows, whole.source_rows):
         raise UsageError(f"annotate needs a value for every row of {store.path}, not a selection.")
     if not re.fullmatch(r"[^\W_]\w{0,99}", name) or name in _RESERVED:
         raise UsageError(f"{name!r} is reserved or is no plain name. Choose another.")
-    if (store.path / name).exists() and not (overwrite and whole.holds(name)):
+    if (store.folder / name).exists() and not (overwrite and whole.holds(name)):
         raise UsageError(f"{store.path} already has {name}. Pass --overwrite to replace an array.")
     if batch_size < 1:
         raise UsageError(f"batch_size is {batch_size}, but has to be 1 or more.")

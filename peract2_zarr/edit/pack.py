@@ -1,6 +1,7 @@
 """Put a store into one uncompressed zip file."""
 
 import dataclasses
+import itertools
 import json
 import zipfile
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ import numpy as np
 
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.errors import UsageError
-from peract2_zarr.filetree import Tree, open_tree
+from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.publishing import publishing
 from peract2_zarr.publishing.kinds import PACKED_STORE
+from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
 from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.group import find_root
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.store.writing.arrays import group_documents
@@ -58,7 +61,9 @@ def pack(
                     else:
                         array.probe(chunk)
                 bar.update()
-            for member in _files(tree, prefix + name):
+            for member in (
+                _files(tree, prefix + name) if can_list(tree) else _asked(tree, whole.stored(name))
+            ):
                 entry = _entry(member.removeprefix(prefix))
                 entry.file_size = tree.size(member)
                 with archive.open(entry, "w") as file:
@@ -75,6 +80,18 @@ def _entry(name: str) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(name)
     entry.external_attr = 0o100644 << 16
     return entry
+
+
+def _asked(tree: Tree, array: StoredArray) -> list[str]:
+    """Of the files that an array can have, those that it has."""
+    meta = array.meta
+    files = range(-(-meta.chunks // (meta.shard_chunks or 1)))
+    grid = list(itertools.product(*map(range, meta.grid or (1,) * len(meta.spec.shape))))
+    keys = (meta.key(file, within) for file in files for within in grid)
+    members = [
+        f"{array.name}/{n}" for n in (".zarray", ".zattrs", "zarr.json", CHECKSUM_FILE, *keys)
+    ]
+    return list(itertools.compress(members, for_each(tree, tree.stamp, members)))
 
 
 def _files(tree: Tree, folder: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """The tracks that an export covers, and their times."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from peract2_zarr.config.selection import Episodes
 from peract2_zarr.errors import EpisodesUnknownError
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.schema import Array
 from peract2_zarr.tracks.track import Track, Tracks
@@ -14,7 +14,7 @@ from peract2_zarr.tracks.track import Track, Tracks
 NOMINAL_SECONDS = 1.0
 
 
-def check_episodes(path: Path, has_episodes: bool) -> None:
+def check_episodes(path: Place, has_episodes: bool) -> None:
     if not has_episodes:
         raise EpisodesUnknownError(
             f"{path} has no episode ids, and its rows are not in their order, as after a shuffle. "

@@ -1,18 +1,26 @@
-"""Folders, zip files and squashfs images behind one read-only interface.
+"""Folders, zip files and squashfs images behind one read-only interface, here or on a server.
 
 Members are read into memory and never unpacked, so no name or link in an archive can touch
 the disk.
 """
 
+import dataclasses
 import functools
 import os
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import Stamp, Tree, stamp_of
+from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.filetree.archive import Archive, LocalFile
+from peract2_zarr.filetree.base import Tree, stamp_of
 from peract2_zarr.filetree.folder import FolderTree
+from peract2_zarr.filetree.places import ARCHIVE_SUFFIXES, Place, Stamp, Url
+from peract2_zarr.filetree.remote.file import RemoteFile
+from peract2_zarr.filetree.remote.folder import RemoteFolder
+from peract2_zarr.filetree.remote.requesting import concurrently, stamp_at
 
-ARCHIVE_SUFFIXES = (".zip", ".squashfs", ".sqsh", ".sqfs")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _UNPACK = "Unpack it, and give the folder"
 _OTHER_FORMATS = {  # By the place and the bytes of a signature.
@@ -25,13 +33,19 @@ _OTHER_FORMATS = {  # By the place and the bytes of a signature.
     (257, b"ustar"): ("a tar archive", _UNPACK),
 }
 
-__all__ = ["ARCHIVE_SUFFIXES", "FolderTree", "Tree", "open_tree"]
+__all__ = ["ARCHIVE_SUFFIXES", "FolderTree", "Tree", "can_list", "for_each", "open_tree"]
 
 
-def open_tree(path: Path) -> Tree:
+def open_tree(path: Place) -> Tree:
     """Open a folder or an archive. Trees may be shared between threads and across a fork."""
     if path.is_dir():
-        return FolderTree(path)
+        return RemoteFolder(path) if isinstance(path, Url) else FolderTree(path)
+    if isinstance(path, Url):
+        try:
+            pinned = dataclasses.replace(path, stamp=path.stamp or stamp_at(path))
+        except FileNotFoundError:
+            raise UsageError(f"{path} does not exist on the server. Check the address.") from None
+        return _open_archive(pinned, ())
     try:
         return _open_archive(path, stamp_of(os.stat(path)))
     except OSError as error:
@@ -40,10 +54,20 @@ def open_tree(path: Path) -> Tree:
         ) from error
 
 
+def can_list(tree: Tree) -> bool:
+    """If not, its members can be found only by asking for each."""
+    return not (isinstance(tree, RemoteFolder) and tree.path.is_http)
+
+
+def for_each(tree: Tree, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`job` reads from `tree`. On a server, several items are read at a time."""
+    return concurrently(job, items) if isinstance(tree.path, Url) else list(map(job, items))
+
+
 @functools.lru_cache(maxsize=4)
-def _open_archive(path: Path, _version: Stamp) -> Tree:
-    with open(path, "rb") as file:
-        head = file.read(512)
+def _open_archive(path: Place, _version: Stamp) -> Tree:
+    archive: Archive = RemoteFile(path) if isinstance(path, Url) else LocalFile(path)
+    head = archive.read(0, 512)
     magic = head[:4]
     for (start, signature), (name, remedy) in _OTHER_FORMATS.items():
         if head.startswith(signature, start):
@@ -51,7 +75,7 @@ def _open_archive(path: Path, _version: Stamp) -> Tree:
     if magic[:2] == b"PK" or (magic != b"hsqs" and path.suffix.lower() == ".zip"):
         from peract2_zarr.filetree.zip import ZipTree
 
-        return ZipTree(path)
+        return ZipTree(archive)
     from peract2_zarr.filetree.squashfs import SquashfsTree
 
-    return SquashfsTree(path)
+    return SquashfsTree(archive)

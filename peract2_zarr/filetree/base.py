@@ -2,20 +2,20 @@
 
 import errno
 import os
-import weakref
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Protocol
 
+from peract2_zarr.filetree.places import Place, Stamp
 from peract2_zarr.text import byte_size
 
 NO_LIMIT = 1 << 62
-Stamp = tuple[object, ...]
 
 
 class Tree(Protocol):
     """Members are named by paths with `/`; the root is "". Failures are `OSError`s."""
 
-    path: Path
+    @property
+    def path(self) -> Place: ...
 
     def list(self, folder: str) -> dict[str, bool]:
         """Each name in `folder`, and whether it is a folder itself."""
@@ -32,6 +32,9 @@ class Tree(Protocol):
 
     def stamp(self, member: str) -> Stamp | None:
         """Changes whenever the member is written again or replaced. None if it is absent."""
+
+    def prefetch(self, members: Iterable[str]) -> None:
+        """Say which members will be read next, so that a server can be asked for all at once."""
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -67,10 +70,3 @@ def read_at(descriptor: int, start: int, size: int) -> bytes:
     while len(data) < size and (more := os.pread(descriptor, size - len(data), start + len(data))):
         data += more
     return data
-
-
-def open_for(owner: object, path: Path) -> int:
-    """A descriptor that is closed when `owner` is collected."""
-    descriptor = os.open(path, os.O_RDONLY)
-    weakref.finalize(owner, os.close, descriptor)
-    return descriptor

@@ -1,9 +1,11 @@
 """A folder as a tree."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from peract2_zarr.filetree.base import NO_LIMIT, Stamp, check_size, read_at, stamp_of
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, read_at, stamp_of
+from peract2_zarr.filetree.places import Stamp
 
 
 class FolderTree:
@@ -40,6 +42,9 @@ class FolderTree:
             return read_at(descriptor, start, size)
         finally:
             os.close(descriptor)
+
+    def prefetch(self, members: Iterable[str]) -> None:
+        pass
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -8,31 +8,25 @@ import contextlib
 import errno
 import functools
 import lzma
-import os
 import struct
 import threading
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import deflate
 import numcodecs
 from PySquashfsImage import SquashFsImage
 
-from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import (
-    NO_LIMIT,
-    Stamp,
-    check_size,
-    not_found,
-    open_for,
-    read_at,
-    stamp_of,
-)
+from peract2_zarr.errors import DataError, RemoteError
+from peract2_zarr.filetree import open_tree
+from peract2_zarr.filetree.archive import Archive, Cursor
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
+from peract2_zarr.filetree.places import Stamp, Url
 from peract2_zarr.text import byte_size
 
 _FOLDER, _FILE = 1, 2
 _METADATA_BLOCK = 8192
+_SIZE_BITS = (1 << 24) - 1  # The next bit says that a block is not compressed.
 _Entry = tuple[int, int, int]  # kind, inode block, inode offset
 
 # By the format's compression id: (block, largest unpacked size) -> bytes.
@@ -41,22 +35,6 @@ _UNPACKERS = {
     4: lambda block, most: lzma.LZMADecompressor().decompress(block, most),
     6: lambda block, most: numcodecs.Zstd().decode(block),
 }
-
-
-class _Cursor:
-    """A file object whose position is not shared with forked processes."""
-
-    def __init__(self, path: Path) -> None:
-        self.descriptor = open_for(self, path)
-        self._position = 0
-
-    def seek(self, position: int) -> None:
-        self._position = position
-
-    def read(self, size: int) -> bytes:
-        data = read_at(self.descriptor, self._position, size)
-        self._position += len(data)
-        return data
 
 
 class _LazyImage(SquashFsImage):
@@ -81,6 +59,15 @@ class _LazyImage(SquashFsImage):
         start, size = struct.unpack_from("<QI", entry)
         return start, size
 
+    def spans(self, inode: Any) -> list[tuple[int, int]]:
+        """The start and size of a file's blocks, and of the block that holds its tail."""
+        blocks = self._read_block_list(inode.block_start, inode.block_offset, inode.blocks)
+        spans = [(inode.start, sum(size & _SIZE_BITS for size in blocks))]
+        if inode.frag_bytes:
+            start, size = self._read_fragment(inode.fragment)
+            spans.append((start, size & _SIZE_BITS))
+        return spans
+
     def entries(self, block: int, offset: int) -> dict[str, _Entry]:
         inode = self._read_inode(block, offset)
         if inode.data <= 3:  # The size of a listing is stored plus three.
@@ -100,24 +87,23 @@ class _LazyImage(SquashFsImage):
 
 
 class SquashfsTree:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        _check_superblock(path)
+    def __init__(self, file: Archive) -> None:
+        self._file, self.path = file, file.path
+        tables = _check_superblock(file)
         self._lock = threading.RLock()
         with self._reading():
-            self._cursor = _Cursor(path)
-            self._image = _LazyImage(self._cursor)
+            self._image = _LazyImage(Cursor(file, tables))
         self._entries = functools.lru_cache(64)(self._find_entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SquashfsTree, (self.path,)
+        return open_tree, (self.path,)
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield
-        except OSError:
+        except (OSError, RemoteError):
             raise
         except Exception as error:  # The library has no error of its own for a damaged image.
             raise OSError(errno.EIO, f"the squashfs image is damaged: {error!r}") from error
@@ -152,21 +138,29 @@ class SquashfsTree:
             return self._inode(member).data
 
     def stamp(self, member: str) -> Stamp | None:
-        return stamp_of(os.fstat(self._cursor.descriptor))
+        return self._file.stamp()
+
+    def prefetch(self, members: Iterable[str]) -> None:
+        spans = []
+        for member in members if isinstance(self.path, Url) else ():
+            with contextlib.suppress(OSError), self._reading():  # Reading it gives the error.
+                spans += self._image.spans(self._inode(member))
+        self._file.prefetch(spans)
 
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         with self._reading():
             inode = self._inode(member)
             check_size(inode.data, limit)
+            self.prefetch([member])
             return self._image.read_file(inode)
 
     def read_part(self, member: str, start: int, size: int) -> bytes:
         return self.read(member)[start : start + size]
 
 
-def _check_superblock(path: Path) -> None:
-    with open(path, "rb") as file:
-        head, size = file.read(96), os.fstat(file.fileno()).st_size
+def _check_superblock(file: Archive) -> int:
+    """Returns where the data ends and the tables begin."""
+    path, head, size = file.path, file.read(0, 96), file.size
     if not b"hsqs".startswith(head[:4]):
         raise DataError(
             f"{path} is neither a squashfs image nor a zip file. If it is a download, fetch it "
@@ -183,3 +177,4 @@ def _check_superblock(path: Path) -> None:
             f"{path} is compressed with none of gzip, xz and zstd. Unpack it with unsquashfs "
             "(apt-get install squashfs-tools) and convert the folder."
         )
+    return struct.unpack_from("<Q", head, 64)[0]

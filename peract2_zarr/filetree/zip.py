@@ -4,27 +4,20 @@ import bz2
 import contextlib
 import errno
 import lzma
-import os
 import stat
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import deflate
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree.base import (
-    NO_LIMIT,
-    Stamp,
-    check_size,
-    not_found,
-    open_for,
-    read_at,
-    stamp_of,
-)
+from peract2_zarr.filetree import open_tree
+from peract2_zarr.filetree.archive import Archive, Cursor
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
+from peract2_zarr.filetree.places import Stamp
 
 _DAMAGE = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, zlib.error, lzma.LZMAError)
 
@@ -38,20 +31,21 @@ class _Member(NamedTuple):
     name_length: int
     name_crc: int  # Of its name in the index, which its own header has to repeat.
 
+    @property
+    def span(self) -> int:
+        """Its bytes in the file, with room for its header."""
+        return 100 + self.name_length + self.packed
+
 
 _LINK, _ENCRYPTED = -1, -2
 
 
 class ZipTree:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._descriptor = open_for(self, path)
+    def __init__(self, file: Archive) -> None:
+        self._file, self.path = file, (path := file.path)
         self._folders: dict[str, dict[str, _Member | None]] = {"": {}}
         try:
-            with (
-                open(self._descriptor, "rb", closefd=False) as file,
-                zipfile.ZipFile(file) as archive,
-            ):
+            with zipfile.ZipFile(Cursor(file, file.size)) as archive:
                 entries = archive.infolist()
                 archive.NameToInfo.clear()
         except NotImplementedError as error:
@@ -69,7 +63,7 @@ class ZipTree:
             self._add(entries.pop())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ZipTree, (self.path,)
+        return open_tree, (self.path,)
 
     def _add(self, entry: zipfile.ZipInfo) -> None:
         name = entry.filename.replace("\\", "/")
@@ -116,7 +110,12 @@ class ZipTree:
         return self._member(member).size
 
     def stamp(self, member: str) -> Stamp | None:
-        return stamp_of(os.fstat(self._descriptor))
+        return self._file.stamp()
+
+    def prefetch(self, members: Iterable[str]) -> None:
+        places = (member.rpartition("/") for member in members)
+        found = (self._folders.get(folder, {}).get(name) for folder, _, name in places)
+        self._file.prefetch((member.header, member.span) for member in found if member)
 
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
         found = self._member(member)
@@ -133,10 +132,11 @@ class ZipTree:
         found = self._member(member)
         if found.method != zipfile.ZIP_STORED:
             return self.read(member)[start : start + size]
-        return read_at(self._descriptor, self._start(found) + start, size)
+        return self._file.read(self._start(found, size) + start, size)
 
-    def _start(self, member: _Member) -> int:
-        header = read_at(self._descriptor, member.header, 30 + member.name_length)
+    def _start(self, member: _Member, wanted: int) -> int:
+        ahead = member.span - member.packed + wanted
+        header = self._file.read(member.header, 30 + member.name_length, ahead)
         if len(header) < 30 or header[:4] != b"PK\x03\x04":
             raise OSError(errno.EIO, "the zip file is damaged: a member has no header")
         name, extra = struct.unpack_from("<HH", header, 26)
@@ -154,7 +154,7 @@ class ZipTree:
             raise OSError(
                 errno.ENOTSUP, f"it is packed with {name.title()}, which is not supported"
             )
-        data = read_at(self._descriptor, self._start(member), member.packed)
+        data = self._file.read(self._start(member, member.packed), member.packed)
         try:
             return _UNPACKERS[member.method](data, member.size) if member.size else b""
         except OSError as error:  # How bz2 reports damage.

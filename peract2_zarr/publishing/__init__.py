@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.publishing.kinds import Kind
 from peract2_zarr.publishing.paths import check_free, checked_path, write_errors
 from peract2_zarr.publishing.staging import Staging
@@ -23,7 +24,7 @@ def staged(out: Path) -> Iterator[Staging]:
 def publishing(
     outs: Sequence[str | os.PathLike[str]],
     kind: Kind,
-    inputs: Sequence[Path] = (),
+    inputs: Sequence[Place] = (),
     overwrite: bool = True,
 ) -> Iterator[list[Staging]]:
     """Write each output at its staging's `new`. All are published if the block succeeds."""

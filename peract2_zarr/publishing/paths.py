@@ -8,12 +8,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from peract2_zarr.errors import UsageError, WriteError
+from peract2_zarr.filetree.places import Place, as_url
 from peract2_zarr.publishing.kinds import Kind, is_store_folder
 from peract2_zarr.text import listing
 
 
 def output_path(out: str | os.PathLike[str]) -> Path:
     """Links are followed, so that an output is replaced where it really is."""
+    if url := as_url(out):
+        raise UsageError(f"The output {url} is a URL. Write it to this machine, then upload it.")
     if "\0" in os.fspath(out):
         raise UsageError(f"The output {out} has a null character. Choose another name.")
     return Path(os.path.realpath(os.path.expanduser(out)))
@@ -26,9 +29,9 @@ def is_taken(out: Path) -> bool:
     return out.exists() and not (out.is_file() and out.stat().st_size == 0)
 
 
-def check_apart(path: Path, inputs: Sequence[Path]) -> None:
+def check_apart(path: Path, inputs: Sequence[Place]) -> None:
     """An output may lie beside a source's tasks, but not around an input or within a store."""
-    for source in map(output_path, inputs):
+    for source in (output_path(given) for given in inputs if isinstance(given, Path)):
         if source.is_relative_to(path):
             raise UsageError(
                 f"The output {path} is or holds the input {source}, which is never changed. "
@@ -38,7 +41,7 @@ def check_apart(path: Path, inputs: Sequence[Path]) -> None:
         raise UsageError(f"The output {path} is inside the store {store}. Choose one beside it.")
 
 
-def checked_path(out: str | os.PathLike[str], kind: Kind, inputs: Sequence[Path] = ()) -> Path:
+def checked_path(out: str | os.PathLike[str], kind: Kind, inputs: Sequence[Place] = ()) -> Path:
     """Where `out` really is. Raises unless a finished output can be renamed to that."""
     path = output_path(out)
     with write_errors(path):

@@ -21,6 +21,13 @@ _NOT_METRES = (
 )
 
 
+def announced(episode: Episode, layout: Layout, kind: str, steps: Sequence[int]) -> Iterator[int]:
+    """The steps, of whose frames the source is told some rows ahead."""
+    for run in (steps[at : at + 16] for at in range(0, len(steps), 16)):
+        episode.cameras.expect(layout.cameras, kind, run)
+        yield from run
+
+
 def frame_rows(
     episode: Episode,
     steps: Sequence[int],
@@ -32,7 +39,7 @@ def frame_rows(
 ) -> Iterator[tuple[str, Array]]:
     """Also notes in `sizes` each camera's recorded size, which its intrinsics refer to."""
     row = np.empty((1, *spec.shape), spec.dtype)
-    for step in steps:
+    for step in announced(episode, layout, kind, steps):
         for out, camera in zip(row[0], layout.cameras, strict=True):
             frame = episode.cameras.frame(camera, kind, step, half=spec.dtype == np.float16)
             what, size = f"{camera}_{kind} at step {step}", frame.shape[:2]
@@ -93,10 +100,11 @@ def calibration_rows(
 
 def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:
     """One checksum over the recorded frames that the rows are made of."""
-    checksums = [
-        episode.cameras.checksum(camera, kind, step)
-        for kind in layout.kinds
-        for camera in layout.cameras
-        for step in steps
-    ]
+    checksums = list[int]()
+    for kind in layout.kinds:
+        by_step = [
+            [episode.cameras.checksum(camera, kind, step) for camera in layout.cameras]
+            for step in announced(episode, layout, kind, steps)
+        ]
+        checksums += [value for camera in zip(*by_step, strict=True) for value in camera]
     return deflate.crc32(np.array(checksums, "<u4").tobytes())

@@ -68,6 +68,9 @@ class ArrayCameras:
             return scaled_depth(frame, self.settings.depth_scale, what)
         return frame.astype(np.float64)
 
+    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
+        pass
+
     def checksum(self, camera: str, kind: str, step: int) -> int:
         return deflate.adler32(self._given(camera, kind, step).tobytes())
 

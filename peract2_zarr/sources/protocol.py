@@ -4,17 +4,16 @@ import dataclasses
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.episode import Episode
 from peract2_zarr.errors import UsageError
+from peract2_zarr.filetree.places import Given, Place, Url, place_of
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Iterable[PathLike]
-"""One or more folders or archives, as a user gives them."""
+Source = Given | Iterable[Given]
+"""One or more folders, archives or URLs of archives, as a user gives them."""
 
 
 class Recording(Protocol):
@@ -25,7 +24,7 @@ class Recording(Protocol):
         """Where it is, for messages."""
 
     @property
-    def needs(self) -> Path:
+    def needs(self) -> Place:
         """The file or folder that a worker has to see in order to load it."""
 
     @property
@@ -77,8 +76,8 @@ def with_instructions(episode: Episode, supplied: Supplied | None, *paths: str |
     return episode if texts is None else dataclasses.replace(episode, instructions=texts)
 
 
-def source_paths(source: Source) -> list[Path]:
-    given = [source] if isinstance(source, str | os.PathLike) else list(source)
+def source_paths(source: Source) -> list[Place]:
+    given = [source] if isinstance(source, str | os.PathLike | Url) else list(source)
     if not given:
         raise UsageError("No source is given. Name a folder of demonstrations, or an archive.")
-    return [Path(os.path.abspath(os.path.expanduser(path))) for path in given]
+    return list(map(place_of, given))

@@ -12,6 +12,7 @@ from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import read_json_file
 from peract2_zarr.config.selection import EpisodePaths, exclusions
 from peract2_zarr.errors import UsageError
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.discover import discover
@@ -26,7 +27,7 @@ class Found(NamedTuple):
     excluded: list[EpisodeRef]
 
 
-def find_episodes(paths: list[Path], settings: Settings) -> Found:
+def find_episodes(paths: list[Place], settings: Settings) -> Found:
     refs = discover(paths, settings)
     chosen = _select(refs, settings)
     excluded = []

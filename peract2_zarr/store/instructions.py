@@ -8,23 +8,32 @@ import shutil
 from pathlib import Path
 
 from peract2_zarr.documents import JSON_BYTES, parse_json
-from peract2_zarr.filetree import FolderTree
+from peract2_zarr.errors import RemoteError
+from peract2_zarr.filetree import FolderTree, open_tree
+from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.progress import notice
 from peract2_zarr.store.format.metadata import Instructions, unite_instructions
 
 FILE_NAME = "instructions.json"
 
 
-def read_instructions(folder: Path) -> Instructions | None:
+def read_instructions(folder: Place) -> Instructions | None:
     """Empty if there is no such file; None, with a notice, if it is something else."""
     path = folder / FILE_NAME
     try:
-        table = parse_json(FolderTree(folder).read(FILE_NAME, JSON_BYTES))
+        table = parse_json(
+            (open_tree(folder) if isinstance(folder, Url) else FolderTree(folder)).read(
+                FILE_NAME, JSON_BYTES
+            )
+        )
         texts = [texts for variations in table.values() for texts in variations.values()]
         if not all(isinstance(t, list) and all(isinstance(s, str) for s in t) for t in texts):
             raise ValueError("expected lists of texts")
     except FileNotFoundError:
         return {}
+    except RemoteError as error:  # A signature for the store need not cover its neighbours.
+        notice(f"The instructions beside the store are not used. {error}")
+        return None
     except (OSError, ValueError, AttributeError) as error:
         notice(f"{path} is no table of task, variation and texts ({error}), so it is left alone.")
         return None

@@ -4,10 +4,10 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from peract2_zarr.config import Settings
 from peract2_zarr.errors import UsageError
+from peract2_zarr.filetree.places import Given, Place, Url
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.sources.protocol import Source, source_paths
 from peract2_zarr.sources.select import find_episodes
@@ -18,10 +18,10 @@ from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.from_store import store_tracks
 from peract2_zarr.tracks.track import TrackRef, Tracks
 
-Inputs = Source | Store | Iterable[str | os.PathLike[str] | Store]
+Inputs = Source | Store | Iterable[Given | Store]
 
 
-def is_store(path: Path) -> bool:
+def is_store(path: Place) -> bool:
     return path.suffix == ".zarr" or is_group(path)
 
 
@@ -33,7 +33,7 @@ def open_each(
     For a store, only the settings that select count. `thorough` reads all that a source has:
     every camera, the fingers, and episodes that record no variation.
     """
-    items = [given] if isinstance(given, str | os.PathLike | Store) else list(given)
+    items = [given] if isinstance(given, str | os.PathLike | Url | Store) else list(given)
     paths = source_paths([item.path if isinstance(item, Store) else item for item in items])
     pairs = zip(items, paths, strict=True)
     stores = [open_store(item) for item, path in pairs if isinstance(item, Store) or is_store(path)]

@@ -4,13 +4,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from peract2_zarr.config.selection import EpisodePaths, Episodes, several
 from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import Array, is_open
 from peract2_zarr.store.reading.episodes import StoredEpisode
@@ -88,7 +88,7 @@ class TrackRef:
 
 @dataclass(frozen=True)
 class Tracks:
-    paths: list[Path]
+    paths: list[Place]
     entries: list[TrackRef]
     is_store: bool
     has_episodes: bool  # If not, each row stands for itself.

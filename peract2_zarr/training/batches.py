@@ -15,6 +15,8 @@ from peract2_zarr.training.buffers import BufferPool
 from peract2_zarr.transforms.pipeline import Pipeline
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
 
+_LABELS = ("task_id", "variation")
+
 
 class BatchMaker:
     """Each thread reads a run of a batch's rows, and takes it through the pipeline."""
@@ -31,7 +33,7 @@ class BatchMaker:
         if pipeline.augment or pipeline.relative_actions or pipeline.rotation != "xyzw":
             needs += self._specs if pipeline.augment else POSE_ARRAYS
         store.check_axes(*(name for name in needs if name in FIELDS))
-        for name in self._specs.keys() - self._frames:  # Once, before any worker is started.
+        for name in self._specs.keys() - self._frames:  # Those of few files, before any fork.
             store.read(name, [])
         self._pools = {name: BufferPool(spec, pinned) for name, spec in self._large().items()}
 
@@ -87,6 +89,9 @@ class BatchMaker:
             fits = out is not None and (out.shape[1:], out.dtype) == (spec.shape, spec.dtype)
             batch[name] = store.read(name, rows, out if fits else None)
         numbers = store.source_rows[rows].tolist()
+        for name in _LABELS:  # Together, as the lines below would ask a server for one at a time.
+            if name not in batch and store.holds(name):
+                store.read(name, rows)
         if "task" not in batch:
             batch["task"] = [store.task_name(row) for row in rows.tolist()]
         if "instruction" not in batch or batch["instruction"].dtype.kind in "OUS":

@@ -136,7 +136,7 @@ class Loader:
         )
 
     def _epoch(self, sampling: Sampling, epoch: int, first: int) -> Generator[Any, None, None]:
-        batches = sampling.batches(epoch, self.store.read("task_id"), self._weights)
+        batches = sampling.batches(epoch, lambda: self.store.read("task_id"), self._weights)
         ahead: collections.deque[tuple[list[Future[None]], Callable[[], Batch]]]
         ahead = collections.deque()
         pool = ThreadPoolExecutor(self._threads, "peract2-zarr-loader")

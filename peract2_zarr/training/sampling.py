@@ -1,6 +1,7 @@
 """Which rows a rank gets in an epoch, and in which batches."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,14 +42,17 @@ class Sampling:
             return fewest // self.batch_size
         return min(math.ceil(most / self.batch_size), fewest)
 
-    def batches(self, epoch: int, task_ids: Array, weights: Array | None = None) -> list[Array]:
+    def batches(
+        self, epoch: int, tasks: Callable[[], Array], weights: Array | None = None
+    ) -> list[Array]:
+        """`tasks` reads every row's task id, which only weights and balancing need."""
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(self.rows) if self.shuffle else np.arange(self.rows)
         if weights is not None:
-            order = self._weighted(order, task_ids, weights, random)
+            order = self._weighted(order, tasks(), weights, random)
         mine = order[self.rank :: self.world_size]
         if self.balance_tasks and weights is None:
-            mine = self._balanced(order, task_ids, len(mine), random)
+            mine = self._balanced(order, tasks(), len(mine), random)
         mine = mine[: len(self) * self.batch_size]
         # A rank that is one row short makes its last batch from the end of the one before.
         starts = np.minimum(

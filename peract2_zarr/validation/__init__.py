@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from peract2_zarr.export.replay_format import MANIFEST
+from peract2_zarr.filetree.places import Url, place_of
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.validation.replay import validate_replay
@@ -22,7 +23,9 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
         return validate_store(
             path.path, deep, progress, path.metadata.tasks if path.is_foreign else None
         )
-    path = Path(path).expanduser()
+    if isinstance(place := place_of(path), Url):
+        return validate_store(place, deep, progress)
+    path = Path(path).expanduser()  # type: ignore[arg-type]
     is_replay = (path / MANIFEST).is_file() or (path.is_dir() and any(path.glob("*.jsonl")))
     if is_replay and not is_group(path):
         return validate_replay(path)

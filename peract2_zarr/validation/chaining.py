@@ -50,7 +50,7 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
         # An episode that has lost rows would only repeat the fault in other words.
         if ids[rows[0]] >= 0 and whole[rows].all() and not (damaged and (ids < 0).any()):
             episode = {name: array[rows] for name, array in values.items()}
-            record = metadata.episodes[ids[rows[0]] : ids[rows[0]] + 1]
+            record = metadata.episodes[int(ids[rows[0]]) : int(ids[rows[0]]) + 1]
             theirs = not (record and record[0].fingerprint) and not metadata.settings
             links += theirs * (len(rows) - 1)
             for name, bad, message in _check_rows(episode, metadata, *record):

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.text import counted, printable
 
 _SHOWN_PER_PLACE = 10
@@ -26,7 +26,7 @@ class Fault:
 
 @dataclass
 class ValidationReport:
-    path: Path
+    path: Place
     content: str = ""  # What was checked.
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What could not be.

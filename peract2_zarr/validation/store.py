@@ -1,11 +1,13 @@
 """Check a store's structure and chunks, then the values that could be read."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
+from peract2_zarr.filetree import Tree, for_each
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.progress import progress_bar
 from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
@@ -17,7 +19,7 @@ from peract2_zarr.validation.values import Loaded, check_values
 
 
 def validate_store(
-    path: Path, deep: bool, progress: bool, tasks: list[str] | None = None
+    path: Place, deep: bool, progress: bool, tasks: list[str] | None = None
 ) -> ValidationReport:
     """`tasks` are names that a user has given."""
     group = open_group(path)
@@ -39,14 +41,16 @@ def validate_store(
     with progress_bar(total, group.path.name, "chunk", progress) as bar:
         for name, array in group.arrays.items():
             if is_small(name, array.spec):
-                found = _load(array, deep, report.faults)
+                found = _load(group.tree, array, deep, report.faults)
                 if name not in misshapen and name in FIELDS:
                     loaded[name] = found
                 bar.update(array.meta.chunks)
                 continue
-            for chunk in range(array.meta.chunks):
-                report.faults += _check_chunk(array, chunk, deep)
-                bar.update()
+            for at in range(0, array.meta.chunks, 64):
+                run = range(at, min(at + 64, array.meta.chunks))
+                for faults in for_each(group.tree, functools.partial(_faults, array, deep), run):
+                    report.faults += faults
+                bar.update(len(run))
 
     report.faults += check_values(loaded, group)
     ids = check_chaining(loaded, group, report)
@@ -100,16 +104,20 @@ def _as_fault(array: StoredArray, error: ChunkError) -> Fault:
     return Fault(array.name, error.cause + more, error.rows[0])
 
 
-def _load(array: StoredArray, deep: bool, faults: list[Fault]) -> Loaded:
+def _load(tree: Tree, array: StoredArray, deep: bool, faults: list[Fault]) -> Loaded:
     size, chunks = array.meta.chunk_rows, array.meta.chunks
     values = np.zeros((chunks * size, *array.spec.shape), array.spec.dtype)
     readable, present = np.ones(chunks, bool), np.ones(chunks, bool)
-    for chunk in range(chunks):
+
+    def read(chunk: int) -> Fault | None:
         try:
             present[chunk] = array.read_chunk(chunk, values[chunk * size :][:size], strict=deep)
         except ChunkError as error:
-            faults.append(_as_fault(array, error))
             readable[chunk] = False
+            return _as_fault(array, error)
+        return None
+
+    faults += filter(None, for_each(tree, read, range(chunks)))
     try:
         if readable.all():
             array.check_omissions(values, present)
@@ -117,6 +125,10 @@ def _load(array: StoredArray, deep: bool, faults: list[Fault]) -> Loaded:
         faults += [_as_fault(array, array.missing(i)) for i in np.flatnonzero(~present).tolist()]
         readable &= present
     return Loaded(values[: array.meta.rows], readable.repeat(size)[: array.meta.rows])
+
+
+def _faults(array: StoredArray, deep: bool, chunk: int) -> list[Fault]:
+    return list(_check_chunk(array, chunk, deep))
 
 
 def _check_chunk(array: StoredArray, chunk: int, deep: bool) -> Iterator[Fault]:

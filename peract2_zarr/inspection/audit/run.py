@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,10 +20,8 @@ from peract2_zarr.inspection.audit.unusual import Shape, judge_shapes, measure_s
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.progress import progress_bar
-from peract2_zarr.sources.protocol import Source
-from peract2_zarr.store.reading.store import Store
 from peract2_zarr.text import counted, listing
-from peract2_zarr.tracks.opening import open_each
+from peract2_zarr.tracks.opening import Inputs, open_each
 from peract2_zarr.tracks.track import TooShortError, TrackRef, Tracks
 from peract2_zarr.workers import in_parallel
 
@@ -47,7 +45,7 @@ class _Examined:
 
 
 def audit(
-    source: Source | Store | Iterable[str | os.PathLike[str] | Store],
+    source: Inputs,
     *,
     out: str | os.PathLike[str] | None = None,
     config: Config = None,

@@ -99,6 +99,10 @@ class RecordedCameras:
         absent = [step for step in steps if self._embedded(name, step) is None]
         return f"the observations have no {name} at step {spans(absent)}" if absent else None
 
+    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
+        if self._files is not None:
+            self._files.expect([f"{camera}_{kind}" for camera in cameras], steps)
+
     def checksum(self, camera: str, kind: str, step: int) -> int:
         name = f"{camera}_{kind}"
         if files := self._files_of(name):

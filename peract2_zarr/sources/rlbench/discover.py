@@ -8,6 +8,7 @@ from pathlib import Path
 from peract2_zarr.config import Settings
 from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
+from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.paths import Placed, place, with_splits
@@ -17,7 +18,7 @@ from peract2_zarr.store.reading.foreign import other_format
 from peract2_zarr.text import counted, listing
 
 
-def discover(paths: list[Path], settings: Settings) -> list[EpisodeRef]:
+def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:
     """Each recording once, however many paths lead to it, in no particular order."""
     search = _Search(settings)
     refs = [
@@ -42,8 +43,13 @@ class _Search:
         self._recordings = 0  # In the source at hand.
         self.repeats: list[str] = []
 
-    def source(self, path: Path) -> list[EpisodeRef]:
-        if not path.exists():
+    def source(self, path: Place) -> list[EpisodeRef]:
+        if isinstance(path, Url) and path.is_dir():
+            raise UsageError(
+                f"{path} is no archive. A source on a server has to be a .squashfs or .zip file; "
+                "give the URL of each."
+            )
+        if isinstance(path, Path) and not path.exists():
             raise UsageError(
                 f"{path} does not exist. Give a folder of demonstrations, or an archive."
             )
@@ -105,7 +111,7 @@ class _Search:
             str(tree.path / alias)
             for alias, real in walk.aliases.items()
             if real in above_episodes
-            and not Path(os.path.realpath((tree.path / alias).parent)).is_relative_to(real)
+            and not Path(os.path.realpath(str((tree.path / alias).parent))).is_relative_to(real)
         ]
         return found + linked
 

@@ -1,9 +1,10 @@
 """The frame folders of one episode: PNG files, or NumPy's."""
 
 import io
+import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import deflate
 import numpy as np
@@ -73,9 +74,20 @@ class FrameFiles:
             f"(the folder has {len(present)} of {self._steps} frames)"
         )
 
+    def _name(self, folder: str, step: int) -> str:
+        """Guessing the name saves listing a folder of hundreds of files to read ten."""
+        return self._listings.get(folder, {}).get(step) or self._usual_name(folder, step)
+
+    def expect(self, folders: Sequence[str], steps: Sequence[int]) -> None:
+        def members() -> Iterator[str]:  # Only a tree on a server asks for them.
+            for step, folder in itertools.product(steps, folders):
+                if (folder, step) not in self._checksums and step in self.listing(folder):
+                    yield f"{self._prefix}{folder}/{self._name(folder, step)}"
+
+        self._tree.prefetch(members())
+
     def _read(self, folder: str, step: int) -> tuple[str, bytes]:
-        # Guessing the name saves listing a folder of hundreds of files to read ten.
-        name = self._listings.get(folder, {}).get(step) or self._usual_name(folder, step)
+        name = self._name(folder, step)
         try:
             data = self._tree.read(f"{self._prefix}{folder}/{name}", limits.PNG_BYTES)
         except OSError as error:

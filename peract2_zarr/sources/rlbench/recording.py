@@ -14,6 +14,7 @@ from peract2_zarr.episode import Episode
 from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.base import cannot_read
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.pickles.unpickle import unpickle
@@ -30,7 +31,7 @@ _DESCRIPTIONS = "variation_descriptions.pkl"
 class EpisodeFolder:
     """Implements `Recording`."""
 
-    tree: Path  # The folder or archive that holds it.
+    tree: Place  # The folder or archive that holds it.
     member: str  # Its folder within the tree.
     files: frozenset[str]  # The names in that folder.
     size: int
@@ -42,7 +43,7 @@ class EpisodeFolder:
         return str(self.tree / self.member)
 
     @property
-    def needs(self) -> Path:
+    def needs(self) -> Place:
         return self.tree / self.member if self.tree.is_dir() else self.tree
 
     @property
@@ -51,6 +52,8 @@ class EpisodeFolder:
 
     def load(self, task: str, settings: Settings) -> Episode:
         tree, notes = open_tree(self.tree), list[str]()
+        small = self.files & {RECORDING, _NUMBER, _DESCRIPTIONS}
+        tree.prefetch(posixpath.join(self.member, name) for name in small)
         data = _read(tree, self.member, RECORDING, limits.PICKLE_BYTES)
         demo = unpickle(data, RECORDING)
         steps = steps_of(demo)
@@ -101,7 +104,7 @@ class EpisodeFolder:
             # They are in the variation's folder, which may lie above the source.
             folder = posixpath.normpath(posixpath.join(self.member, "../" * self.variation_levels))
             if isinstance(tree, FolderTree):
-                tree, folder = FolderTree(Path(os.path.normpath(self.tree / folder))), ""
+                tree, folder = FolderTree(Path(os.path.normpath(tree.path / folder))), ""
             folder = "" if folder == "." else folder
             try:
                 tree.size(posixpath.join(folder, _DESCRIPTIONS))

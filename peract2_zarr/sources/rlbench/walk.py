@@ -8,6 +8,7 @@ from pathlib import Path
 from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree
 from peract2_zarr.filetree.base import cannot_read
+from peract2_zarr.filetree.places import Url
 from peract2_zarr.progress import notice
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 from peract2_zarr.sources.rlbench.recording import RECORDING
@@ -34,7 +35,10 @@ class Walk:
         self.real: dict[str, str] = {}  # By episode's folder.
 
     def episodes(self) -> Iterator[Found]:
-        yield from self._enter("", os.path.realpath(self._tree.path))
+        path = self._tree.path
+        yield from self._enter(
+            "", path.address if isinstance(path, Url) else os.path.realpath(path)
+        )
         while self._links:
             *_, member, real = heapq.heappop(self._links)
             yield from self._enter(member, real)

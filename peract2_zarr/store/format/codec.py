@@ -1,6 +1,7 @@
 """Compress and decompress chunks through numcodecs."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numcodecs
@@ -15,6 +16,7 @@ from peract2_zarr.store.format.array_meta import ArrayMeta
 numcodecs.blosc.use_threads = False
 
 _BLOSC_HEADER = 16
+_COPIED = 2  # A flag in the header's third byte.
 
 
 class ChunkCodec:
@@ -54,6 +56,16 @@ class ChunkCodec:
             raise ValueError(f"it has {size:,} of {expected:,} bytes")
         if self._only_blosc and unpacked != self._size:
             raise ValueError(f"it unpacks to {unpacked:,} bytes, not {self._size:,}")
+
+    def decode_plain(self, chunks: Sequence[bytes | None], out: Array) -> bool:
+        """Fill `out` at once if Blosc only copied these checked chunks, as it does tiny ones."""
+        size = self._size + _BLOSC_HEADER
+        plain = [c for c in chunks if c is not None and len(c) == size and c[2] & _COPIED]
+        if not (self._only_blosc and self._dtype.kind in "fiub" and len(plain) == len(chunks)):
+            return False
+        table = np.frombuffer(b"".join(plain), np.uint8).reshape(len(plain), size)
+        out.reshape(-1).view(np.uint8)[:] = table[:, _BLOSC_HEADER:].reshape(-1)
+        return True
 
     def decode(self, packed: bytes, out: Array) -> None:
         """Fill `out`, which is contiguous and of a chunk's size. Raises `ValueError`."""

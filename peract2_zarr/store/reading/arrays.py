@@ -11,23 +11,33 @@ import deflate
 import numpy as np
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree import Tree
+from peract2_zarr.filetree import Tree, for_each
+from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array, is_small
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
+from peract2_zarr.store.reading.cache import ChunkCache
 from peract2_zarr.text import spans
 
 _NO_CHUNK = 2**64 - 1
 _EXCHANGE_SECONDS = 2
+_RUN = 256
 
 
-def replaced_error(path: Path) -> DataError:
+def replaced_error(path: Place) -> DataError:
     return DataError(f"{path} was replaced or removed after it was opened. Open it again.")
 
 
-def wait_while_replaced(path: Path) -> None:
+def is_gone(path: Place) -> bool:
+    """On a server, the stamps tell instead."""
+    return isinstance(path, Path) and not path.exists()
+
+
+def wait_while_replaced(path: Place) -> None:
     """Where two names cannot be exchanged in one step, a store is absent for a moment."""
+    if isinstance(path, Url):
+        return
     deadline = time.monotonic() + _EXCHANGE_SECONDS
     marker = path.with_name(f"{path.name}.partial") / "publishing"
     while not path.exists() and marker.exists() and time.monotonic() < deadline:
@@ -57,6 +67,7 @@ class StoredArray:
         self._stamp = tree.stamp(self._document)
         self._last: tuple[int, Array] | None = None
         self._edited = False
+        self._cache: ChunkCache | None = None
         self.checksums = self._read_checksums()
         """The CRC-32 of each chunk as it was written; empty for an array that others wrote."""
         self.hand_edited = ours and not len(self.checksums)
@@ -65,6 +76,12 @@ class StoredArray:
         """The same array, reading any missing chunk as its fill value."""
         array = copy.copy(self)
         array._fill_missing = True
+        return array
+
+    def caching(self, cache: ChunkCache) -> "StoredArray":
+        """The same array, keeping in `cache` the chunks that it has verified."""
+        array = copy.copy(self)
+        array._cache = cache
         return array
 
     @property
@@ -209,15 +226,20 @@ class StoredArray:
 
     def read_chunk(self, chunk: int, out: Array, strict: bool = True) -> bool:
         """Fill `out`, which has a chunk's size. False if the chunk was left out."""
-        data = self.packed(chunk, strict)
+        data = self._cache.get(self.name, chunk) if self._cache else None
+        if data is None and (data := self.packed(chunk, strict)) and self._cache and strict:
+            self._cache.offer(self.name, chunk, data)
+        self._decode(chunk, data, out)
+        return data is not None
+
+    def _decode(self, chunk: int, data: bytes | None, out: Array) -> None:
         if data is None:
             out[...] = self.meta.fill
-            return False
+            return
         try:
             self.codec.decode(data, out)
         except ValueError as error:
             raise self.fault(chunk, f"is damaged ({error})") from error
-        return True
 
     def empty(self, rows: int) -> Array:
         return np.empty((rows, *self.spec.shape), self.spec.dtype)
@@ -226,8 +248,9 @@ class StoredArray:
         """Decompress `rows` into the contiguous `out`."""
         size = self.meta.chunk_rows
         if size == 1:
-            for at, row in enumerate(rows):
-                self.read_chunk(row, out[at : at + 1])
+            for_each(
+                self._tree, lambda at: self.read_chunk(rows[at], out[at : at + 1]), range(len(rows))
+            )
             return
         for at in sorted(range(len(rows)), key=rows.__getitem__):
             chunk, within = divmod(rows[at], size)
@@ -243,17 +266,23 @@ class StoredArray:
         self.read_into(rows, out)
         return out
 
+    def read_chunks(self, chunks: Sequence[int], strict: bool) -> tuple[Array, Array]:
+        """The rows of these chunks, and whether each was there."""
+        size = self.meta.chunk_rows
+        out = self.empty(len(chunks) * size)
+        packed = for_each(self._tree, lambda chunk: self.packed(chunk, strict), chunks)
+        if not self.codec.decode_plain(packed, out):
+            for at, (chunk, data) in enumerate(zip(chunks, packed, strict=True)):
+                self._decode(chunk, data, out[at * size : (at + 1) * size])
+        return out, np.array([data is not None for data in packed], bool)
+
     def read_all(self, strict: bool = False) -> Array:
         """The whole array. People relabel small arrays in place, so that is allowed by default."""
-        size, strict = self.meta.chunk_rows, strict or not is_small(self.name, self.spec)
-        out = self.empty(self.meta.chunks * size)
-        present = np.array(
-            [
-                self.read_chunk(i, out[i * size : (i + 1) * size], strict)
-                for i in range(self.meta.chunks)
-            ],
-            bool,
-        )
+        strict, size = strict or not is_small(self.name, self.spec), self.meta.chunk_rows
+        out, present = self.empty(self.meta.chunks * size), np.empty(self.meta.chunks, bool)
+        for at in range(0, self.meta.chunks, _RUN):
+            run = range(at, min(at + _RUN, self.meta.chunks))
+            out[at * size : run.stop * size], present[at : run.stop] = self.read_chunks(run, strict)
         self.check_omissions(out, present)
         return out[: self.meta.rows]
 

@@ -1,10 +1,12 @@
 """What all views of one opened store share: its arrays, the small ones held in memory."""
 
 import functools
+from pathlib import Path
 
 import numpy as np
 
 from peract2_zarr.errors import DataError, EpisodesUnknownError
+from peract2_zarr.filetree.places import Url
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord, Instructions
@@ -17,6 +19,9 @@ from peract2_zarr.store.reading.episodes import (
 from peract2_zarr.store.reading.foreign import camera_wise
 from peract2_zarr.store.reading.group import Group
 from peract2_zarr.text import listing, spans
+
+# So many chunks of an array are read in a few hundredths of a second.
+_FEW_FILES, _FEW_REQUESTS = 2048, 8
 
 
 class Columns:
@@ -50,6 +55,7 @@ class Columns:
         metas = {name: array.meta for name, array in self.arrays.items()}
         self.camera_wise = camera_wise(metas, group.metadata.cameras)
         self._loaded: dict[str, Array] = {}
+        self._partly: dict[str, tuple[Array, Array]] = {}  # The values, and which are known.
         self._sound_ids: set[str] = set()
         self._recovered: Array | str | None = None
 
@@ -60,7 +66,41 @@ class Columns:
         """A whole small array, read on first use."""
         if name not in self._loaded:
             self._loaded[name] = self.arrays[name].read_all(self.strict)
+            self._partly.pop(name, None)
         return self._loaded[name]
+
+    def rows_of(self, name: str, rows: Array) -> Array:
+        """Some rows of a small array. If it has many files, only those needed are read, once."""
+        array = self.arrays[name]
+        few = _FEW_REQUESTS if isinstance(self.group.path, Url) else _FEW_FILES
+        at_once = array.meta.chunks <= few or len(rows) >= self.rows or not array.meta.direct
+        if name in self._loaded or at_once:
+            return self[name][rows]
+        size = array.meta.chunk_rows
+        if (partly := self._partly.get(name)) is None:
+            empty = array.empty(array.meta.chunks * size), np.zeros(array.meta.chunks, bool)
+            partly = self._partly.setdefault(name, empty)
+        values, known = partly
+        if len(chunks := np.unique((rows // size)[~known[rows // size]])):
+            found, present = array.read_chunks(chunks.tolist(), self.strict)
+            if not present.all():  # Only the whole array shows whether that is damage.
+                return self[name][rows]
+            values[(chunks[:, None] * size + np.arange(size)).ravel()] = found
+            known[chunks] = True
+        return values[rows]
+
+    def id_of(self, name: str, row: int) -> int:
+        """One of `ids(name)`."""
+        if name not in self._loaded:
+            value = self.rows_of(name, np.array([row]))[0]
+            if isinstance(value, np.integer) and 0 <= int(value) < MOST_TASKS:
+                return int(value)
+        return int(self.ids(name)[row])
+
+    def task_of(self, row: int) -> str:
+        number, known = self.id_of("task_id", row), self.group.metadata.tasks
+        named = not self.group.foreign and number < len(known) and known[number] != f"task_{number}"
+        return known[number] if named else self.tasks[number]
 
     def ids(self, name: str) -> Array:
         """An array of whole numbers from 0 up, such as `task_id`."""
@@ -98,10 +138,12 @@ class Columns:
     def pooled_instructions(self) -> Instructions:
         """By task and variation. The first use also looks at the file beside the store."""
         table = self.group.metadata.instructions
-        if not self.group.foreign:
-            pairs = np.unique(np.column_stack([self.ids("task_id"), self.ids("variation")]), axis=0)
-            labels = [(self.tasks[int(task)], str(int(variation))) for task, variation in pairs]
-            point_out_edits(self.group.path, table, labels)
+        if not self.group.foreign and isinstance(path := self.group.path, Path):
+            labels = {
+                (record.task, str(record.variation)) for record in self.group.metadata.episodes
+            }
+            labels |= {(task, variation) for task, texts in table.items() for variation in texts}
+            point_out_edits(path, table, sorted(labels))
         return table
 
     def next_keyframes(self, name: str = "action") -> Array:

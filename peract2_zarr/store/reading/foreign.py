@@ -1,10 +1,10 @@
 """What to assume of a store that other code wrote, and how to name formats that are not ours."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from peract2_zarr.filetree import Tree
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
     CAMERA_ARRAYS,
@@ -52,7 +52,9 @@ def _names(value: Any) -> list[str] | None:
     return value if usable and 0 < len(set(value)) == len(value) <= MOST_TASKS else None
 
 
-def assumed_metadata(path: Path, metas: Mapping[str, ArrayMeta], attributes: Json) -> StoreMetadata:
+def assumed_metadata(
+    path: Place, metas: Mapping[str, ArrayMeta], attributes: Json
+) -> StoreMetadata:
     """The store's own names; else the documented ones if the shapes fit; else numbers."""
     shapes = {name: meta.spec.shape for name, meta in metas.items()}
     hands = shapes["action"][1] if len(shapes.get("action", ())) == 3 else 2

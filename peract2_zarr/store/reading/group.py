@@ -2,22 +2,27 @@
 
 import contextlib
 import dataclasses
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.filetree import FolderTree, Tree, open_tree
-from peract2_zarr.filetree.base import Stamp
+from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
+from peract2_zarr.filetree.places import Given, Place, Stamp, Url, place_of
+from peract2_zarr.progress import notice
 from peract2_zarr.schema import (
     FIELDS,
     FORMAT_VERSION,
 )
 from peract2_zarr.store.format.array_meta import Json, read_array_meta, read_json
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
-from peract2_zarr.store.reading.arrays import StoredArray, replaced_error, wait_while_replaced
+from peract2_zarr.store.reading.arrays import (
+    StoredArray,
+    is_gone,
+    replaced_error,
+    wait_while_replaced,
+)
 from peract2_zarr.store.reading.foreign import assumed_metadata, other_format
 from peract2_zarr.store.reading.zarr_arrays import ZarrArray
 from peract2_zarr.text import listing
@@ -29,7 +34,7 @@ GROUP_FILES = (".zgroup", "zarr.json")
 class Group:
     """A store's arrays and metadata as they are, before any check that they fit together."""
 
-    path: Path
+    path: Place
     tree: Tree
     root: str  # The group's folder within the tree.
     arrays: dict[str, StoredArray]
@@ -47,7 +52,7 @@ class Group:
 
     def check_current(self) -> None:
         """Raise unless the files at `path` are still those that were opened."""
-        if not self.path.exists() or _stamps(open_tree(self.path)) != self.stamps:
+        if is_gone(self.path) or _stamps(open_tree(self.path)) != self.stamps:
             raise replaced_error(self.path)
 
 
@@ -57,48 +62,54 @@ def _stamps(tree: Tree) -> list[Stamp | None]:
 
 def find_root(tree: Tree) -> str | None:
     """The root, or in an archive the one folder that wraps it."""
+    if not can_list(tree):
+        return "" if any(_stamps(tree)) else None
     names = tree.list("")
     if any(name in names for name in GROUP_FILES):
         return ""
-    if isinstance(tree, FolderTree):
+    if tree.path.is_dir():
         return None
     folders = [name for name, is_folder in names.items() if is_folder]
     roots = [name for name in folders if set(GROUP_FILES) & set(tree.list(name))]
     return roots[0] if len(roots) == 1 else None
 
 
-def is_group(path: Path) -> bool:
+def is_group(path: Place) -> bool:
     """Whether `path` is a Zarr group at all, as opposed to a source."""
-    is_zip = path.is_file() and path.suffix.lower() == ".zip"
-    return (path.is_dir() or is_zip) and find_root(open_tree(path)) is not None
+    is_zip = path.suffix.lower() == ".zip" and not is_gone(path)
+    with contextlib.suppress(FileNotFoundError):
+        return (path.is_dir() or is_zip) and find_root(open_tree(path)) is not None
+    return False
 
 
-def open_group(location: str | os.PathLike[str]) -> Group:
+def open_group(location: Given) -> Group:
     """One snapshot: if the store is replaced while it is being opened, the new one is opened."""
-    path = Path(os.path.abspath(Path(location).expanduser()))
+    path = place_of(location)
     for _ in range(3):
         tree = _open_tree(path)
         stamps = _stamps(tree)
+        if isinstance(path, Url) and not any(stamps):
+            raise UsageError(f"There is no store at {path}. Check the address.")
         try:
             group = _read_group(path, tree, stamps)
             if _stamps(tree) == stamps:
                 return group
         except (DataError, OSError):
-            if _stamps(tree) == stamps and path.exists():
+            if _stamps(tree) == stamps and not is_gone(path):
                 raise
     raise replaced_error(path)
 
 
-def _open_tree(path: Path) -> Tree:
+def _open_tree(path: Place) -> Tree:
     wait_while_replaced(path)
-    if not path.exists():
+    if isinstance(path, Path) and not path.exists():
         if path.with_name(f"{path.name}.partial").exists():
             raise DataError(f"{path} is not finished. Run the command that makes it again.")
         raise UsageError(f"{path} does not exist. Give the path of a store, such as train.zarr.")
     return open_tree(path)
 
 
-def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
+def _read_group(path: Place, tree: Tree, stamps: list[Stamp | None]) -> Group:
     root = find_root(tree)
     if root is None:
         if what := other_format(tree, ""):
@@ -118,6 +129,13 @@ def _read_group(path: Path, tree: Tree, stamps: list[Stamp | None]) -> Group:
     arrays, others, unreadable = {}, [], {}
     ours = metadata.arrays if metadata else []
     folders = {name for name, is_folder in tree.list(root).items() if is_folder}
+    if not can_list(tree):
+        names = sorted({*FIELDS, *ours})
+        document = ".zarray" if zarr_format == 2 else "zarr.json"
+        found = for_each(tree, tree.stamp, [f"{name}/{document}" for name in names])
+        folders = {name for name, stamp in zip(names, found, strict=True) if stamp}
+        if metadata is None:
+            notice(f"{path} cannot be listed over HTTP, so only its documented arrays are read.")
     for name in [name for name in FIELDS if name in folders] + sorted(folders - set(FIELDS)):
         try:
             if (meta := read_array_meta(tree, prefix + name)) is None:
@@ -169,7 +187,7 @@ def read_own_attribute(tree: Tree, prefix: str = "") -> StoreMetadata | None:
     return None
 
 
-def _own_metadata(path: Path, document: Json) -> StoreMetadata:
+def _own_metadata(path: Place, document: Json) -> StoreMetadata:
     try:
         if document["format_version"] > FORMAT_VERSION:
             raise DataError(

@@ -106,6 +106,7 @@ def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Row
         return open_store(paths[0], **selection)
     if not paths or selection.get("episodes") is not None:
         raise UsageError("Give one store or more, and choose episodes in each with open_store.")
+    selection["cache_mb"] = (selection.get("cache_mb") or 0) / len(paths)
     each = [selection.pop(name, None) for name in ("tasks", "exclude", "exclude_file")]
     return JoinedStores(select_in_each([open_store(path, **selection) for path in paths], *each))
 

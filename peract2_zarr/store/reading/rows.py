@@ -1,8 +1,10 @@
 """Read rows and batches as NumPy arrays."""
 
 import copy
+import dataclasses
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,9 +15,11 @@ from peract2_zarr.schema import (
     ID_ARRAYS,
     Array,
     ArraySpec,
+    is_small,
 )
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.reading.arrays import StoredArray
+from peract2_zarr.store.reading.cache import ChunkCache
 from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.text import listing, unknown
 
@@ -42,6 +46,13 @@ class RowReader:
         others = {*group.arrays, *group.other_members, *group.unreadable} - {*self.arrays}
         self.other_members = tuple(sorted(others))
         """Members of the group that have no value for each row, or whose type is not read."""
+
+    @property
+    def folder(self) -> Path:
+        """`path`, for those who write there."""
+        if not isinstance(self.path, Path):
+            raise UsageError(f"{self.path} is on a server. Copy it with subset, and use the copy.")
+        return self.path
 
     def __len__(self) -> int:
         return len(self.source_rows)
@@ -130,6 +141,15 @@ class RowReader:
         view._columns = Columns(group.filling() if fill_missing else group, strict)
         return view
 
+    def with_cache(self: View, megabytes: float) -> View:
+        """The same snapshot and selection, keeping so much of the frames' chunks in memory."""
+        group, view, cache = self._columns.group, copy.copy(self), ChunkCache(megabytes)
+        arrays = {
+            n: a if is_small(n, a.spec) else a.caching(cache) for n, a in group.arrays.items()
+        }
+        view._columns = Columns(dataclasses.replace(group, arrays=arrays), self._columns.strict)
+        return view
+
     def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
         """Rows of one array, decompressed straight into `out` if that is given."""
         spec, wanted = self.spec(name), self._resolve(rows)
@@ -140,13 +160,13 @@ class RowReader:
             raise UsageError(f"out has to be a contiguous {spec.dtype} array of shape {shape}.")
         array, cameras = self._columns.arrays[name], self._camera_indices(name)
         if self._columns.is_small(name):
-            values = self._columns[name][wanted]
+            values = self._columns.rows_of(name, wanted)
             out[...] = values if cameras is None else values[:, cameras]
         elif cameras is None:
             array.read_into(wanted.tolist(), out)
         else:
-            for at, row in enumerate(wanted.tolist()):
-                out[at] = array.read([row])[0, cameras]
+            for at in range(0, len(wanted), 8):
+                out[at : at + 8] = array.read(wanted[at : at + 8].tolist())[:, cameras]
         return out
 
     def _resolve(self, rows: Rows) -> Array:

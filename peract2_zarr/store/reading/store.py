@@ -13,6 +13,7 @@ import numpy as np
 from peract2_zarr.config.instructions import Given, Supplied
 from peract2_zarr.config.selection import EpisodePaths, Episodes, FilePath, exclusions, several
 from peract2_zarr.errors import EpisodesUnknownError, UsageError
+from peract2_zarr.filetree.places import Url
 from peract2_zarr.progress import notice
 from peract2_zarr.schema import (
     GRIPPER_THRESHOLD,
@@ -76,7 +77,7 @@ class Store(RowReader):
         return self._columns.tasks
 
     def task_name(self, row: int) -> str:
-        return self.tasks[int(self._columns["task_id"][self.source_rows[row]])]
+        return self._columns.task_of(self.source_rows[row])
 
     def instructions(self, row: int) -> tuple[str, ...]:
         """Every instruction for a row; empty if it has none.
@@ -85,8 +86,8 @@ class Store(RowReader):
         the episode's own, and those of its task and variation.
         """
         number, columns, task = self.source_rows[row], self._columns, self.task_name(row)
-        variation = int(columns.ids("variation")[number])
-        record = self.record(int(columns.episode_ids()[number])) if self.record(0) else None
+        variation = columns.id_of("variation", number)
+        record = self.record(columns.id_of("episode_id", number)) if self.record(0) else None
         if self._supplied is not None:
             paths = (record.name, record.origin) if record else ()
             if (texts := self._supplied.texts(task, variation, *paths)) is not None:
@@ -275,7 +276,7 @@ def _several(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | int | np.integer) else list(value)
 
 
-StoreLike = Store | str | os.PathLike[str]
+StoreLike = Store | str | os.PathLike[str] | Url
 
 
 def open_store(
@@ -284,14 +285,16 @@ def open_store(
     fill_missing: bool = False,
     task_names: Sequence[str] | None = None,
     instructions: Given | None = None,
+    cache_mb: float = 0,
     **selection: Any,
 ) -> Store:
-    """Open a store in a folder or a zip file, whoever wrote it.
+    """Open a store in a folder or a zip file, here or at a URL, whoever wrote it.
 
     `selection` is passed to `Store.select`. A missing frame or pose is an error unless
     `fill_missing`, which reads it as zarr does: as the array's fill value. `task_names`, in the
     order of their ids, name the tasks of a store that others wrote. `instructions` is a JSON
-    file or a dict, as for `convert`.
+    file or a dict, as for `convert`. `cache_mb` keeps up to so many megabytes of compressed frames
+    in memory, so that they are not read and verified again.
     """
     if isinstance(path, Store):
         store = path
@@ -301,5 +304,6 @@ def open_store(
             notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
     store = store if task_names is None else store.with_task_names(task_names)
     store = store.reopened(fill_missing=True) if fill_missing else store
+    store = store.with_cache(cache_mb) if cache_mb else store
     store = store.select(**selection) if selection else store
     return store if instructions is None else store.with_instructions(instructions)

@@ -1,29 +1,41 @@
 """Read through zarr the arrays whose chunks cut across rows or need its codecs."""
 
 import contextlib
+import functools
 import importlib
 import itertools
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peract2_zarr.errors import DataError
-from peract2_zarr.filetree import FolderTree, open_tree
+from peract2_zarr.filetree import FolderTree, for_each, open_tree
+from peract2_zarr.filetree.places import Url
 from peract2_zarr.schema import IMAGE_ARRAYS, Array
-from peract2_zarr.store.reading.arrays import StoredArray
+from peract2_zarr.store.reading.arrays import StoredArray, is_gone
 
 
 class ZarrArray(StoredArray):
     """Here a "chunk" is all the files that hold one run of rows."""
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, chunks: Sequence[int]) -> Iterator[Any]:
         """Opened for each read, since zarr's zip store does not survive a fork."""
         import zarr
         import zarr.storage
 
         self.check_readable()
+        if isinstance(
+            self._tree.path, Url
+        ):  # zarr could take a failed request for an absent chunk.
+            with tempfile.TemporaryDirectory() as folder:
+                names = [self._document, *(m for chunk in chunks for m in self._members(chunk))]
+                for_each(self._tree, functools.partial(self._download, Path(folder)), names)
+                yield zarr.open_array(store=f"{folder}/{self._folder}", mode="r")
+            return
         if isinstance(self._tree, FolderTree):
             yield zarr.open_array(store=str(self._tree.path / self._folder), mode="r")
             return
@@ -32,6 +44,16 @@ class ZarrArray(StoredArray):
             yield zarr.open_array(store=store, path=self._folder, mode="r")
         finally:
             store.close()
+
+    def _download(self, folder: Path, member: str) -> None:
+        with contextlib.suppress(FileNotFoundError):  # `probe` tells whether it may be absent.
+            data = self._tree.read(member)
+            (folder / member).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member).write_bytes(data)
+
+    def _members(self, chunk: int) -> list[str]:
+        grid = map(range, self.meta.grid or (1,) * len(self.spec.shape))
+        return [f"{self._folder}/{self.meta.key(chunk, at)}" for at in itertools.product(*grid)]
 
     def check_readable(self) -> None:
         super().check_readable()
@@ -45,12 +67,10 @@ class ZarrArray(StoredArray):
     def is_current(self) -> bool:
         """zarr goes by the path, even if the zip file that was opened is still at hand."""
         path = self._tree.path
-        return path.exists() and open_tree(path).stamp(self._document) == self._stamp
+        return not is_gone(path) and open_tree(path).stamp(self._document) == self._stamp
 
     def probe(self, chunk: int) -> None:
-        grid = self.meta.grid or (1,) * len(self.spec.shape)
-        for within in itertools.product(*map(range, grid)):
-            member = f"{self._folder}/{self.meta.key(chunk, within)}"
+        for member in self._members(chunk):
             try:
                 size = self._tree.size(member)
                 self.codec.check(self._tree.read_part(member, 0, min(size, 16)), size)
@@ -72,7 +92,7 @@ class ZarrArray(StoredArray):
         chunks = wanted // self.meta.chunk_rows
         self.check_current()
         try:
-            with self._opened() as array:
+            with self._opened(np.unique(chunks).tolist()) as array:
                 for chunk in np.unique(chunks).tolist():
                     self.probe(chunk)
                     try:

@@ -1,0 +1,99 @@
+"""Where an input is: a path on this machine, or a URL."""
+
+import dataclasses
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote
+
+ARCHIVE_SUFFIXES = (".zip", ".squashfs", ".sqsh", ".sqfs")
+
+Stamp = tuple[object, ...]
+
+# One slash is what `Path` leaves of two.
+_URL = re.compile(r"([a-z][a-z0-9+]+):/(/?)(?:([^/?]*)@)?([^/?]*)(.*)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True, repr=False)
+class Url:
+    """Named like a `Path`. Its text leaves out the login and the query, which may be secret."""
+
+    scheme: str
+    host: str
+    member: PurePosixPath
+    login: str = ""
+    query: str = ""
+    typed: str | None = field(default=None, compare=False)  # The path's spelling, which is signed.
+    stamp: Stamp | None = None  # Of an archive, once it has been opened. It must never change.
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{self.member}"
+
+    def __repr__(self) -> str:
+        return f"Url({str(self)!r})"
+
+    def __truediv__(self, name: str) -> "Url":
+        return self._at(self.member / name)
+
+    def _at(self, member: PurePosixPath) -> "Url":
+        return dataclasses.replace(self, member=member, typed=None, stamp=None)
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
+    def address(self) -> str:
+        """The whole URL, for requests and for nothing else."""
+        path = self.typed or (quote(str(self.member)) if self.is_http else str(self.member))
+        login, query = self.login and f"{self.login}@", self.query and f"?{self.query}"
+        return f"{self.scheme}://{login}{self.host}{path}{query}"
+
+    @property
+    def parent(self) -> "Url":
+        return self._at(self.member.parent)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.member.parts
+
+    @property
+    def name(self) -> str:
+        return self.member.name or self.host
+
+    @property
+    def stem(self) -> str:
+        return self.member.stem
+
+    @property
+    def suffix(self) -> str:
+        return self.member.suffix
+
+    def is_dir(self) -> bool:
+        """By its name, since HTTP has no folders to ask about."""
+        return self.suffix.lower() not in ARCHIVE_SUFFIXES
+
+
+Place = Path | Url
+Given = str | os.PathLike[str] | Url
+
+
+def as_url(given: Given) -> Url | None:
+    if isinstance(given, Url):
+        return given
+    if not (match := _URL.fullmatch(os.fspath(given).strip())) or os.path.lexists(given):
+        return None
+    scheme, _, login, host, rest = match.groups("")
+    if not (url := Url(scheme.lower(), host, PurePosixPath("/"), login)).is_http:
+        path, _, query = rest.partition("?")
+        return dataclasses.replace(url / path, query=query)
+    path, _, query = rest.partition("#")[0].partition("?")
+    return dataclasses.replace(url / unquote(path), query=query, typed=path)
+
+
+def place_of(given: Given) -> Place:
+    """A URL, or an absolute path."""
+    if isinstance(given, Url):
+        return given
+    return as_url(given) or Path(os.path.abspath(os.path.expanduser(given)))
