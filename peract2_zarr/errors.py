@@ -28,6 +28,10 @@ class RemoteError(Peract2ZarrError):
     """A server did not give what was asked for. That never counts as bad or missing data."""
 
 
+class RefusedError(RemoteError):
+    """The credentials do not allow it."""
+
+
 class UsageError(Peract2ZarrError, ValueError):
     """The call itself is wrong: a path, a name or a setting."""
 

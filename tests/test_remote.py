@@ -163,6 +163,12 @@ def test_a_failed_request_is_never_a_missing_chunk(server, published, tmp_path, 
             open_store(f"{server.url}/f.zarr", fill_missing=True).read("variation")
 
 
+def test_a_stores_folder_needs_no_ranges(server, published):
+    server.trouble = lambda *_: "no ranges"
+    assert validate(f"{server.url}/my store.zarr").ok
+    assert_same(open_store(f"{server.url}/my store.zarr")[:], local(published))
+
+
 def test_damage_on_the_server_is_found(server, published, tmp_path):
     server.root = tmp_path
     store = shutil.copytree(local(published), tmp_path / "s.zarr")

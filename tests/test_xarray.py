@@ -35,7 +35,8 @@ def test_edits_name_the_axes_of_stores_that_had_no_names(clean, tmp_path):
     foreign = write_foreign(tmp_path / "f.zarr", clean.store)
     subset(foreign, tmp_path / "a.zarr", cameras="front")
     merge([clean.store, foreign], tmp_path / "b.zarr")
-    assert [check(tmp_path / f"{name}.zarr").sizes["camera"] for name in "ab"] == [1, 3]
+    rechunk(foreign, tmp_path / "c.zarr")
+    assert [check(tmp_path / f"{name}.zarr").sizes["camera"] for name in "abc"] == [1, 3, 3]
 
 
 @pytest.mark.zarr3

@@ -16,7 +16,8 @@ class Options:
     """Turn demonstrations into a keyframe store. The same command resumes an interrupted run."""
 
     source: Sources
-    """Folders, .zip or .squashfs files, each holding splits, tasks, one task or one episode."""
+    """Folders, .zip or .squashfs files, each holding splits, tasks, one task or one episode.
+    An archive may also be a URL, of which only the needed parts are fetched."""
     out: Output
     """X.zarr for one store. If the source has splits, a folder gets a store for each."""
     settings: Annotated[AllFlags, Inline]

@@ -14,6 +14,7 @@ from peract2_zarr.store.reading.store import StoreLike, open_store
 T = TypeVar("T")
 
 Output = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="OUT")]
+# Inputs stay text, since `Path` would spoil a URL.
 StorePath = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="STORE")]
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 Names = Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="NAME [NAME ...]")]

@@ -37,6 +37,7 @@ def convert(
 
     Args:
         source: One or more folders or archives, each holding splits, tasks, a task or an episode.
+            An archive may also be a URL, of which only the needed parts are fetched.
         out: `X.zarr` for one store. If the source has splits, a folder gets a store for each.
         config: A TOML file, or `Settings`.
         append: Add the episodes that an existing store lacks.

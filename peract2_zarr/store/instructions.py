@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from peract2_zarr.documents import JSON_BYTES, parse_json
-from peract2_zarr.errors import RemoteError
+from peract2_zarr.errors import RefusedError
 from peract2_zarr.filetree import FolderTree, open_tree
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.progress import notice
@@ -31,7 +31,7 @@ def read_instructions(folder: Place) -> Instructions | None:
             raise ValueError("expected lists of texts")
     except FileNotFoundError:
         return {}
-    except RemoteError as error:  # A signature for the store need not cover its neighbours.
+    except RefusedError as error:  # A signature for the store need not cover its neighbours.
         notice(f"The instructions beside the store are not used. {error}")
         return None
     except (OSError, ValueError, AttributeError) as error:

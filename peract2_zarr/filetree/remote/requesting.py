@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from peract2_zarr.errors import MissingExtraError, RemoteError, UsageError
+from peract2_zarr.errors import MissingExtraError, RefusedError, RemoteError, UsageError
 from peract2_zarr.extras import require
 from peract2_zarr.filetree import traffic
 from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
@@ -23,6 +23,7 @@ IN_FLIGHT = 8  # Requests at a time, in one process.
 WAITS = (0.1, 0.3, 1, 2, 4, 8, 15)  # Seconds before each further attempt.
 _TIMEOUTS = (10, 30)
 _MOST_WAIT = 60
+_WHOLE_BYTES = 16 << 20  # A store's own files are small, so there a server may ignore ranges.
 _PASSING = (408, 429, 500, 502, 503, 504)
 
 
@@ -88,7 +89,7 @@ def _session(_process: int) -> Any:
 
 
 def _refusal(url: Url, cause: str) -> RemoteError:
-    return RemoteError(
+    return RefusedError(
         f"{url} was refused ({cause}). Check your credentials, and that a signed URL has not "
         "expired."
     )
@@ -121,7 +122,9 @@ def _over_http(url: Url, span: range | None, limit: int) -> tuple[bytes, Stamp]:
     if size >= 0 and len(data) != length:
         raise _Passing("the answer was cut short", 0)
     tag = response.headers.get("ETag") or response.headers.get("Last-Modified")
-    return data, (size if size >= 0 else len(data), tag)
+    stamp = size if size >= 0 else len(data), tag
+    is_whole = response.status_code == 200
+    return data[span.start : span.stop] if span is not None and is_whole else data, stamp
 
 
 def _check_response(url: Url, span: range | None, response: Any) -> tuple[int, int]:
@@ -141,7 +144,7 @@ def _check_response(url: Url, span: range | None, response: Any) -> tuple[int, i
     if status not in (200, 206):
         raise RemoteError(f"{url} cannot be read: {cause}. Check the address.")
     size = int(size) if (size := headers.get("Content-Length", "")).isdecimal() else -1
-    if status == 200 and (span is None or (not span.start and 0 <= size <= len(span))):
+    if status == 200 and (span is None or (url.is_dir() and 0 <= size <= _WHOLE_BYTES)):
         return (-1, 0) if "Content-Encoding" in headers else (size, max(size, 0))
     if span is None or status == 200 or not told or not told[1]:
         raise RemoteError(
