@@ -159,10 +159,13 @@ def test_dropping_idle_rows_equals_converting_without_them(tmp_path, out, option
 
 
 def test_unchanged_chunks_are_copied_without_decoding(clean, out, monkeypatch):
-    shapes, decode = set(), ChunkCodec.decode
-    monkeypatch.setattr(
-        ChunkCodec, "decode", lambda self, *a: (shapes.add(self.shape), decode(self, *a))
-    )
+    shapes = set()
+
+    def spied(decode):
+        return lambda self, *arguments: (shapes.add(self.shape), decode(self, *arguments))[1]
+
+    for name in ("decode", "decode_plain"):
+        monkeypatch.setattr(ChunkCodec, name, spied(getattr(ChunkCodec, name)))
     subset(clean.store, out, tasks=TASKS[1])
     assert shapes == {(1,)}
     assert (out / "rgb/0.0.0.0.0").read_bytes() == (clean.store / "rgb/9.0.0.0.0").read_bytes()

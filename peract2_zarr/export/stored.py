@@ -46,8 +46,9 @@ class Exported:
     def require(self, what: str, names: Iterable[str], remedy: str) -> None:
         for name in names:
             if not self.has(name):
-                why = "it is blank" if self.store.is_blank(name) else "it is absent"
-                why = self.store.metadata.absent.get(name, why) if self.cameras else "no cameras"
+                cause = self.store.metadata.absent.get(name, "not in the store")
+                why = f"it is absent ({cause if self.cameras else 'no cameras'})"
+                why = "it is blank" if self.store.is_blank(name) else why
                 raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
 
 

@@ -100,7 +100,7 @@ def audit_tracks(
                 for at, text in judge_grips([e.grip for e in own])
             ]
             if not any(e.shape for e in own):
-                notes.append(f"Not checked in {tracks.title}: anything, since it gives no row.")
+                notes.append(f"Nothing could be checked in {tracks.title}, since it gives no row.")
             elif undone := [
                 text for name, text in _CHECKS.items() if not any(name in e.checks for e in own)
             ]:
