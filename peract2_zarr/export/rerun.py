@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,9 @@ def export_rerun(
         publishing([out], _RECORDING, tracks.paths) as (staging,),
         _through_a_pipe(staging.new) as (pipe, check),
     ):
-        stream = rr.RecordingStream("peract2-zarr")
+        # Batched by size alone, so that the file does not depend on how busy the machine is.
+        batching = rr.ChunkBatcherConfig(flush_tick=timedelta(days=1))
+        stream = rr.RecordingStream("peract2-zarr", batcher_config=batching)
         stream.save(pipe)
         try:
             stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
