@@ -81,6 +81,8 @@ IMAGE_ARRAYS = ("rgb", "depth", "mask")
 ID_ARRAYS = ("task_id", "variation", "episode_id", "frame_id")
 CAMERA_ARRAYS = tuple(name for name, field in FIELDS.items() if "camera" in field.axes)
 POSE_ARRAYS = ("proprioception", "action")
+JOINT_ARRAYS = ("proprioception_joints", "action_joints")
+CALIBRATED_DEPTH = ("depth", "intrinsics", "extrinsics")  # In the order that `unproject` takes.
 REQUIRED_ARRAYS = (*POSE_ARRAYS, "task_id", "variation")
 
 

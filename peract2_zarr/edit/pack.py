@@ -86,8 +86,7 @@ def _asked(tree: Tree, array: StoredArray) -> list[str]:
     """Of the files that an array can have, those that it has."""
     meta = array.meta
     files = range(-(-meta.chunks // (meta.shard_chunks or 1)))
-    grid = list(itertools.product(*map(range, meta.grid or (1,) * len(meta.spec.shape))))
-    keys = (meta.key(file, within) for file in files for within in grid)
+    keys = (key for file in files for key in meta.file_keys(file))
     members = [
         f"{array.name}/{n}" for n in (".zarray", ".zattrs", "zarr.json", CHECKSUM_FILE, *keys)
     ]

@@ -12,7 +12,7 @@ from peract2_zarr.export.stored import Exported, choose_rows, exported_folder, w
 from peract2_zarr.extras import require
 from peract2_zarr.progress import notice, progress_bar
 from peract2_zarr.publishing import publishing
-from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.schema import CALIBRATED_DEPTH, Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.store.writing.arrays import ArrayWriter, write_documents
@@ -21,7 +21,6 @@ from peract2_zarr.transforms.step import POINTS, as_box
 from peract2_zarr.workers import in_parallel
 
 _BUFFER = exported_folder("a replay buffer", ".zattrs")
-_CALIBRATED = ("depth", "intrinsics", "extrinsics")
 _CHUNK_ROWS = 100
 _JOB_ROWS = 10
 
@@ -72,7 +71,9 @@ def export_dp3(
             raise UsageError(f"{name} is {value}, but has to be 0 or more.")
     rows, sampler = choose_rows(store, joints, per_task, selection), None
     if points:
-        rows.require("a point cloud", _CALIBRATED, "Pass --points 0 for a buffer without clouds")
+        rows.require(
+            "a point cloud", CALIBRATED_DEPTH, "Pass --points 0 for a buffer without clouds"
+        )
         require("fpsample")
         box = (_workspace(rows, margin) if box is None else as_box("box", box)).tolist()
         sampler = SamplePoints(points, box, "farthest", colour=rows.has("rgb"))
@@ -124,7 +125,7 @@ def _block(
 ) -> dict[str, Array]:
     store, images, clouds = rows.store, [], []
     for row in wanted:
-        names = [*["rgb"] * rows.has("rgb"), *(_CALIBRATED if sampler else ())]
+        names = [*["rgb"] * rows.has("rgb"), *(CALIBRATED_DEPTH if sampler else ())]
         batch = {name: store.read(name, [row]) for name in names}
         if "rgb" in batch:
             images.append(batch["rgb"][0, 0].transpose(1, 2, 0).copy())

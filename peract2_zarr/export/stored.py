@@ -16,14 +16,13 @@ from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.export.selection import check_episodes
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.publishing.kinds import Kind, is_litter
-from peract2_zarr.schema import POSE_ARRAYS, POSE_NAMES, Array, hand_names
+from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, hand_names
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
 from peract2_zarr.text import spans
 from peract2_zarr.tracks.track import first_of_each_task
 
 _PROVENANCE = "peract2_zarr_export"
-_JOINTS = ("proprioception_joints", "action_joints")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def choose_rows(
     check_episodes(store.path, store.has_episodes)
     episodes = first_of_each_task(store.episodes, per_task)
     store = store.take(np.concatenate([episode.rows for episode in episodes]))
-    observed, target = _JOINTS if joints else POSE_ARRAYS
+    observed, target = JOINT_ARRAYS if joints else POSE_ARRAYS
     if not (store.holds(observed) and store.holds(target)):
         raise UsageError(f"{store.path} has no joint angles. Export poses: leave out --joints.")
     store.check_axes(observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")

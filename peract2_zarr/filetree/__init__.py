@@ -33,13 +33,26 @@ _OTHER_FORMATS = {  # By the place and the bytes of a signature.
     (257, b"ustar"): ("a tar archive", _UNPACK),
 }
 
-__all__ = ["ARCHIVE_SUFFIXES", "FolderTree", "Tree", "can_list", "for_each", "open_tree"]
+__all__ = [
+    "ARCHIVE_SUFFIXES",
+    "FolderTree",
+    "Tree",
+    "can_list",
+    "for_each",
+    "open_folder",
+    "open_tree",
+]
+
+
+def open_folder(path: Place) -> Tree:
+    """A folder, which need not exist."""
+    return RemoteFolder(path) if isinstance(path, Url) else FolderTree(path)
 
 
 def open_tree(path: Place) -> Tree:
     """Open a folder or an archive. Trees may be shared between threads and across a fork."""
     if path.is_dir():
-        return RemoteFolder(path) if isinstance(path, Url) else FolderTree(path)
+        return open_folder(path)
     if isinstance(path, Url):
         try:
             pinned = dataclasses.replace(path, stamp=path.stamp or stamp_at(path))

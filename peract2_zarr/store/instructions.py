@@ -9,8 +9,8 @@ from pathlib import Path
 
 from peract2_zarr.documents import JSON_BYTES, parse_json
 from peract2_zarr.errors import RefusedError
-from peract2_zarr.filetree import FolderTree, open_tree
-from peract2_zarr.filetree.places import Place, Url
+from peract2_zarr.filetree import open_folder
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.progress import notice
 from peract2_zarr.store.format.metadata import Instructions, unite_instructions
 
@@ -21,11 +21,7 @@ def read_instructions(folder: Place) -> Instructions | None:
     """Empty if there is no such file; None, with a notice, if it is something else."""
     path = folder / FILE_NAME
     try:
-        table = parse_json(
-            (open_tree(folder) if isinstance(folder, Url) else FolderTree(folder)).read(
-                FILE_NAME, JSON_BYTES
-            )
-        )
+        table = parse_json(open_folder(folder).read(FILE_NAME, JSON_BYTES))
         texts = [texts for variations in table.values() for texts in variations.values()]
         if not all(isinstance(t, list) and all(isinstance(s, str) for s in t) for t in texts):
             raise ValueError("expected lists of texts")

@@ -10,11 +10,10 @@ import numpy as np
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace
 from peract2_zarr.geometry.rotations import compose
-from peract2_zarr.schema import FIELDS, IMAGE_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.schema import FIELDS, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array
 from peract2_zarr.text import listing, unknown
 from peract2_zarr.transforms.step import (
     CLOUDS,
-    JOINT_ARRAYS,
     POINTS,
     Batch,
     RandomStep,

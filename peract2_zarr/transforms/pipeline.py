@@ -7,7 +7,7 @@ import numpy as np
 
 from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.poses import RotationFormat
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import CALIBRATED_DEPTH, Array
 from peract2_zarr.transforms.formats import ConvertRotation, PointClouds, RelativeActions
 from peract2_zarr.transforms.points import SamplePoints
 from peract2_zarr.transforms.step import CLOUDS, Augmentation, Batch, RandomStep
@@ -49,7 +49,7 @@ class Pipeline:
         samples = any(isinstance(step, SamplePoints) for step in self.augment)
         stored = [name for name in CLOUDS if exists(name) and not exists("depth")]
         if self.point_clouds or (samples and not stored):
-            names += ["depth", "intrinsics", "extrinsics"]
+            names += CALIBRATED_DEPTH
         return [*names, *stored * samples, *["proprioception"] * self.relative_actions]
 
     def __call__(

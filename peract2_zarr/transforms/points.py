@@ -9,11 +9,9 @@ from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.extras import require
 from peract2_zarr.geometry.backend import like, namespace, to_numpy
 from peract2_zarr.geometry.cameras import unproject
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import CALIBRATED_DEPTH, Array
 from peract2_zarr.text import unknown
 from peract2_zarr.transforms.step import CLOUDS, POINTS, Batch, RandomStep, as_box
-
-_CALIBRATED = ("depth", "intrinsics", "extrinsics")
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,18 @@ class SamplePoints(RandomStep):
         return ("rgb",) * self.colour
 
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
-        names = _CALIBRATED if batch.keys() >= {*_CALIBRATED} else [n for n in CLOUDS if n in batch]
+        names = (
+            CALIBRATED_DEPTH
+            if batch.keys() >= {*CALIBRATED_DEPTH}
+            else [n for n in CLOUDS if n in batch]
+        )
         if not names:
             raise UsageError("SamplePoints needs depth and calibration, or a point cloud.")
         points = np.empty((len(generators), self.count, 6 if self.colour else 3), np.float32)
         for at, generator in enumerate(generators):
             given = [to_numpy(batch[name][at]) for name in names]
-            cloud = unproject(*given) if names is _CALIBRATED else given[0]
-            valid = self._inside(cloud) & (given[0] > 0 if names is _CALIBRATED else True)
+            cloud = unproject(*given) if names is CALIBRATED_DEPTH else given[0]
+            valid = self._inside(cloud) & (given[0] > 0 if names is CALIBRATED_DEPTH else True)
             places = np.flatnonzero(valid)
             if not len(places):
                 raise DataError(f"A row has no point within {self.box}. Widen SamplePoints' box.")

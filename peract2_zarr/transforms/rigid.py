@@ -10,8 +10,8 @@ from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.geometry.backend import floating, join, like, to_numpy
 from peract2_zarr.geometry.rotations import compose
-from peract2_zarr.schema import POSE_ARRAYS, Array
-from peract2_zarr.transforms.step import JOINT_ARRAYS, Batch, RandomStep, as_box, check_range, draw
+from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.transforms.step import Batch, RandomStep, as_box, check_range, draw
 from peract2_zarr.transforms.world import move_scene, moved_points
 
 _TRIES = 32

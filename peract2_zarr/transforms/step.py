@@ -17,7 +17,6 @@ Random = np.random.Generator | Sequence[np.random.Generator]
 
 POINT_CLOUD, POINTS = "point_cloud", "points"
 CLOUDS = (POINT_CLOUD, "pcd")  # (rows, cameras, 3, H, W); 3D FlowMatch Actor stores the second.
-JOINT_ARRAYS = ("proprioception_joints", "action_joints")
 _UNDERSTOOD = {*FIELDS, *CLOUDS, POINTS, "task", "instruction"}
 
 

@@ -5,6 +5,7 @@ on which zarr is installed, and so that no command pays for importing it.
 """
 
 import base64
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -87,6 +88,11 @@ class ArrayMeta:
         if within is None:
             return f"{self.key_prefix}{index}{f'{self.separator}0' * len(self.spec.shape)}"
         return self.key_prefix + self.separator.join(map(str, (index, *within)))
+
+    def file_keys(self, index: int) -> list[str]:
+        """The names of all files that are `index`-th along the rows, however they cut a row."""
+        grid = map(range, self.grid or (1,) * len(self.spec.shape))
+        return [self.key(index, within) for within in itertools.product(*grid)]
 
     def documents(self) -> dict[str, Json]:
         """The metadata files, by name."""

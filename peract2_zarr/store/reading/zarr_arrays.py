@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -52,8 +51,7 @@ class ZarrArray(StoredArray):
             (folder / member).write_bytes(data)
 
     def _members(self, chunk: int) -> list[str]:
-        grid = map(range, self.meta.grid or (1,) * len(self.spec.shape))
-        return [f"{self._folder}/{self.meta.key(chunk, at)}" for at in itertools.product(*grid)]
+        return [f"{self._folder}/{key}" for key in self.meta.file_keys(chunk)]
 
     def check_readable(self) -> None:
         super().check_readable()
