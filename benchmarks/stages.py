@@ -78,7 +78,7 @@ def stages(space: Workspace) -> None:
         "floor, one float64 division of the frame": (lambda _: wide / 3.0, pixels),
         "compress a row's frames, which is Blosc alone": (compress, rows),
     }
-    with unpickle.collector_paused():
+    with unpickle.one_recording():
         for name, (job, items) in costs.items():
             report(f"{name}, ms", _milliseconds(job, items))
 

@@ -1,5 +1,6 @@
 import json
 
+import numcodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +9,9 @@ from hypothesis import strategies as st
 from peract2_zarr import UsageError, open_store, stats, validate
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.rows import resize, states
+from peract2_zarr.schema import ArraySpec
+from peract2_zarr.store.format.array_meta import ArrayMeta, blosc
+from peract2_zarr.store.format.codec import ChunkCodec
 from tests.factories import TASKS, change_demo, episode_folder, make_demo, make_tree, pixels
 from tests.stores import arrays, assert_same, convert
 
@@ -138,3 +142,14 @@ def test_one_arm(converted, tmp_path, out):
         converted(source, task_list=["a", "straighten_rope"])["task_id"].tolist()
         == [1] * 3 + [2] * 3
     )
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float32"])
+@pytest.mark.parametrize("width", [1, 27, 31, 32, 63, 64, 127, 128, 500])
+def test_chunks_made_together_are_what_blosc_makes_of_each(codec, dtype, width):
+    rows = np.random.default_rng(0).integers(0, 256, (3, width)).astype(dtype)
+    rows[1] = 0  # This one could be compressed, although the first could not.
+    meta = ArrayMeta(ArraySpec((width,), rows.dtype), codecs=(blosc(codec),))
+    reference = numcodecs.get_codec(blosc(codec))
+    assert ChunkCodec(meta).encode_each(rows) == [reference.encode(row) for row in rows]

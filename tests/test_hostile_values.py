@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import DataError, open_store
-from peract2_zarr.sources.pickles.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import one_recording
 from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.stores import TEN, add_array, arrays, convert, open_for_writing
 
@@ -162,11 +162,11 @@ def test_a_zip_member_whose_own_name_differs_from_the_index_is_damaged(tmp_path,
 
 
 def test_overlapping_pauses_leave_the_collector_on(monkeypatch):
-    first, real = collector_paused(), gc.disable
+    first, real = one_recording(), gc.disable
     first.__enter__()
     # The first thread's pause ends just after the second has looked at the collector.
     monkeypatch.setattr(gc, "disable", lambda: (first.__exit__(None, None, None), real()))
-    with collector_paused():
+    with one_recording():
         pass
     monkeypatch.undo()
     first.gen.close()
@@ -174,7 +174,7 @@ def test_overlapping_pauses_leave_the_collector_on(monkeypatch):
 
     def pause_often():
         for _ in range(20_000):
-            with collector_paused():
+            with one_recording():
                 pass
 
     interval, threads = (

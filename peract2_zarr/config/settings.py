@@ -200,7 +200,8 @@ class Settings:
 
     def keyframes_for(self, task: str) -> KeyframeSettings:
         """The keyframe settings with the task's own overrides applied."""
-        return update(self.keyframes, self.task_keyframes.get(current_name(task), {}))
+        changes = self.task_keyframes.get(current_name(task))
+        return update(self.keyframes, changes) if changes else self.keyframes
 
     def recorded(self) -> dict[str, Any]:
         """As JSON, the settings that decide the values in a row.

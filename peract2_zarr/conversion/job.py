@@ -18,7 +18,7 @@ from peract2_zarr.rows.doubts import doubts
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import dimension_names, is_small
-from peract2_zarr.sources.pickles.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
@@ -122,7 +122,7 @@ class Recipe:
 
     def convert(self, ref: EpisodeRef) -> Converted | Failed:
         try:
-            with collector_paused():
+            with one_recording():
                 done = self.encode(ref.load(self.settings), ref.steps)
         except DataError as error:
             return Failed(str(error))
@@ -132,7 +132,7 @@ class Recipe:
     def fingerprint(self, ref: EpisodeRef) -> str | Failed:
         """What `convert` would record, found without decoding a frame."""
         try:
-            with collector_paused():
+            with one_recording():
                 episode = ref.load(self.settings)
                 return self._fingerprint(episode, self.steps(episode, ref.steps))
         except DataError as error:

@@ -15,7 +15,7 @@ from peract2_zarr.publishing.kinds import STORE
 from peract2_zarr.publishing.paths import checked_path, output_path
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE
-from peract2_zarr.sources.pickles.unpickle import collector_paused
+from peract2_zarr.sources.pickles.unpickle import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
@@ -107,7 +107,7 @@ def _probe(refs: list[EpisodeRef], settings: Settings) -> Layout:
     cameras: dict[str, None] = {}
     for ref in (refs[at] for at in spread):
         try:
-            with collector_paused():
+            with one_recording():
                 episode = ref.load(settings)
                 layouts[choose_layout(episode, settings, ref.steps, has_frames)] += 1
                 cameras |= dict.fromkeys(episode.cameras.names)

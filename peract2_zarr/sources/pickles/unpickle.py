@@ -1,6 +1,7 @@
 """Load a pickle without importing or running anything that it names."""
 
 import contextlib
+import contextvars
 import gc
 import pickle
 import re
@@ -89,22 +90,35 @@ class _WholeInput:
         return b""
 
 
+_kept = contextvars.ContextVar[list[_Unpickler] | None]("kept", default=None)
+
+
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading makes tens of thousands of containers, which would set off the collector often."""
-    if not gc.isenabled():  # Whoever turned it off, perhaps another thread, turns it on again.
-        yield
-        return
+def one_recording() -> Iterator[None]:
+    """Speeds up a block that loads a recording and is done with it by its end.
+
+    Loading makes tens of thousands of containers, so the collector is paused. An unpickler refers
+    to all of them, so it is kept to the end: they are then freed in one pass over memory, not two.
+    """
+    # Whoever turned the collector off, perhaps another thread, turns it on again.
+    collecting, kept = gc.isenabled(), _kept.get()
+    token = _kept.set([] if kept is None else kept)
     try:
         gc.disable()
         yield
     finally:
-        gc.enable()
+        _kept.reset(token)
+        if collecting:
+            gc.enable()
 
 
 def _load(data: bytes) -> Any:
-    with collector_paused():
-        return _Unpickler(_WholeInput(data)).load()  # type: ignore[arg-type]
+    with one_recording():
+        unpickler = _Unpickler(_WholeInput(data))  # type: ignore[arg-type]
+        content = unpickler.load()
+        if len(data) <= _CAPPED_BYTES and (kept := _kept.get()) is not None:
+            kept.append(unpickler)
+        return content
 
 
 def unpickle(data: bytes, name: str) -> Any:

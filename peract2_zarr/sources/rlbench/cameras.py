@@ -26,13 +26,13 @@ class RecordedCameras:
     """Implements `Cameras`. A frame folder is preferred to frames inside the observations."""
 
     def __init__(self, steps: Sequence[Any], files: FrameFiles | None, settings: Settings) -> None:
-        self._miscs = [mapping_of(step, "misc") for step in steps]
+        self.miscs = [mapping_of(step, "misc") for step in steps]
         self._files, self._settings, self.findings = files, settings, Findings()
         self._examined: set[str] = set()
         self._steps = steps
         self.names = tuple(
             key.removesuffix(_EXTRINSICS)
-            for key, value in self._miscs[0].items()
+            for key, value in self.miscs[0].items()
             if isinstance(key, str) and key.endswith(_EXTRINSICS) and value is not None
         )
 
@@ -46,7 +46,7 @@ class RecordedCameras:
     def _misc(self, camera: str, what: str, step: int, shape: tuple[int, ...]) -> Array:
         key = f"{camera}_camera_{what}"
         try:
-            if (value := self._miscs[step].get(key)) is None:
+            if (value := self.miscs[step].get(key)) is None:
                 raise ValueError("it is absent")
             array = to_floats(value)
             if array.shape != shape:
@@ -166,7 +166,7 @@ class RecordedCameras:
         if (given := self._settings.depth_unit(camera)) != "auto":
             return given
         if camera not in self.findings.depth_units:
-            has_planes = f"{camera}_camera_far" in self._miscs[0]
+            has_planes = f"{camera}_camera_far" in self.miscs[0]
             unit = "unit" if has_planes and not self._exceeds_one(camera) else "metres"
             self.findings.depth_units[camera] = unit
         return self.findings.depth_units[camera]

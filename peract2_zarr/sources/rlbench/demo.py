@@ -14,7 +14,7 @@ from peract2_zarr.schema import Array
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
-from peract2_zarr.sources.rlbench.observations import Arms, mapping_of, steps_of, with_attributes
+from peract2_zarr.sources.rlbench.observations import Arms, steps_of, with_attributes
 
 _WAYPOINT_KEYS = ("left_demo_waypoint", "right_demo_waypoint", "demo_waypoint")
 _FROM_MATRIX = "Pass --pose-from matrix to read gripper_matrix instead"
@@ -34,8 +34,8 @@ def episode_from_demo(
     """`variation` and `instructions` are what is known from outside the demo, and come first."""
     steps = steps_of(demo)
     arms, notes = Arms(steps), list(notes)
-    miscs = [mapping_of(step, "misc") for step in steps]
     cameras = RecordedCameras(steps, files, settings)
+    miscs = cameras.miscs
     joints, velocities = arms.optional("joint_positions"), arms.optional("joint_velocities")
     if velocities is not None and not np.isfinite(velocities).all():
         velocities = None

@@ -1,7 +1,7 @@
 """The fields of RLBench's observations, however a fork has arranged them."""
 
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -94,7 +94,7 @@ class Arms:
         """(steps, hands, n), or None if the field is absent at any step."""
         columns = []
         for label, values in self._columns(name).items():
-            if any(value is None for value in values):
+            if NoneType in map(type, values):
                 return None
             try:
                 columns.append(stack_vectors(values).reshape(len(values), -1))

@@ -89,6 +89,11 @@ class ArrayMeta:
             return f"{self.key_prefix}{index}{f'{self.separator}0' * len(self.spec.shape)}"
         return self.key_prefix + self.separator.join(map(str, (index, *within)))
 
+    def keys(self, indices: range) -> list[str]:
+        """The `key` of each."""
+        tail = self.key(0).removeprefix(f"{self.key_prefix}0")
+        return [f"{self.key_prefix}{index}{tail}" for index in indices]
+
     def file_keys(self, index: int) -> list[str]:
         """The names of all files that are `index`-th along the rows, however they cut a row."""
         grid = map(range, self.grid or (1,) * len(self.spec.shape))

@@ -16,6 +16,7 @@ from peract2_zarr.store.format.array_meta import ArrayMeta
 numcodecs.blosc.use_threads = False
 
 _BLOSC_HEADER = 16
+_TINY = 128  # Blosc never compresses fewer bytes.
 _COPIED = 2  # A flag in the header's third byte.
 
 
@@ -38,6 +39,14 @@ class ChunkCodec:
         for codec in self._codecs:
             data = codec.encode(data)
         return bytes(data)
+
+    def encode_each(self, rows: Array) -> list[bytes]:
+        """A chunk for each row. Blosc only puts a header before tiny ones, the same each time."""
+        first = self.encode(rows[:1])
+        if not (self._only_blosc and self._size < _TINY and first[2] & _COPIED):
+            return [first, *(self.encode(rows[at : at + 1]) for at in range(1, len(rows)))]
+        header, data = first[:_BLOSC_HEADER], np.ascontiguousarray(rows, self._dtype).tobytes()
+        return [header + data[at : at + self._size] for at in range(0, len(data), self._size)]
 
     def check(self, packed: bytes, size: int | None = None) -> None:
         """Raise `ValueError` unless Blosc's header fits a chunk of `size` bytes.

@@ -136,7 +136,7 @@ class StoreBuilder:
         if meta.chunk_rows > 1:
             paths = [str(self._raw_rows(name))] * len(pieces)
         else:
-            paths = [folder + meta.key(row) for row in range(self.rows, self.rows + len(pieces))]
+            paths = [folder + key for key in meta.keys(range(self.rows, self.rows + len(pieces)))]
         for path, piece in zip(paths, pieces, strict=True):
             if isinstance(piece, str):
                 os.rename(piece, path)

@@ -37,8 +37,7 @@ def encode_rows(
         pieces = encoded.pieces.setdefault(name, [])
         checksums = encoded.checksums.setdefault(name, [])
         raw = metas[name].chunk_rows > 1
-        for at in range(1 if raw else len(rows)):
-            data = rows.tobytes() if raw else codecs[name].encode(rows[at : at + 1])
+        for data in [rows.tobytes()] if raw else codecs[name].encode_each(rows):
             encoded.size += len(data)
             checksums.append(deflate.crc32(data))
             if keep and spool is not None and not raw and len(data) > _SPOOL_BYTES:

@@ -35,7 +35,7 @@ class StagedRun:
 
     def _chunks(self, entry: Json, name: str) -> list[str]:
         rows = range(entry["row"], entry["row"] + entry["episode"]["rows"])
-        return [f"store/{name}/{self.metas[name].key(row)}" for row in rows]
+        return [f"store/{name}/{key}" for key in self.metas[name].keys(rows)]
 
     def _raw_rows(self, entry: Json, name: str) -> bytes:
         size, start = self.metas[name].spec.row_bytes, entry["row"] - self.base_rows
