@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import auditing, conversion, editing, exporting, loading, remote
 from benchmarks.measure import ROOT
 from benchmarks.workspace import Workspace
-from peract2_zarr.cores import usable_cores
+from peract2_zarr.workers.cores import usable_cores
 
 WHOLE_PROCESSES = {
     "convert": conversion.convert,

@@ -4,7 +4,7 @@ import sys
 
 from benchmarks.measure import TOOL, Measured, in_turns, remove, report, run
 from benchmarks.workspace import Workspace
-from peract2_zarr.tasks import TASKS
+from peract2_zarr.config.tasks import TASKS
 
 _TIMED_SUBSET = """
 import sys, time

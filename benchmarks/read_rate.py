@@ -14,9 +14,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from peract2_zarr import open_store
-from peract2_zarr.cores import usable_cores
 from peract2_zarr.training import KeyframeDataset, make_loader
 from peract2_zarr.transforms import RandomRigid
+from peract2_zarr.workers.cores import usable_cores
 
 
 def loading(way: str, store: str, epochs: int) -> float:

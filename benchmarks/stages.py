@@ -16,14 +16,14 @@ from benchmarks.workspace import Workspace
 from peract2_zarr.config import Settings
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
-from peract2_zarr.publishing.staging import Staging
 from peract2_zarr.sources import png
 from peract2_zarr.sources.pickles import unpickle
-from peract2_zarr.sources.rlbench.pixels import pixels_to_metres
+from peract2_zarr.sources.rlbench.depth import pixels_to_metres
 from peract2_zarr.store.format.codec import ChunkCodec
+from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.store import open_store
 from peract2_zarr.store.writing.builder import StoreBuilder
-from peract2_zarr.workers import prepare_process
+from peract2_zarr.workers.pool import prepare_process
 
 
 def _milliseconds(job: Callable[[Any], object], items: Sequence[Any]) -> float:

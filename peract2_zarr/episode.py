@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import DEFAULT_FPS, UNIT_TOLERANCE, Array
-from peract2_zarr.text import spans
 
 
 @dataclass

@@ -9,7 +9,7 @@ import zarr
 
 import peract2_zarr
 from peract2_zarr import TASKS, UsageError, open_store
-from peract2_zarr.cores import usable_cores
+from peract2_zarr.workers.cores import usable_cores
 from tests import factories
 from tests.conftest import ROOT
 from tests.factories import CAMERAS, FAR, NEAR, episode_folder, make_demo, make_episode, make_tree

@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 
-from peract2_zarr import DataError, UsageError, cores, open_store
+from peract2_zarr import DataError, UsageError, open_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.store.reading import columns
 from peract2_zarr.training import make_loader
+from peract2_zarr.workers import cores
 from tests.stores import TEN, arrays, assert_same, set_value, write_foreign
 
 pytestmark = pytest.mark.store

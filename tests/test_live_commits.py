@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from peract2_zarr import DataError, StoreWriter, UsageError, open_store, subset, validate
-from peract2_zarr.publishing import swap
+from peract2_zarr.store.publishing import swap
 from tests.factories import live_episode
 from tests.interruptions import interrupted
 from tests.stores import convert, files

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import DataError, UsageError, open_store, pack, split, subset
-from peract2_zarr.publishing import swap
+from peract2_zarr.store.publishing import swap
 from tests.factories import TASKS, episode_folder, make_tree
 from tests.interruptions import interrupted
 from tests.stores import add_array, convert, files, open_for_writing

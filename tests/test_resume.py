@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from peract2_zarr import DataError, StoreWriter, UsageError, open_store, validate
-from peract2_zarr.publishing import swap
+from peract2_zarr.store.publishing import swap
 from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.interruptions import interrupted
 from tests.stores import add_array, arrays, convert, files, open_for_writing

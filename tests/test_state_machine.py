@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from peract2_zarr import DataError, StoreWriter, open_store, split, validate
-from peract2_zarr.publishing import staged, swap
+from peract2_zarr.store.publishing import staged, swap
 from tests.factories import TASKS, episode_folder, make_demo, make_episode, pixels
 from tests.interruptions import FAILURES, interrupted
 from tests.stores import convert

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from types import ModuleType
 
 import peract2_zarr
-from peract2_zarr.errors import Peract2ZarrError
-from peract2_zarr.text import printable, unknown
+from peract2_zarr.messages.errors import Peract2ZarrError
+from peract2_zarr.messages.text import printable, unknown
 
 _COMMANDS = {
     "sample": "write a small synthetic source to try things on",

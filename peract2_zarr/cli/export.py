@@ -19,9 +19,9 @@ from peract2_zarr.cli.parsing import (
     parse,
 )
 from peract2_zarr.cli.settings import ReadingFlags, ShowOptions, parse_with_settings
-from peract2_zarr.errors import UsageError
 from peract2_zarr.export import export_dp3, export_lerobot, export_replay, export_rerun
-from peract2_zarr.text import printable
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import printable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ from typing import Annotated
 import tyro
 
 from peract2_zarr.cli.parsing import parse
+from peract2_zarr.messages.text import printable
 from peract2_zarr.sample import make_sample
-from peract2_zarr.text import printable
 
 
 @dataclass(frozen=True)

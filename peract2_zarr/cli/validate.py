@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 from peract2_zarr.cli.parsing import Switch, TaskNames, named, parse
-from peract2_zarr.validation import validate
+from peract2_zarr.inspection.validation import validate
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from peract2_zarr.errors import UsageError
-from peract2_zarr.text import listing, unknown
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import listing, unknown
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from peract2_zarr.config.load import read_json_file
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
-from peract2_zarr.tasks import current_name
-from peract2_zarr.text import listing
+from peract2_zarr.config.tasks import current_name
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
 
-Given = Mapping[str, Any] | str | os.PathLike[str]
+InstructionsLike = Mapping[str, Any] | str | os.PathLike[str]
 _EXAMPLE = '{"TASK": {"0": ["a text", "another"]}} by variation, or {"TASK": ["a text"]}'
 
 
@@ -24,7 +24,7 @@ class Supplied:
     table: dict[tuple[str, int | None], tuple[str, ...]]
 
     @classmethod
-    def read(cls, given: Given) -> "Supplied":
+    def read(cls, given: InstructionsLike) -> "Supplied":
         name, table = "instructions" if isinstance(given, Mapping) else str(given), {}
         if not isinstance(given, Mapping):
             given = read_json_file(Path(given).expanduser(), _EXAMPLE)

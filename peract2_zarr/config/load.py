@@ -1,16 +1,15 @@
 """Read settings from a TOML file."""
 
-import codecs
 import os
 from pathlib import Path
 from typing import Any
 
 from peract2_zarr.config.coerce import update
 from peract2_zarr.config.settings import Settings
-from peract2_zarr.documents import JSON_BYTES, TOML_BYTES, parse_json, parse_toml
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
-from peract2_zarr.text import byte_size
+from peract2_zarr.filetree.documents import JSON_BYTES, TOML_BYTES, parse_json, parse_toml
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import byte_size
 
 Config = Settings | str | os.PathLike[str] | None
 
@@ -29,19 +28,18 @@ def load_settings(config: Config = None, **changes: Any) -> Settings:
 
 def read_text(path: Path, limit: int) -> str:
     """A text file as editors on any system save it."""
+    import ftfy  # It is slow to import, and most commands read no such file.
+
     try:
         with path.open("rb") as file:
             data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-            too_long = bool(file.read(1)) or len(data) > limit
+            if file.read(1) or len(data) > limit:
+                raise UsageError(f"{path} is over the limit of {byte_size(limit)}. Check the path.")
+        text = ftfy.guess_bytes(data)[0].removeprefix("\ufeff")
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-    if too_long:
-        raise UsageError(f"{path} is over the limit of {byte_size(limit)}. Check the path.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    except UnicodeError as error:
+        raise UsageError(f"{path} is damaged text ({error}). Save it again as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a")
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from peract2_zarr.config.load import read_text
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
-from peract2_zarr.text import counted, listing, one_line, spans, unknown
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import counted, listing, one_line, spans, unknown
 
 Episodes = int | str | os.PathLike[str] | Iterable[int | str | os.PathLike[str]] | None
 FilePath = str | os.PathLike[str] | None

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from peract2_zarr.config.coerce import coerce_fields, field_name, update
-from peract2_zarr.errors import UsageError
+from peract2_zarr.config.tasks import current_name
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import DEFAULT_FPS, GRIPPER_THRESHOLD
-from peract2_zarr.tasks import current_name
 
 Preset = Literal["default", "3dfa", "bounded", "dense", "waypoints"]
 RuleName = Literal["gripper", "waypoint", "rest", "pose_change", "published", "bounded", "stride"]

@@ -10,12 +10,12 @@ from peract2_zarr.conversion.destination import Destination, complete, open_base
 from peract2_zarr.conversion.plan import Plan, make_plans, with_agreed_tasks
 from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
-from peract2_zarr.errors import UsageError
-from peract2_zarr.filetree import traffic
 from peract2_zarr.filetree.places import Url
+from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.keyframes import Rule
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.sources.protocol import Source
-from peract2_zarr.workers import Workers, local_workers
+from peract2_zarr.workers.pool import Workers, local_workers
 
 _REMOTE_WORKERS = 4  # They mostly wait, and more would burden the server.
 

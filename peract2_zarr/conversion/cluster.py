@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from typing import Any
 
-from peract2_zarr.cores import usable_cores
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.extras import require
-from peract2_zarr.progress import notice
-from peract2_zarr.text import listing
-from peract2_zarr.workers import Workers
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
+from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import Workers
 
 _CONNECT_SECONDS = 10
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Recipe
-from peract2_zarr.conversion.watch import Watch
-from peract2_zarr.publishing import staged
-from peract2_zarr.publishing.kinds import STORE
-from peract2_zarr.publishing.paths import check_free, is_taken, write_errors
-from peract2_zarr.publishing.staging import Staging
-from peract2_zarr.publishing.swap import publish
-from peract2_zarr.store.format.array_meta import Json
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.publishing import staged
+from peract2_zarr.store.publishing.kinds import STORE
+from peract2_zarr.store.publishing.paths import check_free, is_taken, write_errors
+from peract2_zarr.store.publishing.staging import Staging
+from peract2_zarr.store.publishing.swap import publish
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.builder import StoreBuilder
 

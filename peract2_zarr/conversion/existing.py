@@ -7,20 +7,21 @@ from pathlib import Path
 
 import deflate
 
+from peract2_zarr.config.tasks import current_name
 from peract2_zarr.conversion.job import Failed, Recipe
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.publishing.kinds import STORE
-from peract2_zarr.publishing.paths import check_free
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import bullets, differences, listing
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.publishing.kinds import STORE
+from peract2_zarr.store.publishing.paths import check_free
 from peract2_zarr.store.reading.group import is_group, read_own_attribute
 from peract2_zarr.store.reading.store import Store, open_store
-from peract2_zarr.tasks import current_name
-from peract2_zarr.text import bullets, differences, listing
-from peract2_zarr.workers import Workers
+from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 import deflate
 
 from peract2_zarr.config import Settings
+from peract2_zarr.conversion.doubts import doubts
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
 from peract2_zarr.geometry.cameras import is_rigid
 from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.rows.build import Block, build_rows
 from peract2_zarr.rows.cameras import frames_checksum
-from peract2_zarr.rows.doubts import doubts
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import dimension_names, is_small
@@ -23,7 +24,6 @@ from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
-from peract2_zarr.text import listing
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
 from peract2_zarr.conversion.job import Recipe
 from peract2_zarr.conversion.task_ids import agreed_tasks
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.publishing.kinds import STORE
-from peract2_zarr.publishing.paths import checked_path, output_path
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE
 from peract2_zarr.sources.pickles.unpickle import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
+from peract2_zarr.store.publishing.kinds import STORE
+from peract2_zarr.store.publishing.paths import checked_path, output_path
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tasks import current_name, extend_tasks, standard_tasks
-from peract2_zarr.text import listing, unknown
 
 _PROBES = 3
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from peract2_zarr.messages.text import byte_size, counted, printable, table
 from peract2_zarr.rows.layout import NO_FRAMES
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
-from peract2_zarr.text import byte_size, counted, printable, table
 
 
 @dataclass(frozen=True)

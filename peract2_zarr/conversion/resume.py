@@ -12,17 +12,17 @@ from collections.abc import Callable, Sequence
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
 from peract2_zarr.conversion.job import Failed, Recipe
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import bullets, counted, differences
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.format.array_meta import Json
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.files import force_to_disk, remove
 from peract2_zarr.store.writing.journal import Journal, move_to_salvage, read_journal
 from peract2_zarr.store.writing.salvage import StagedRun
-from peract2_zarr.text import bullets, counted, differences
-from peract2_zarr.workers import Workers
+from peract2_zarr.workers.pool import Workers
 
 
 def _staged_run(destination: Destination, journal: Journal, recipe: Recipe) -> StagedRun:

@@ -7,20 +7,20 @@ from collections.abc import Generator, Sequence
 
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.destination import Destination
+from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Failed, Recipe
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.conversion.resume import usable_entries
-from peract2_zarr.conversion.watch import Watch
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.progress import progress_bar
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import bullets, counted, listing
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.select import survey
-from peract2_zarr.store.format.array_meta import Json
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.builder import StoreBuilder
-from peract2_zarr.text import bullets, counted, listing
-from peract2_zarr.workers import Workers
+from peract2_zarr.workers.pool import Workers
 
 
 class Run:

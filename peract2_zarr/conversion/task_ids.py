@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from peract2_zarr.errors import UsageError
+from peract2_zarr.config.tasks import extend_tasks, standard_tasks
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.store.reading.group import read_own_attribute
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tasks import extend_tasks, standard_tasks
 
 
 def _clash(a: Sequence[str], b: Sequence[str]) -> str | None:

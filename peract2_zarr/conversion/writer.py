@@ -10,24 +10,24 @@ import deflate
 
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.tasks import current_name, extend_tasks
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.destination import complete, open_destination
 from peract2_zarr.conversion.job import Recipe
 from peract2_zarr.conversion.resume import resume_live
 from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError, UsageError, WriteError
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.progress import notice
-from peract2_zarr.publishing.kinds import STORE
-from peract2_zarr.publishing.paths import checked_path
+from peract2_zarr.messages.errors import DataError, UsageError, WriteError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.sources.arrays import episode_from_arrays
 from peract2_zarr.sources.pickles.inert import whole_number
 from peract2_zarr.sources.protocol import with_instructions
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.store.format.metadata import StoreMetadata
-from peract2_zarr.tasks import current_name, extend_tasks
+from peract2_zarr.store.publishing.kinds import STORE
+from peract2_zarr.store.publishing.paths import checked_path
 
 
 class StoreWriter:

@@ -10,13 +10,13 @@ import numpy as np
 
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import to_numpy
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import Kind
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.schema import FIELDS, Array, ArraySpec, is_small
 from peract2_zarr.store.format.array_meta import ArrayMeta, blosc
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import Kind
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
 from peract2_zarr.store.writing.arrays import ArrayWriter, group_documents, write_documents
 from peract2_zarr.store.writing.carry import carry_users_files

@@ -5,16 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from peract2_zarr.config.settings import Codec
-from peract2_zarr.errors import UsageError
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import byte_size, unknown
 from peract2_zarr.schema import ArraySpec, dimension_names, is_small
-from peract2_zarr.store.format.array_meta import (
-    COMPACT_ROWS,
-    MOST_SHARD_CHUNKS,
-    ArrayMeta,
-    Json,
-    blosc,
-)
-from peract2_zarr.text import byte_size, unknown
+from peract2_zarr.store.format.array_meta import COMPACT_ROWS, MOST_SHARD_CHUNKS, ArrayMeta, blosc
 
 SHARD_ROWS = 256
 _MOST_CHUNK_BYTES = 1 << 30

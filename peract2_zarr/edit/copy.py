@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.cores import usable_cores
+from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.publishing.staging import Staging
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import FIELDS, ID_ARRAYS, ArraySpec, is_small
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
-from peract2_zarr.tasks import extend_tasks
-from peract2_zarr.text import listing
+from peract2_zarr.workers.cores import usable_cores
 
 _BLOCK_BYTES = 8 << 20
 

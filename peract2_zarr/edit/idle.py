@@ -3,8 +3,8 @@
 import numpy as np
 
 from peract2_zarr.edit.part import Part
-from peract2_zarr.errors import UsageError
 from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.schema import POSE_ARRAYS, Array
 from peract2_zarr.store.reading.episodes import same_state

@@ -9,11 +9,11 @@ import numpy as np
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import bullets, counted, differences
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.store import Store, StoreLike
-from peract2_zarr.text import bullets, counted, differences
 
 
 def merge(

@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import counted, listing, printable
 from peract2_zarr.schema import REQUIRED_ARRAYS
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
-from peract2_zarr.text import counted, listing, printable
 
 PathLike = str | os.PathLike[str]
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
-from peract2_zarr.errors import UsageError
 from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import PACKED_STORE
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
 from peract2_zarr.store.instructions import add_instructions
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import PACKED_STORE
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.group import find_root
 from peract2_zarr.store.reading.store import StoreLike

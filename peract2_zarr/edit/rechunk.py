@@ -7,9 +7,9 @@ from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
-from peract2_zarr.errors import UsageError
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.store import StoreLike
 
 

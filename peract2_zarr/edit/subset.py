@@ -11,12 +11,12 @@ from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import without_idle_rows
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
-from peract2_zarr.errors import UsageError
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import STORE
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import counted
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Names, Numbers, Store, StoreLike
-from peract2_zarr.text import counted
 
 
 def subset(

@@ -2,8 +2,8 @@
 
 from peract2_zarr.export.dp3 import export_dp3
 from peract2_zarr.export.lerobot.run import export_lerobot
-from peract2_zarr.export.replay_reader import Replay, open_replay, to_unity
-from peract2_zarr.export.replay_writer import export_replay
+from peract2_zarr.export.replay.reader import Replay, open_replay, to_unity
+from peract2_zarr.export.replay.writer import export_replay
 from peract2_zarr.export.rerun import export_rerun
 
 __all__ = [

@@ -7,18 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.export.stored import Exported, choose_rows, exported_folder, write_provenance
-from peract2_zarr.extras import require
-from peract2_zarr.progress import notice, progress_bar
-from peract2_zarr.publishing import publishing
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.schema import CALIBRATED_DEPTH, Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
+from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.store.writing.arrays import ArrayWriter, write_documents
 from peract2_zarr.transforms.points import SamplePoints
 from peract2_zarr.transforms.step import POINTS, as_box
-from peract2_zarr.workers import in_parallel
+from peract2_zarr.workers.pool import in_parallel
 
 _BUFFER = exported_folder("a replay buffer", ".zattrs")
 _CHUNK_ROWS = 100

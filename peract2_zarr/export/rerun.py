@@ -15,15 +15,15 @@ import numpy as np
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.config.selection import Episodes
 from peract2_zarr.export.selection import chosen_tracks, times_of
-from peract2_zarr.extras import require
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import signed_file
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.text import one_line, printable
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.text import one_line, printable
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Shot, Track
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from peract2_zarr.config.selection import Episodes
-from peract2_zarr.errors import EpisodesUnknownError
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.progress import progress_bar
+from peract2_zarr.messages.errors import EpisodesUnknownError
+from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.schema import Array
 from peract2_zarr.tracks.track import Track, Tracks
 

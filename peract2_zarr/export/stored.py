@@ -5,21 +5,21 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from peract2_zarr.documents import JSON_BYTES, parse_json
-from peract2_zarr.errors import DataError, UsageError
+import peract2_zarr
 from peract2_zarr.export.selection import check_episodes
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.publishing.kinds import Kind, is_litter
+from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, hand_names
+from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
-from peract2_zarr.text import spans
 from peract2_zarr.tracks.track import first_of_each_task
 
 _PROVENANCE = "peract2_zarr_export"
@@ -103,7 +103,7 @@ def write_provenance(folder: Path, member: str, rows: Exported, options: dict[st
         for at, episode in enumerate(rows.episodes)
     ]
     document = {
-        "version": metadata.version("peract2-zarr"),
+        "version": peract2_zarr.__version__,
         "store": store.path.name,
         "settings": store.metadata.settings,
         "names": rows.names,

@@ -10,7 +10,6 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree.archive import Archive, LocalFile
 from peract2_zarr.filetree.base import Tree, stamp_of
 from peract2_zarr.filetree.folder import FolderTree
@@ -18,6 +17,7 @@ from peract2_zarr.filetree.places import ARCHIVE_SUFFIXES, Place, Stamp, Url
 from peract2_zarr.filetree.remote.file import RemoteFile
 from peract2_zarr.filetree.remote.folder import RemoteFolder
 from peract2_zarr.filetree.remote.requesting import concurrently, stamp_at
+from peract2_zarr.messages.errors import DataError, UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from peract2_zarr.filetree.places import Place, Stamp
-from peract2_zarr.text import byte_size
+from peract2_zarr.messages.text import byte_size
 
 NO_LIMIT = 1 << 62
 

@@ -76,10 +76,10 @@ class Url:
 
 
 Place = Path | Url
-Given = str | os.PathLike[str] | Url
+PlaceLike = str | os.PathLike[str] | Url
 
 
-def as_url(given: Given) -> Url | None:
+def as_url(given: PlaceLike) -> Url | None:
     if isinstance(given, Url):
         return given
     if not (match := _URL.fullmatch(os.fspath(given).strip())) or os.path.lexists(given):
@@ -92,7 +92,7 @@ def as_url(given: Given) -> Url | None:
     return dataclasses.replace(url / unquote(path), query=query, typed=path)
 
 
-def place_of(given: Given) -> Place:
+def place_of(given: PlaceLike) -> Place:
     """A URL, or an absolute path."""
     if isinstance(given, Url):
         return given

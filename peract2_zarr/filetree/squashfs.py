@@ -17,17 +17,17 @@ import deflate
 import numcodecs
 from PySquashfsImage import SquashFsImage
 
-from peract2_zarr.errors import DataError, RemoteError
 from peract2_zarr.filetree import open_tree
 from peract2_zarr.filetree.archive import Archive, Cursor
 from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
 from peract2_zarr.filetree.places import Stamp, Url
-from peract2_zarr.text import byte_size
+from peract2_zarr.messages.errors import DataError, RemoteError
+from peract2_zarr.messages.text import byte_size
 
 _FOLDER, _FILE = 1, 2
 _METADATA_BLOCK = 8192
 _SIZE_BITS = (1 << 24) - 1  # The next bit says that a block is not compressed.
-_Entry = tuple[int, int, int]  # kind, inode block, inode offset
+_Inode = tuple[int, int, int]  # kind, inode block, inode offset
 
 # By the format's compression id: (block, largest unpacked size) -> bytes.
 _UNPACKERS = {
@@ -68,7 +68,7 @@ class _LazyImage(SquashFsImage):
             spans.append((start, size & _SIZE_BITS))
         return spans
 
-    def entries(self, block: int, offset: int) -> dict[str, _Entry]:
+    def entries(self, block: int, offset: int) -> dict[str, _Inode]:
         inode = self._read_inode(block, offset)
         if inode.data <= 3:  # The size of a listing is stored plus three.
             return {}
@@ -108,7 +108,7 @@ class SquashfsTree:
         except Exception as error:  # The library has no error of its own for a damaged image.
             raise OSError(errno.EIO, f"the squashfs image is damaged: {error!r}") from error
 
-    def _find_entries(self, folder: str) -> dict[str, _Entry]:
+    def _find_entries(self, folder: str) -> dict[str, _Inode]:
         if not folder:
             return self._image.entries(*divmod(self._image.sblk.root_inode, 1 << 16))
         kind, block, offset = self._entry(folder)
@@ -116,7 +116,7 @@ class SquashfsTree:
             raise not_found(folder)
         return self._image.entries(block, offset)
 
-    def _entry(self, member: str) -> _Entry:
+    def _entry(self, member: str) -> _Inode:
         folder, _, name = member.rpartition("/")
         entry = self._entries(folder).get(name)
         if entry is None:

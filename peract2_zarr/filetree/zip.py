@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import deflate
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import open_tree
 from peract2_zarr.filetree.archive import Archive, Cursor
 from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
 from peract2_zarr.filetree.places import Stamp
+from peract2_zarr.messages.errors import DataError
 
 _DAMAGE = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, zlib.error, lzma.LZMAError)
 

@@ -3,11 +3,11 @@
 import functools
 from typing import Literal
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import rotations
 from peract2_zarr.geometry.backend import Tensor, floating, join, length, like, namespace, unit
-from peract2_zarr.progress import notice
-from peract2_zarr.text import unknown
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import unknown
 
 RotationFormat = Literal["xyzw", "wxyz", "6d"]
 ROTATION_WIDTHS = {"xyzw": 4, "wxyz": 4, "6d": 6}

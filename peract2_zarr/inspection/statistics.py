@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.geometry import convert_pose, relative_pose
 from peract2_zarr.keyframes.quality import is_idle
-from peract2_zarr.progress import progress_bar
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import table
 from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
-from peract2_zarr.text import table
 
 _QUANTILES = {"min": 0, "q01": 0.01, "q50": 0.5, "q99": 0.99, "max": 1}
 _POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw", "open")

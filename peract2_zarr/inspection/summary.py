@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.messages.text import counted, listing, printable, table
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
-from peract2_zarr.text import counted, listing, printable, table
 
 
 def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:

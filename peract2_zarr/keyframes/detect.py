@@ -11,11 +11,11 @@ import numpy as np
 from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.settings import PRESET_RULES
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
 from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import fewest_keyframes
 from peract2_zarr.keyframes.pose_change import next_pose_change
 from peract2_zarr.keyframes.quality import motion
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, is_open
 
 Rule = Callable[[Episode], Iterable[int]]

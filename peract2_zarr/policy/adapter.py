@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 
 from peract2_zarr.config.load import load_settings, read_json_file
-from peract2_zarr.errors import UsageError
-from peract2_zarr.extras import require
 from peract2_zarr.geometry.backend import to_numpy, unit
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.extras import require
 from peract2_zarr.policy.inputs import Inputs, inputs_of
 from peract2_zarr.policy.observer import Observer
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import signed_file
 from peract2_zarr.schema import Array, is_open
 from peract2_zarr.sources.rlbench.live import simulator_command
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.reading.store import StoreLike, open_store
 from peract2_zarr.transforms.pipeline import Pipeline
 from peract2_zarr.transforms.points import SamplePoints

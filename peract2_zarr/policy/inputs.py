@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from peract2_zarr.config import Settings
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
 from peract2_zarr.rows.layout import Layout, nominal_size
 from peract2_zarr.schema import FIELDS, IMAGE_ARRAYS, POSE_ARRAYS
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.text import listing
 
 # The arrays that are known at the moment of observing, and the setting that turns each on.
 _OPTIONAL = {

@@ -7,15 +7,15 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.geometry.backend import to_numpy
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.rows.build import observed_rows, pose_rows
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.arrays import episode_from_arrays
 from peract2_zarr.sources.rlbench.live import episode_from_observation
-from peract2_zarr.text import counted, listing
 
 
 class Observer:

@@ -6,15 +6,14 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import bullets
 from peract2_zarr.rows import resize, states
 from peract2_zarr.rows.cameras import calibration_rows, frame_rows
 from peract2_zarr.rows.checks import check_episode, missing_frames
-from peract2_zarr.rows.layout import Layout
-from peract2_zarr.rows.narrow import narrowed
+from peract2_zarr.rows.layout import Layout, narrowed
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import Array
-from peract2_zarr.text import bullets
 
 Block = tuple[str, Array]
 """An array's name and its next rows."""

@@ -7,11 +7,10 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows import resize
 from peract2_zarr.rows.intrinsics import describe_misfit, fitted_intrinsics, intrinsics_fit
-from peract2_zarr.rows.layout import Layout, nominal_size
-from peract2_zarr.rows.narrow import narrowed
+from peract2_zarr.rows.layout import Layout, narrowed, nominal_size
 from peract2_zarr.schema import Array, ArraySpec
 
 _FARTHEST_METRES = 50

@@ -9,8 +9,8 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.settings import PRESET_RULES
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import find_keyframes
+from peract2_zarr.messages.text import bullets, counted, listing
 from peract2_zarr.rows.layout import Layout, filmed_cameras
-from peract2_zarr.text import bullets, counted, listing
 
 
 def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id: int) -> list[str]:

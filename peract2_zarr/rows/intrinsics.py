@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.resize import Size, scale_intrinsics
 from peract2_zarr.schema import Array
 

@@ -1,4 +1,4 @@
-"""The shape of a dataset, as the settings and a first look at the data decide it."""
+"""The shapes and types of a dataset, as the settings and a first look at the data decide them."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,8 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
 from peract2_zarr.keyframes import find_keyframes
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
     FIELDS,
@@ -138,3 +138,17 @@ def choose_layout(
         joints=7 if joints is None else joints.shape[2],
         fingers=2 if episode.finger_positions is None else episode.finger_positions.shape[2],
     )
+
+
+def narrowed(values: Array, dtype: np.dtype[Any], what: str, option: str | None = None) -> Array:
+    """Float64 `values`, rounded once and never to infinity. `option` can widen the type."""
+    low, high, most = values.min(), values.max(), float(np.finfo(dtype).max)
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise DataError(f"{what} is NaN or infinite. Correct the recording, or remove it.")
+    if max(-low, high) > most:
+        wider = option and dtype == np.float16
+        raise DataError(
+            f"{what} reaches {max(low, high, key=abs):g}, which is beyond {dtype} ({most:g}). "
+            f"{f'Pass {option} float32' if wider else 'Correct the recording'}."
+        )
+    return values.astype(dtype)

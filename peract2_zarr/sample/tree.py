@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import pose_to_matrix
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import Kind
-from peract2_zarr.publishing.paths import is_taken, output_path
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.sample import pickles, scene
 from peract2_zarr.sample.render import render
 from peract2_zarr.schema import DEFAULT_FPS, Array
 from peract2_zarr.sources.png import encode_png
-from peract2_zarr.sources.rlbench.pixels import metres_to_pixels
+from peract2_zarr.sources.rlbench.depth import metres_to_pixels
 from peract2_zarr.sources.rlbench.recording import RECORDING
-from peract2_zarr.workers import local_workers
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import Kind
+from peract2_zarr.store.publishing.paths import is_taken, output_path
+from peract2_zarr.workers.pool import local_workers
 
 _MARKER = ".peract2-zarr-sample"
 

@@ -9,12 +9,12 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode, Findings
-from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.episode import Findings, Episode
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.frames import as_frame, scaled_depth
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
-from peract2_zarr.text import spans
 
 ByCamera = Mapping[str, Any] | None
 
@@ -27,7 +27,7 @@ class ArrayCameras:
     intrinsics: Mapping[str, Array]
     videos: Mapping[tuple[str, str], Any]  # By camera and kind.
     settings: Settings
-    findings: Findings = field(default_factory=Findings)
+    findings: Findings = field(default_factory=Doubts)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 
 _EXPECTED = {"rgb": "(H, W, 3) bytes", "depth": "(H, W) numbers", "mask": "(H, W) handles"}

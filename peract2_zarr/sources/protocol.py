@@ -9,10 +9,10 @@ from typing import Protocol
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import UsageError
-from peract2_zarr.filetree.places import Given, Place, Url, place_of
+from peract2_zarr.filetree.places import Place, PlaceLike, Url, place_of
+from peract2_zarr.messages.errors import UsageError
 
-Source = Given | Iterable[Given]
+Source = PlaceLike | Iterable[PlaceLike]
 """One or more folders, archives or URLs of archives, as a user gives them."""
 
 

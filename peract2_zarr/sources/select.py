@@ -11,14 +11,14 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import read_json_file
 from peract2_zarr.config.selection import EpisodePaths, exclusions
-from peract2_zarr.errors import UsageError
+from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import counted, listing, spans, unknown
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.discover import discover
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
-from peract2_zarr.tasks import TASKS, current_name, extend_tasks
-from peract2_zarr.text import counted, listing, spans, unknown
 
 
 class Found(NamedTuple):

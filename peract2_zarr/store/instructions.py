@@ -7,11 +7,11 @@ import os
 import shutil
 from pathlib import Path
 
-from peract2_zarr.documents import JSON_BYTES, parse_json
-from peract2_zarr.errors import RefusedError
 from peract2_zarr.filetree import open_folder
+from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import RefusedError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.store.format.metadata import Instructions, unite_instructions
 
 FILE_NAME = "instructions.json"

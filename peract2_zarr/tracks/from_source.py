@@ -7,14 +7,14 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import unknown
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import filmed_cameras, nominal_size, usual_cameras
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.text import unknown
 from peract2_zarr.tracks.track import Shot, TooShortError, Track
 
 

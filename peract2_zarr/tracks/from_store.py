@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.rows.layout import nominal_size
 from peract2_zarr.schema import DEFAULT_FPS, POSE_ARRAYS, Array
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.text import spans
 from peract2_zarr.tracks.track import Shot, Track, TrackRef, Tracks
 
 

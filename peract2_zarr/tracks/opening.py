@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable
 
 from peract2_zarr.config import Settings
-from peract2_zarr.errors import UsageError
-from peract2_zarr.filetree.places import Given, Place, Url
+from peract2_zarr.filetree.places import Place, PlaceLike, Url
 from peract2_zarr.keyframes import Rule
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.sources.protocol import Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
@@ -18,7 +18,7 @@ from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.from_store import store_tracks
 from peract2_zarr.tracks.track import TrackRef, Tracks
 
-Inputs = Source | Store | Iterable[Given | Store]
+StoresOrSources = Source | Store | Iterable[PlaceLike | Store]
 
 
 def is_store(path: Place) -> bool:
@@ -26,7 +26,7 @@ def is_store(path: Place) -> bool:
 
 
 def open_each(
-    given: Inputs, settings: Settings, rule: Rule | None, thorough: bool = False
+    given: StoresOrSources, settings: Settings, rule: Rule | None, thorough: bool = False
 ) -> list[Tracks]:
     """One collection for each store, and one for all the sources together.
 

@@ -9,12 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from peract2_zarr.config.selection import EpisodePaths, Episodes, several
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array, is_open
 from peract2_zarr.store.reading.episodes import StoredEpisode
-from peract2_zarr.text import listing
 
 OfTask = TypeVar("OfTask", "TrackRef", StoredEpisode)
 

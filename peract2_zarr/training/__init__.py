@@ -1,6 +1,6 @@
 """Feed PyTorch from a store. Needs the extra `torch`."""
 
-from peract2_zarr.extras import require
+from peract2_zarr.messages.extras import require
 
 require("torch")
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from peract2_zarr.errors import UsageError
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import FIELDS, POSE_ARRAYS, Array, ArraySpec, is_small
-from peract2_zarr.store.reading.joined import Rows
+from peract2_zarr.store.reading.joined import Stores
 from peract2_zarr.training.buffers import BufferPool
 from peract2_zarr.transforms.pipeline import Pipeline
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
@@ -21,7 +21,7 @@ _LABELS = ("task_id", "variation")
 class BatchMaker:
     """Each thread reads a run of a batch's rows, and takes it through the pipeline."""
 
-    def __init__(self, store: Rows, pipeline: Pipeline, seed: int, pinned: bool = False) -> None:
+    def __init__(self, store: Stores, pipeline: Pipeline, seed: int, pinned: bool = False) -> None:
         self.store, self.pinned = store, pinned
         self._pipeline, self._seed = pipeline, seed
         needs = pipeline.needs(store.holds)

@@ -1,7 +1,7 @@
 """A map-style dataset for a stock `DataLoader`."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, get_worker_info
 
-from peract2_zarr.cores import usable_cores
 from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.store.reading.joined import open_stores
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.training.batches import BatchMaker
 from peract2_zarr.training.collate import items_of
-from peract2_zarr.training.options import refuse_dataloader_arguments
 from peract2_zarr.transforms.pipeline import Pipeline
 from peract2_zarr.transforms.step import Augmentation, Batch
+from peract2_zarr.workers.cores import usable_cores
 
 MOST_THREADS = 8
 _ROWS_PER_THREAD = 4
@@ -91,3 +91,23 @@ class KeyframeDataset(Dataset[Any]):
         else:
             jobs[0]()
         return items_of(finish())
+
+
+_THREADS = "make_loader uses threads, not worker processes: leave it out, or pass threads="
+_ADVICE = {
+    **dict.fromkeys(("num_workers", "persistent_workers", "worker_init_fn"), _THREADS),
+    **dict.fromkeys(("multiprocessing_context", "timeout", "in_order"), _THREADS),
+    **dict.fromkeys(("sampler", "batch_sampler"), "pass weights=, balance_tasks= or rank= instead"),
+    "prefetch_factor": "pass prefetch= instead",
+    "generator": "pass seed= instead",
+    "collate_fn": "batches come collated; augment= and transform= can change them",
+    "pin_memory_device": "pass pin_memory= alone",
+}
+
+
+def refuse_dataloader_arguments(names: Iterable[str]) -> None:
+    for name in filter(_ADVICE.__contains__, names):
+        raise UsageError(
+            f"{name} is an argument of torch's DataLoader. Here, {_ADVICE[name]}. To use it as it "
+            f"is, write DataLoader(KeyframeDataset(path), {name}=...)."
+        )

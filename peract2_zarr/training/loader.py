@@ -13,21 +13,20 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from peract2_zarr.cores import usable_cores
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import bullets, differences
 from peract2_zarr.schema import Array
-from peract2_zarr.store.reading.joined import Rows, open_stores
+from peract2_zarr.store.reading.joined import Stores, open_stores
 from peract2_zarr.store.reading.store import StoreLike
-from peract2_zarr.text import bullets, differences
 from peract2_zarr.training.batches import BatchMaker
 from peract2_zarr.training.collate import items_of
-from peract2_zarr.training.dataset import MOST_THREADS
-from peract2_zarr.training.options import refuse_dataloader_arguments
+from peract2_zarr.training.dataset import MOST_THREADS, refuse_dataloader_arguments
 from peract2_zarr.training.sampling import Sampling
 from peract2_zarr.transforms.pipeline import Pipeline
 from peract2_zarr.transforms.step import Augmentation, Batch
+from peract2_zarr.workers.cores import usable_cores
 
 
 class Loader:
@@ -216,7 +215,7 @@ def make_loader(
     return loader
 
 
-def _row_weights(store: Rows, weights: Any) -> Array:
+def _row_weights(store: Stores, weights: Any) -> Array:
     values = store.read(weights) if isinstance(weights, str) else to_numpy(weights)
     if values.shape != (len(store),) or values.dtype.kind not in "fiub":
         raise UsageError(

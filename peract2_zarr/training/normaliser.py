@@ -8,9 +8,9 @@ from typing import Any, Literal
 import torch
 
 from peract2_zarr.config.load import read_json_file
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat, convert_pose
-from peract2_zarr.text import unknown
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import unknown
 
 _CONSTANT = 1e-6
 _MARGIN = 0.05

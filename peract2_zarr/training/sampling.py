@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import absolute_pose, convert_pose, relative_pose
 from peract2_zarr.geometry.cameras import unproject
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import unknown
 from peract2_zarr.schema import POSE_ARRAYS, Array
-from peract2_zarr.text import unknown
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
 
 

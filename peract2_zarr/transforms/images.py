@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import Tensor, floating, indices_for, join, like, namespace
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import IMAGE_ARRAYS, Array
 from peract2_zarr.transforms.formats import PointClouds
 from peract2_zarr.transforms.step import (

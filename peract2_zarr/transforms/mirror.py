@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace
 from peract2_zarr.geometry.rotations import compose
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.schema import FIELDS, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array
-from peract2_zarr.text import listing, unknown
+from peract2_zarr.transforms.rigid import move_scene, moved_points
 from peract2_zarr.transforms.step import (
     CLOUDS,
     POINTS,
@@ -20,7 +21,6 @@ from peract2_zarr.transforms.step import (
     check_range,
     draw,
 )
-from peract2_zarr.transforms.world import move_scene, moved_points
 
 _SIDE = re.compile(r"(?<![a-z])(left|right)(?=most|ward|[^a-z]|$)", re.IGNORECASE)
 

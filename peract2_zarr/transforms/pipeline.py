@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import CALIBRATED_DEPTH, Array
 from peract2_zarr.transforms.formats import ConvertRotation, PointClouds, RelativeActions
 from peract2_zarr.transforms.points import SamplePoints

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.extras import require
 from peract2_zarr.geometry.backend import like, namespace, to_numpy
 from peract2_zarr.geometry.cameras import unproject
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.text import unknown
 from peract2_zarr.schema import CALIBRATED_DEPTH, Array
-from peract2_zarr.text import unknown
 from peract2_zarr.transforms.step import CLOUDS, POINTS, Batch, RandomStep, as_box
 
 

@@ -1,4 +1,4 @@
-"""Move the whole scene."""
+"""Move the whole scene: everything in a batch that has a place in the world."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry import quat_xyzw_to_matrix
-from peract2_zarr.geometry.backend import floating, join, like, to_numpy
+from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, to_numpy
 from peract2_zarr.geometry.rotations import compose
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
-from peract2_zarr.transforms.step import Batch, RandomStep, as_box, check_range, draw
-from peract2_zarr.transforms.world import move_scene, moved_points
+from peract2_zarr.transforms.step import (
+    CLOUDS,
+    POINTS,
+    Batch,
+    RandomStep,
+    as_box,
+    check_range,
+    draw,
+)
 
 _TRIES = 32
 
@@ -83,3 +90,24 @@ class RandomRigid(RandomStep):
             inside[:, -1] = True
             first = inside.argmax(axis=1)
         return quats[np.arange(rows), first], world[np.arange(rows), first]
+
+
+def moved_points(points: Tensor, world: Array) -> Tensor:
+    """(rows, ..., 3) under each row's (4, 4), worked out in the same order for any batch size."""
+    matrix = like(world, points).reshape(len(world), *[1] * (points.ndim - 2), 4, 4)
+    x, y, z = (points[..., axis : axis + 1] * matrix[..., :3, axis] for axis in range(3))
+    return x + y + z + matrix[..., :3, 3]
+
+
+def move_scene(batch: Batch, world: Array) -> None:
+    """Replace the cameras and clouds. Calibration becomes float32, as float16 is too coarse."""
+    if "extrinsics" in batch:
+        extrinsics = floating(batch["extrinsics"])
+        batch["extrinsics"] = like(world[:, None], extrinsics) @ extrinsics
+    for name in filter(batch.__contains__, CLOUDS):
+        cloud = floating(batch[name])
+        move = namespace(cloud).moveaxis
+        batch[name] = move(moved_points(move(cloud, 2, -1), world), -1, 2)
+    if POINTS in batch:
+        points = batch[POINTS]
+        batch[POINTS] = join(moved_points(points[..., :3], world), points[..., 3:])

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from peract2_zarr.errors import UsageError
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import FIELDS, Array
-from peract2_zarr.text import listing
 
 Batch = dict[str, Any]
 """Arrays or tensors by name, each with the rows first. Texts are lists."""

@@ -14,7 +14,7 @@ import numpy as np
 from peract2_zarr.export.lerobot.features import Picture
 from peract2_zarr.export.lerobot.statistics import count_pixels, describe
 from peract2_zarr.export.stored import Exported
-from peract2_zarr.extras import require
+from peract2_zarr.messages.extras import require
 from peract2_zarr.schema import Array
 
 Version = Literal["3.0", "2.1"]

@@ -8,8 +8,8 @@ from typing import Any
 
 from peract2_zarr.export.lerobot.features import describe_features
 from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, Dataset
-from peract2_zarr.extras import require
-from peract2_zarr.text import counted, one_line
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.text import counted, one_line
 
 PROVENANCE = "meta/peract2_zarr.json"
 

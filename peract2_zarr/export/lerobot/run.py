@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from peract2_zarr.errors import UsageError
 from peract2_zarr.export.lerobot import features, meta
 from peract2_zarr.export.lerobot.features import Frames
 from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
 from peract2_zarr.export.lerobot.statistics import describe
 from peract2_zarr.export.stored import choose_rows, exported_folder, write_provenance
-from peract2_zarr.extras import require
-from peract2_zarr.progress import notice, progress_bar
-from peract2_zarr.publishing import publishing
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.progress import notice, progress_bar
+from peract2_zarr.messages.text import unknown
+from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.store import StoreLike
-from peract2_zarr.text import unknown
-from peract2_zarr.workers import in_parallel
+from peract2_zarr.workers.pool import in_parallel
 
 _DATASET = exported_folder("a LeRobot export", meta.PROVENANCE)
 _MOST_FPS = 1000

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from peract2_zarr.errors import MissingExtraError, RefusedError, RemoteError, UsageError
-from peract2_zarr.extras import require
-from peract2_zarr.filetree import traffic
 from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
 from peract2_zarr.filetree.places import Stamp, Url
+from peract2_zarr.filetree.remote import traffic
+from peract2_zarr.messages.errors import MissingExtraError, RefusedError, RemoteError, UsageError
+from peract2_zarr.messages.extras import require
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import signed_file
-from peract2_zarr.text import bullets, counted, one_line, printable
+from peract2_zarr.messages.text import bullets, counted, one_line, printable
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import signed_file
 
 _HEADING = "# Suspects from peract2-zarr audit. Delete the lines of episodes that you want to keep."
 _SUSPECTS = signed_file("a list of suspects", b"peract2-zarr audit.", ".txt", "")

@@ -9,8 +9,8 @@ import numpy as np
 
 from peract2_zarr.geometry import points_to_pixels
 from peract2_zarr.geometry.cameras import unproject
+from peract2_zarr.messages.text import listing
 from peract2_zarr.rows.intrinsics import describe_misfit, intrinsics_fit
-from peract2_zarr.text import listing
 from peract2_zarr.tracks.track import Shot, Track
 
 _GRID = 32  # Points a side that each camera offers to the others.

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.errors import DataError
 from peract2_zarr.inspection.audit.findings import AuditReport, Finding
 from peract2_zarr.inspection.audit.frames import check_frames
 from peract2_zarr.inspection.audit.grippers import Grip, judge_grips, measure_grip
@@ -19,11 +18,12 @@ from peract2_zarr.inspection.audit.mounts import Mount, judge_mounts, measure_mo
 from peract2_zarr.inspection.audit.unusual import Shape, judge_shapes, measure_shape
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import is_still
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.text import counted, listing
-from peract2_zarr.tracks.opening import Inputs, open_each
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.tracks.opening import StoresOrSources, open_each
 from peract2_zarr.tracks.track import TooShortError, TrackRef, Tracks
-from peract2_zarr.workers import in_parallel
+from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
     "mounts": "the wrist cameras (it has none)",
@@ -45,7 +45,7 @@ class _Examined:
 
 
 def audit(
-    source: Inputs,
+    source: StoresOrSources,
     *,
     out: str | os.PathLike[str] | None = None,
     config: Config = None,

@@ -11,21 +11,21 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.errors import DataError, UsageError, WriteError
-from peract2_zarr.extras import require
 from peract2_zarr.inspection.audit.unusual import gripper_pattern
 from peract2_zarr.inspection.keyframes.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.quality import in_flight, is_idle, motion, path_error
-from peract2_zarr.progress import progress_bar
-from peract2_zarr.publishing.paths import check_apart, output_path
+from peract2_zarr.messages.errors import DataError, UsageError, WriteError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import bullets, one_line
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
-from peract2_zarr.text import bullets, one_line
+from peract2_zarr.store.publishing.paths import check_apart, output_path
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.opening import is_store
 from peract2_zarr.tracks.track import Track
-from peract2_zarr.workers import local_workers
+from peract2_zarr.workers.pool import local_workers
 
 
 def inspect_keyframes(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import signed_file
+from peract2_zarr.messages.text import counted, one_line
 from peract2_zarr.schema import hand_names
-from peract2_zarr.text import counted, one_line
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.tracks.track import Shot, Track
 
 _HAND_COLOURS = ("#1f77b4", "#e8710a")

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.inspection.audit.unusual import odd_keyframes
+from peract2_zarr.messages.text import bullets, counted, one_line, printable, table
 from peract2_zarr.schema import hand_names
-from peract2_zarr.text import bullets, counted, one_line, printable, table
-
-Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -19,20 +18,20 @@ class KeyframeReport:
 
     preset: str
     compare: str | None
-    episodes: list[Entry]
+    episodes: list[Json]
     skipped: list[str]
 
-    def _by_task(self) -> dict[str, list[Entry]]:
+    def _by_task(self) -> dict[str, list[Json]]:
         groups = defaultdict(list)
         for episode in self.episodes:
             groups[episode["task"]].append(episode)
         return groups
 
-    def _totals(self, episodes: list[Entry]) -> Entry:
+    def _totals(self, episodes: list[Json]) -> Json:
         compared = {"compared": _sum([e["compared"] for e in episodes])} if self.compare else {}
         return {"episodes": len(episodes), **_sum(episodes), **compared}
 
-    def to_json(self) -> Entry:
+    def to_json(self) -> Json:
         groups = self._by_task()
         return {
             "preset": self.preset,
@@ -69,7 +68,7 @@ class KeyframeReport:
     def __str__(self) -> str:
         return "\n\n".join([*map(self._episode_table, self.episodes), self.summary()])
 
-    def _episode_table(self, episode: Entry) -> str:
+    def _episode_table(self, episode: Json) -> str:
         hands = hand_names(len(episode["gripper_pattern"]))
         own = {key["step"]: key for key in episode["keyframes"]}
         other = {key["step"]: key for key in episode.get("compared", {}).get("keyframes", [])}
@@ -92,11 +91,11 @@ class KeyframeReport:
         )
 
 
-def _reasons(key: Entry | None) -> str:
+def _reasons(key: Json | None) -> str:
     return "" if key is None else ", ".join(key["reasons"]) + (" (idle)" if key["idle"] else "")
 
 
-def _sum(episodes: list[Entry]) -> Entry:
+def _sum(episodes: list[Json]) -> Json:
     rows, errors = sum(e["rows"] for e in episodes), [e["path_error"] for e in episodes]
     return {
         "rows": rows,
@@ -107,14 +106,14 @@ def _sum(episodes: list[Entry]) -> Entry:
     }
 
 
-def _cells(totals: Entry | None) -> list[Any]:
+def _cells(totals: Json | None) -> list[Any]:
     if totals is None:
         return []
     errors = (f"{totals[key]:.3f}" for key in ("median_path_error", "max_path_error"))
     return [totals["rows"], *(f"{totals[k]:.1%}" for k in ("idle_share", "moving_share")), *errors]
 
 
-def _unusual(episodes: list[Entry]) -> list[Entry]:
+def _unusual(episodes: list[Json]) -> list[Json]:
     """Episodes of one task whose count is an outlier, or whose gripper pattern is rare."""
     counts = [len(episode["keyframes"]) for episode in episodes]
     reasons = defaultdict(list)

@@ -11,18 +11,18 @@ from typing import Any
 from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.config.selection import Episodes
-from peract2_zarr.errors import UsageError
 from peract2_zarr.inspection.audit.run import audit_tracks
 from peract2_zarr.inspection.viewer.payload import as_script, track_payload
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.detect import rule_names
-from peract2_zarr.progress import progress_bar, quiet
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import signed_file
-from peract2_zarr.publishing.paths import check_free, checked_path
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import progress_bar, quiet
+from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
 from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import signed_file
+from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.text import byte_size, counted, listing, one_line, printable
 from peract2_zarr.tracks.opening import open_each, open_tracks
 from peract2_zarr.tracks.track import TrackRef, Tracks, first_of_each_task, ranks_in_task
 

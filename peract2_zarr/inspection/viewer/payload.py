@@ -8,8 +8,8 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.extras import require
 from peract2_zarr.keyframes.quality import is_idle, motion
+from peract2_zarr.messages.extras import require
 from peract2_zarr.rows import resize
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.tracks.track import Shot, Track

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 

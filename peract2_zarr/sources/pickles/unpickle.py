@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.sources.pickles import memory_cap
 from peract2_zarr.sources.pickles.inert import (
     PickledArray,
@@ -34,7 +34,7 @@ _NUMPY: dict[tuple[str, str], type] = {
 # Later protocols have opcodes for these; protocol 3 has to name them.
 _CONTAINERS = {("builtins", name) for name in ("set", "frozenset", "bytearray")}
 # Forks keep these classes in modules of their own, or use a plain namespace.
-_RECORD_NAME = re.compile(r"\w*Observation\w*|\w*Demo|SimpleNamespace|Namespace")
+_FORKED_CLASS = re.compile(r"\w*Observation\w*|\w*Demo|SimpleNamespace|Namespace")
 # A file of this size is too small to exceed a limit that only the opcode check enforces.
 _CAPPED_BYTES = 16_000_000
 
@@ -63,7 +63,7 @@ class _Unpickler(pickle.Unpickler):
             return _NUMPY[module, name]
         if (module, name) == ("collections", "OrderedDict"):
             return type("Table", (_Table,), {})
-        known = module.partition(".")[0] in ("rlbench", "pyrep") or _RECORD_NAME.fullmatch(name)
+        known = module.partition(".")[0] in ("rlbench", "pyrep") or _FORKED_CLASS.fullmatch(name)
         if known or (module, name) in _CONTAINERS:
             # A new class for each file, because a pickle can set attributes on a class.
             return type("Inert", (Inert,), {})

@@ -8,15 +8,20 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Findings
-from peract2_zarr.errors import DataError
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.frames import as_frame, scaled_depth
 from peract2_zarr.sources.pickles.inert import to_array, to_floats
-from peract2_zarr.sources.rlbench import modulo
+from peract2_zarr.sources.rlbench.depth import (
+    could_be_modulo,
+    levels_to_metres,
+    looks_modulo,
+    pixels_to_metres,
+    recovered_levels,
+)
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import mapping_of
-from peract2_zarr.sources.rlbench.pixels import levels_to_metres, pixels_to_metres
-from peract2_zarr.text import spans
 
 _EXTRINSICS = "_camera_extrinsics"
 _FILES_TO_JUDGE = 12  # Of a camera's depth files, so many are read to tell their unit.
@@ -146,15 +151,15 @@ class RecordedCameras:
     def _packed_depth(self, pixels: Array, camera: str, step: int, half: bool) -> Array:
         planes = self._planes(camera, step)
         if self._settings.depth_encoding == "mod255":
-            if not modulo.could_be_modulo(pixels):
+            if not could_be_modulo(pixels):
                 raise DataError(
                     f"{camera}_depth at step {step} has a green or blue of 255, so it was not "
                     "written modulo 255. Convert such episodes apart, without --depth-encoding."
                 )
-            return levels_to_metres(modulo.recovered_levels(pixels), *planes)
+            return levels_to_metres(recovered_levels(pixels), *planes)
         if camera not in self._examined:  # One generator wrote all of a camera's frames.
             self._examined.add(camera)
-            if modulo.looks_modulo(pixels):
+            if looks_modulo(pixels):
                 self.findings.warnings["modulo"] = (
                     "the depth was written modulo 255, as by PerAct2's earlier generator, so it is "
                     "off by up to some centimetres. Pass --depth-encoding mod255 to recover it"

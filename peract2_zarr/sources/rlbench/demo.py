@@ -8,8 +8,8 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
 from peract2_zarr.keyframes.quality import is_still
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras

@@ -6,16 +6,16 @@ import os
 from pathlib import Path
 
 from peract2_zarr.config import Settings
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.places import Place, Url
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.paths import Placed, place, with_splits
 from peract2_zarr.sources.rlbench.recording import RECORDING, EpisodeFolder
 from peract2_zarr.sources.rlbench.walk import Walk
 from peract2_zarr.store.reading.foreign import other_format
-from peract2_zarr.text import counted, listing
 
 
 def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 import deflate
 import numpy as np
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree
 from peract2_zarr.filetree.base import cannot_read
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.png import UnsupportedError, decode_png
-from peract2_zarr.text import listing
 
 _FRAME_NAME = re.compile(r"(?:[a-z][a-z_]*)?(\d{1,9})\.(\w+)", re.IGNORECASE)
 _READABLE = ("png", "npy")  # A step that has both is read from the first.

@@ -4,8 +4,8 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import UsageError
 from peract2_zarr.geometry.backend import unit
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 

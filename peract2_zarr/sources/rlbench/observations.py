@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.geometry import matrix_to_pose
 from peract2_zarr.geometry.cameras import is_rigid
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.pickles.inert import PickledArray, stack_vectors
-from peract2_zarr.text import spans
 
 _SIDES = ("left", "right")
 

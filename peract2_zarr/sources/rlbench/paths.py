@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from peract2_zarr.errors import UsageError
-from peract2_zarr.progress import notice
+from peract2_zarr.config.tasks import TASKS, current_name
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.recording import EpisodeFolder
-from peract2_zarr.tasks import TASKS, current_name
-from peract2_zarr.text import listing
 
 EPISODE_NAME = re.compile(r"episode_?(\d+)")
 _VARIATION_NUMBER = re.compile(r"variation[_-]?(\d+)([_.-].*)?", re.I)

@@ -11,10 +11,10 @@ import deflate
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Place
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.pickles.unpickle import unpickle

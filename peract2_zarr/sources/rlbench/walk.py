@@ -5,20 +5,20 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from peract2_zarr.errors import DataError
+from peract2_zarr.config.tasks import TASKS
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Url
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 from peract2_zarr.sources.rlbench.recording import RECORDING
-from peract2_zarr.tasks import TASKS
-from peract2_zarr.text import counted, listing
 
 _STRAY_FOLDERS = ("__MACOSX", "__pycache__", "lost+found", "$RECYCLE.BIN", "@eaDir")
 _MAX_DEPTH = 12
 
-Found = tuple[str, dict[str, bool]]
+Listed = tuple[str, dict[str, bool]]
 """An episode's folder within the tree, and its listing."""
 
 
@@ -34,7 +34,7 @@ class Walk:
         self.aliases: dict[str, str] = {}  # Paths not taken, and the real folder of each.
         self.real: dict[str, str] = {}  # By episode's folder.
 
-    def episodes(self) -> Iterator[Found]:
+    def episodes(self) -> Iterator[Listed]:
         path = self._tree.path
         yield from self._enter(
             "", path.address if isinstance(path, Url) else os.path.realpath(path)
@@ -43,7 +43,7 @@ class Walk:
             *_, member, real = heapq.heappop(self._links)
             yield from self._enter(member, real)
 
-    def _enter(self, folder: str, real: str) -> Iterator[Found]:
+    def _enter(self, folder: str, real: str) -> Iterator[Listed]:
         if real in self._visited:
             self.aliases[folder] = real
             return
@@ -68,7 +68,7 @@ class Walk:
                 )
             yield from self._descend(folder, real, {name: names[name] for name in visible})
 
-    def _descend(self, folder: str, real: str, names: dict[str, bool]) -> Iterator[Found]:
+    def _descend(self, folder: str, real: str, names: dict[str, bool]) -> Iterator[Listed]:
         broken = []
         for name, is_folder in names.items():
             member = f"{folder}/{name}".lstrip("/")

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.documents import JSON_BYTES, parse_json
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree
+from peract2_zarr.filetree.documents import JSON_BYTES, Json, parse_json
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import byte_size
 from peract2_zarr.schema import Array, ArraySpec
-from peract2_zarr.text import byte_size
 
 CHECKSUM_FILE = ".crc32"  # In the array's folder: zarr 3 warns of strange files in a group's.
 COMPACT_ROWS = 4096
@@ -26,7 +26,6 @@ MOST_SHARD_CHUNKS = 1_000_000
 DIMENSIONS = "_ARRAY_DIMENSIONS"  # The attribute that holds the axes' names in format 2.
 COMPRESSORS = ("blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma")
 
-Json = dict[str, Any]
 _SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 

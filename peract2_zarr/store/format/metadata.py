@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from peract2_zarr.config.tasks import current_name
+from peract2_zarr.messages.text import counted
 from peract2_zarr.schema import FORMAT_VERSION
-from peract2_zarr.tasks import current_name
-from peract2_zarr.text import counted
 
 ATTRIBUTE = "peract2_zarr"
 

@@ -10,19 +10,25 @@ from pathlib import Path
 import deflate
 import numpy as np
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place, Url
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array, is_small
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.cache import ChunkCache
-from peract2_zarr.text import spans
 
+PUBLISHING = "publishing"  # In the staging folder while an output is being moved into place.
 _NO_CHUNK = 2**64 - 1
 _EXCHANGE_SECONDS = 2
 _RUN = 256
+
+
+def staging_folder(path: Path) -> Path:
+    """Where an output is built before it gets its name."""
+    return path.with_name(f"{path.name}.partial")
 
 
 def replaced_error(path: Place) -> DataError:
@@ -39,7 +45,7 @@ def wait_while_replaced(path: Place) -> None:
     if isinstance(path, Url):
         return
     deadline = time.monotonic() + _EXCHANGE_SECONDS
-    marker = path.with_name(f"{path.name}.partial") / "publishing"
+    marker = staging_folder(path) / PUBLISHING
     while not path.exists() and marker.exists() and time.monotonic() < deadline:
         time.sleep(0.005)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import open_tree
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.store.format.metadata import Instructions
 from peract2_zarr.store.instructions import FILE_NAME, read_instructions
 from peract2_zarr.store.reading.group import GROUP_FILES, read_own_attribute

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from peract2_zarr.errors import UsageError
+from peract2_zarr.messages.errors import UsageError
 
 
 class ChunkCache:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.errors import DataError, EpisodesUnknownError
 from peract2_zarr.filetree.places import Url
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import DataError, EpisodesUnknownError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing, spans
 from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord, Instructions
 from peract2_zarr.store.reading.beside import point_out_edits
@@ -18,7 +19,6 @@ from peract2_zarr.store.reading.episodes import (
 )
 from peract2_zarr.store.reading.foreign import camera_wise
 from peract2_zarr.store.reading.group import Group
-from peract2_zarr.text import listing, spans
 
 # So many chunks of an array are read in a few hundredths of a second.
 _FEW_FILES, _FEW_REQUESTS = 2048, 8

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from peract2_zarr.config.tasks import standard_tasks
 from peract2_zarr.filetree import Tree
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
@@ -13,10 +15,9 @@ from peract2_zarr.schema import (
     MOST_TASKS,
     dimension_names,
 )
-from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.instructions import read_instructions
-from peract2_zarr.tasks import standard_tasks
 
 TASK_NAMES = "task_names"  # The attribute in which other projects keep them.
 _CAMERA_WISE = ("pcd", "pcds", "point_cloud", "point_clouds", "xyz", "normals", "segmentation")

@@ -7,25 +7,27 @@ from pathlib import Path
 
 import msgspec
 
-from peract2_zarr.errors import DataError, UsageError
 from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
-from peract2_zarr.filetree.places import Given, Place, Stamp, Url, place_of
-from peract2_zarr.progress import notice
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.filetree.places import Place, PlaceLike, Stamp, Url, place_of
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import (
     FIELDS,
     FORMAT_VERSION,
 )
-from peract2_zarr.store.format.array_meta import Json, read_array_meta, read_json
+from peract2_zarr.store.format.array_meta import read_array_meta, read_json
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
 from peract2_zarr.store.reading.arrays import (
     StoredArray,
     is_gone,
     replaced_error,
+    staging_folder,
     wait_while_replaced,
 )
 from peract2_zarr.store.reading.foreign import assumed_metadata, other_format
 from peract2_zarr.store.reading.zarr_arrays import ZarrArray
-from peract2_zarr.text import listing
 
 GROUP_FILES = (".zgroup", "zarr.json")
 
@@ -82,7 +84,7 @@ def is_group(path: Place) -> bool:
     return False
 
 
-def open_group(location: Given) -> Group:
+def open_group(location: PlaceLike) -> Group:
     """One snapshot: if the store is replaced while it is being opened, the new one is opened."""
     path = place_of(location)
     for _ in range(3):
@@ -103,7 +105,7 @@ def open_group(location: Given) -> Group:
 def _open_tree(path: Place) -> Tree:
     wait_while_replaced(path)
     if isinstance(path, Path) and not path.exists():
-        if path.with_name(f"{path.name}.partial").exists():
+        if staging_folder(path).exists():
             raise DataError(f"{path} is not finished. Run the command that makes it again.")
         raise UsageError(f"{path} does not exist. Give the path of a store, such as train.zarr.")
     return open_tree(path)

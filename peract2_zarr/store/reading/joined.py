@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.selection import Episodes, FilePath, exclusions
-from peract2_zarr.errors import UsageError
+from peract2_zarr.config.tasks import current_name, extend_tasks
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import bullets, differences, unknown
 from peract2_zarr.schema import ID_ARRAYS, Array, ArraySpec
 from peract2_zarr.store.reading.store import Names, Store, StoreLike, open_store
-from peract2_zarr.tasks import current_name, extend_tasks
-from peract2_zarr.text import bullets, differences, unknown
 
 
 class JoinedStores:
@@ -95,10 +95,10 @@ class JoinedStores:
         return hashlib.blake2b(parts.encode(), digest_size=8).hexdigest()
 
 
-Rows = Store | JoinedStores
+Stores = Store | JoinedStores
 
 
-def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Rows:
+def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Stores:
     """One store, or a list of them."""
     if not isinstance(paths, list | tuple):
         return open_store(paths, **selection)  # type: ignore[arg-type]

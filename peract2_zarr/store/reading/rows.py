@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from peract2_zarr.errors import DataError, UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.schema import (
     FIELDS,
     ID_ARRAYS,
@@ -21,7 +22,6 @@ from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.cache import ChunkCache
 from peract2_zarr.store.reading.columns import Columns
-from peract2_zarr.text import listing, unknown
 
 Rows = slice | Sequence[int] | Array
 View = TypeVar("View", bound="RowReader")

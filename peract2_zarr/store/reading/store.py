@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.instructions import Given, Supplied
+from peract2_zarr.config.instructions import InstructionsLike, Supplied
 from peract2_zarr.config.selection import EpisodePaths, Episodes, FilePath, exclusions, several
-from peract2_zarr.errors import EpisodesUnknownError, UsageError
+from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree.places import Url
-from peract2_zarr.progress import notice
+from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing, spans
 from peract2_zarr.schema import (
     GRIPPER_THRESHOLD,
     POSE_ARRAYS,
@@ -28,8 +30,6 @@ from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
 from peract2_zarr.store.reading.group import open_group
 from peract2_zarr.store.reading.rows import RowReader
-from peract2_zarr.tasks import current_name
-from peract2_zarr.text import listing, spans
 
 Names = str | Iterable[str] | None
 Numbers = int | Iterable[int] | None
@@ -102,7 +102,7 @@ class Store(RowReader):
             return tuple(record.instructions)
         return tuple(pooled.get(task, {}).get(str(variation), ()))
 
-    def with_instructions(self, instructions: Given) -> "Store":
+    def with_instructions(self, instructions: InstructionsLike) -> "Store":
         """The same snapshot and selection, with these texts wherever they have an entry."""
         view = copy.copy(self)
         view._supplied = Supplied.read(instructions)
@@ -284,7 +284,7 @@ def open_store(
     *,
     fill_missing: bool = False,
     task_names: Sequence[str] | None = None,
-    instructions: Given | None = None,
+    instructions: InstructionsLike | None = None,
     cache_mb: float = 0,
     **selection: Any,
 ) -> Store:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import FolderTree, for_each, open_tree
 from peract2_zarr.filetree.places import Url
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import IMAGE_ARRAYS, Array
 from peract2_zarr.store.reading.arrays import StoredArray, is_gone
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import deflate
 import numpy as np
 
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.schema import Array
-from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, ArrayMeta, Json
+from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
 from peract2_zarr.store.writing.files import write_file

@@ -9,7 +9,9 @@ from pathlib import Path
 import deflate
 import numpy as np
 
-from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.config.tasks import extend_tasks
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.reading.store import Store
@@ -18,7 +20,6 @@ from peract2_zarr.store.writing.carry import carry_chunks, carry_users_files
 from peract2_zarr.store.writing.encoded import EncodedRows
 from peract2_zarr.store.writing.files import force_to_disk, remove, write_file
 from peract2_zarr.store.writing.journal import ADDING, JOURNAL, as_line, start_journal
-from peract2_zarr.tasks import extend_tasks
 
 
 def checksum_text(checksums: Sequence[int]) -> str:

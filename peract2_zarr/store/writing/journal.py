@@ -12,8 +12,7 @@ from pathlib import Path
 
 import deflate
 
-from peract2_zarr.documents import parse_json
-from peract2_zarr.store.format.array_meta import Json
+from peract2_zarr.filetree.documents import Json, parse_json
 from peract2_zarr.store.writing.files import force_to_disk, remove, replace_file
 
 JOURNAL = "journal"

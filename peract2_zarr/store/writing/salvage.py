@@ -7,7 +7,8 @@ import deflate
 import numpy as np
 
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.store.format.array_meta import ArrayMeta, Json
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.writing.builder import StoreBuilder, checksum_text
 from peract2_zarr.store.writing.encoded import EncodedRows

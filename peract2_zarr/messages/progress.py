@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from peract2_zarr.text import one_line, printable
+from peract2_zarr.messages.text import one_line, printable
 
 _quiet = contextvars.ContextVar("quiet", default=False)
 

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from peract2_zarr.documents import parse_json
-from peract2_zarr.errors import DataError
+from peract2_zarr.filetree.documents import Json, parse_json
+from peract2_zarr.messages.errors import DataError
 
 MANIFEST = "manifest.json"
 FRAME = "ENU_RH"
@@ -14,7 +13,6 @@ STATUSES = ("active", "destroyed", "finished")
 UNIT_TOLERANCE = 0.001
 BOUNDS = [[-1000.0, -1000.0, 0.0], [1000.0, 1000.0, 1000.0]]
 
-Record = dict[str, Any]
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//.*')
 _MOST_LINES = 10_000
 
@@ -31,7 +29,7 @@ def _error(path: Path, line: int | None, cause: str) -> ReplaySyntaxError:
     return error
 
 
-def read_records(path: Path) -> Iterator[tuple[int, Record]]:
+def read_records(path: Path) -> Iterator[tuple[int, Json]]:
     """Each record with its line number. One may also span lines and have `//` comments."""
     lines: list[str] = []
     first = depth = 0
@@ -57,7 +55,7 @@ def read_records(path: Path) -> Iterator[tuple[int, Record]]:
         raise _error(path, first, "the record is not closed: it is truncated")
 
 
-def _parse(path: Path, line: int, lines: list[str]) -> Record:
+def _parse(path: Path, line: int, lines: list[str]) -> Json:
     try:
         record = parse_json("".join(lines))
     except ValueError as error:
@@ -67,7 +65,7 @@ def _parse(path: Path, line: int, lines: list[str]) -> Record:
     return record
 
 
-def read_manifest(folder: Path) -> Record:
+def read_manifest(folder: Path) -> Json:
     """The manifest, whose `episodes` each have an `id` and a `file` within the folder."""
     path = folder / MANIFEST
     records = [record for _, record in read_records(path)]

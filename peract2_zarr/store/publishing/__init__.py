@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.publishing.kinds import Kind
-from peract2_zarr.publishing.paths import check_free, checked_path, write_errors
-from peract2_zarr.publishing.staging import Staging
-from peract2_zarr.publishing.swap import publish, recover
+from peract2_zarr.store.publishing.kinds import Kind
+from peract2_zarr.store.publishing.paths import check_free, checked_path, write_errors
+from peract2_zarr.store.publishing.staging import Staging
+from peract2_zarr.store.publishing.swap import publish, recover
 
 
 @contextlib.contextmanager

@@ -13,9 +13,10 @@ import itertools
 import os
 from pathlib import Path
 
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.progress import notice
-from peract2_zarr.publishing.paths import is_taken
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.store.publishing.paths import is_taken
+from peract2_zarr.store.reading.arrays import PUBLISHING, staging_folder
 from peract2_zarr.store.writing.files import remove
 from peract2_zarr.store.writing.journal import JOURNAL, read_journal
 
@@ -35,9 +36,9 @@ class Staging:
 
     def __init__(self, out: Path) -> None:
         self.out = out
-        self.folder = out.with_name(f"{out.name}.partial")
+        self.folder = staging_folder(out)
         self.new, self.replaced = self.folder / "store", self.folder / "replaced"
-        self.marker = self.folder / "publishing"
+        self.marker = self.folder / PUBLISHING
         self._lock = -1
 
     def __enter__(self) -> "Staging":

@@ -8,14 +8,14 @@ import numpy as np
 
 from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.progress import progress_bar
+from peract2_zarr.inspection.validation.chaining import check_chaining
+from peract2_zarr.inspection.validation.values import Loaded, check_values
+from peract2_zarr.messages.faults import Fault, ValidationReport
+from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_small
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
 from peract2_zarr.store.reading.group import Group, open_group
-from peract2_zarr.text import counted, listing
-from peract2_zarr.validation.chaining import check_chaining
-from peract2_zarr.validation.report import Fault, ValidationReport
-from peract2_zarr.validation.values import Loaded, check_values
 
 
 def validate_store(

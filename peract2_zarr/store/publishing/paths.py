@@ -7,10 +7,10 @@ import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from peract2_zarr.errors import UsageError, WriteError
 from peract2_zarr.filetree.places import Place, as_url
-from peract2_zarr.publishing.kinds import Kind, is_store_folder
-from peract2_zarr.text import listing
+from peract2_zarr.messages.errors import UsageError, WriteError
+from peract2_zarr.messages.text import listing
+from peract2_zarr.store.publishing.kinds import Kind, is_store_folder
 
 
 def output_path(out: str | os.PathLike[str]) -> Path:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from peract2_zarr.inspection.validation.values import Loaded
+from peract2_zarr.messages.faults import Fault, ValidationReport
 from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.schema import REQUIRED_ARRAYS, Array
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
@@ -16,8 +18,6 @@ from peract2_zarr.store.reading.episodes import (
     same_state,
 )
 from peract2_zarr.store.reading.group import Group
-from peract2_zarr.validation.report import Fault, ValidationReport
-from peract2_zarr.validation.values import Loaded
 
 _UNCHAINED = "the history does not continue the rows before it"
 _DESIGNS = {

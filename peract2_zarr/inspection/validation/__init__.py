@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from peract2_zarr.export.replay_format import MANIFEST
+from peract2_zarr.export.replay.checker import validate_replay
+from peract2_zarr.export.replay.format import MANIFEST
 from peract2_zarr.filetree.places import Url, place_of
+from peract2_zarr.inspection.validation.store import validate_store
+from peract2_zarr.messages.faults import ValidationReport
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store, StoreLike
-from peract2_zarr.validation.replay import validate_replay
-from peract2_zarr.validation.report import ValidationReport
-from peract2_zarr.validation.store import validate_store
 
 __all__ = ["validate"]
 

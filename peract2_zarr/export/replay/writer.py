@@ -11,17 +11,17 @@ import numpy as np
 
 from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.config.selection import Episodes
-from peract2_zarr.errors import DataError
-from peract2_zarr.export import replay_format as form
-from peract2_zarr.export.replay_format import Record
+from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.geometry import quat_xyzw_to_wxyz
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.publishing import publishing
-from peract2_zarr.publishing.kinds import Kind, is_litter
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.opening import open_tracks
 from peract2_zarr.tracks.track import Track
@@ -89,7 +89,7 @@ def _numbers(values: Array) -> Any:
     return (np.round(values, 9) + 0.0).tolist()
 
 
-def _records(track: Track, name: str) -> Iterator[Record]:
+def _records(track: Track, name: str) -> Iterator[Json]:
     states, times, last = track.states, times_of(track), len(track.states) - 1
     agents = [hand if hand == "arm" else f"{hand}_hand" for hand in hand_names(states.shape[1])]
     quats = states[..., 3:7]
@@ -123,7 +123,7 @@ def _records(track: Track, name: str) -> Iterator[Record]:
 
     is_open = track.is_open
     for at, time in enumerate(times.tolist()):
-        events: list[Record] = []
+        events: list[Json] = []
         if at in track.keyframes:
             step = {} if track.steps is None else {"step": int(track.steps[at])}
             events.append({"type": "keyframe", **step, "reasons": list(track.keyframes[at])})

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from peract2_zarr.filetree.places import Place
-from peract2_zarr.text import counted, printable
+from peract2_zarr.messages.text import counted, printable
+
+if TYPE_CHECKING:
+    from peract2_zarr.filetree.places import Place
 
 _SHOWN_PER_PLACE = 10
 
@@ -26,7 +29,7 @@ class Fault:
 
 @dataclass
 class ValidationReport:
-    path: Place
+    path: "Place"
     content: str = ""  # What was checked.
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What could not be.

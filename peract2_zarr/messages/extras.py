@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from peract2_zarr.errors import MissingExtraError
+from peract2_zarr.messages.errors import MissingExtraError
 
 _EXTRAS = {
     "torch": ("torch", "torch"),

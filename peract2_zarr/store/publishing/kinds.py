@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from peract2_zarr.errors import DataError
 from peract2_zarr.filetree import Tree, open_tree
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
 from peract2_zarr.store.reading.group import GROUP_FILES, find_root, read_own_attribute

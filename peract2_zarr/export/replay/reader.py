@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.export.replay_format import Record, read_manifest, read_records
+from peract2_zarr.export.replay.format import read_manifest, read_records
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.geometry import slerp
+from peract2_zarr.messages.errors import DataError, UsageError
 
 
 @dataclass(frozen=True)
@@ -18,24 +19,24 @@ class Replay:
 
     path: Path
 
-    def _only(self, key: str) -> Record:
+    def _only(self, key: str) -> Json:
         for _, record in read_records(self.path):
             if key in record:
                 return record
         raise DataError(f"{self.path} has no {key} record: it may be truncated. Export it again.")
 
     @property
-    def header(self) -> Record:
+    def header(self) -> Json:
         return self._only("meta")
 
     @property
-    def summary(self) -> Record:
+    def summary(self) -> Json:
         return self._only("summary")["summary"]
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[Json]:
         return (record for _, record in read_records(self.path) if "agents" in record)
 
-    def sample(self, times: Iterable[float]) -> Iterator[Record]:
+    def sample(self, times: Iterable[float]) -> Iterator[Json]:
         """The state at each of `times`, which ascend. Beyond either end it stays as at that end.
 
         `p`, `v` and `w` are interpolated linearly and `q` by slerp; the rest is held. Each event
@@ -62,12 +63,12 @@ class Replay:
                 }
             yield {"t": time, "agents": agents, "events": events}
 
-    def at(self, time: float) -> Record:
+    def at(self, time: float) -> Json:
         """The agents' state at one time. It reads from the start; use `sample` for many."""
         return next(self.sample([time]))["agents"]
 
 
-def _between(a: Record, b: Record, fraction: float) -> Record:
+def _between(a: Json, b: Json, fraction: float) -> Json:
     mixed = {
         key: [x + fraction * (y - x) for x, y in zip(a[key], b[key], strict=True)]
         for key in ("p", "v", "w")
@@ -86,7 +87,7 @@ def open_replay(folder: str | os.PathLike[str]) -> dict[str, Replay]:
     return {entry["id"]: Replay(path / entry["file"]) for entry in read_manifest(path)["episodes"]}
 
 
-def to_unity(agent: Record) -> Record:
+def to_unity(agent: Json) -> Json:
     """An agent's state in Unity's left-handed axes, with `q` as (x, y, z, w).
 
     Exchanging y and z is a mirror, so axes of rotation change their sign as well.

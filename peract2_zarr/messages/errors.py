@@ -1,6 +1,6 @@
 """The errors that the package raises on purpose. Each message says where, why and what to do."""
 
-from peract2_zarr.text import printable
+from peract2_zarr.messages.text import printable
 
 
 class Peract2ZarrError(Exception):

@@ -17,10 +17,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from peract2_zarr.documents import parse_json
-from peract2_zarr.progress import notice
-from peract2_zarr.publishing.staging import Staging
+from peract2_zarr.filetree.documents import parse_json
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
+from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.writing.files import force_to_disk, replace_file
 
 _DOCUMENTS = (".zgroup", ".zattrs", ".zarray", "zarr.json", CHECKSUM_FILE)

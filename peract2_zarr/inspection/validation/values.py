@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.geometry.cameras import is_rigid
+from peract2_zarr.messages.faults import Fault
 from peract2_zarr.schema import POSE_ARRAYS, UNIT_TOLERANCE, Array
 from peract2_zarr.store.reading.group import Group
-from peract2_zarr.validation.report import Fault
 
 
 class Loaded(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from peract2_zarr.export import replay_format as form
-from peract2_zarr.export.replay_format import ReplaySyntaxError, read_manifest, read_records
-from peract2_zarr.text import counted, listing
-from peract2_zarr.validation.report import Fault, ValidationReport
+from peract2_zarr.export.replay import format as form
+from peract2_zarr.export.replay.format import ReplaySyntaxError, read_manifest, read_records
+from peract2_zarr.messages.faults import Fault, ValidationReport
+from peract2_zarr.messages.text import counted, listing
 
 _VECTORS = {"p": 3, "q": 4, "v": 3, "w": 3, "u": 6}
 _OUTCOMES = ("hit", "miss", "timeout")

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+Json = dict[str, Any]
 JSON_BYTES = 256_000_000  # Real: 400 bytes an episode.
 TOML_BYTES = 1_000_000
 NESTING = 100

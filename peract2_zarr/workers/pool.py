@@ -22,10 +22,10 @@ from concurrent.futures import (
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from peract2_zarr.cores import usable_cores
-from peract2_zarr.errors import DataError, UsageError
-from peract2_zarr.filetree import traffic
+from peract2_zarr.filetree.remote import traffic
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.sources.pickles import memory_cap
+from peract2_zarr.workers.cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")

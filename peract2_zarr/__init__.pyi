@@ -1,0 +1,35 @@
+from . import export as export
+from . import geometry as geometry
+from . import keyframes as keyframes
+from . import training as training
+from . import transforms as transforms
+from .config import KeyframeSettings as KeyframeSettings
+from .config import Settings as Settings
+from .config.tasks import TASKS as TASKS
+from .conversion.api import convert as convert
+from .conversion.writer import StoreWriter as StoreWriter
+from .edit import annotate as annotate
+from .edit import merge as merge
+from .edit import pack as pack
+from .edit import rechunk as rechunk
+from .edit import split as split
+from .edit import subset as subset
+from .episode import Episode as Episode
+from .inspection.audit.run import audit as audit
+from .inspection.keyframes.analyse import inspect_keyframes as inspect_keyframes
+from .inspection.statistics import stats as stats
+from .inspection.summary import info as info
+from .inspection.validation import validate as validate
+from .inspection.viewer import view as view
+from .messages.errors import DataError as DataError
+from .messages.errors import EpisodesUnknownError as EpisodesUnknownError
+from .messages.errors import MissingExtraError as MissingExtraError
+from .messages.errors import Peract2ZarrError as Peract2ZarrError
+from .messages.errors import RemoteError as RemoteError
+from .messages.errors import UsageError as UsageError
+from .policy import PolicyAdapter as PolicyAdapter
+from .sample import make_sample as make_sample
+from .store.reading.store import Store as Store
+from .store.reading.store import open_store as open_store
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The JSONL replay format: its files, a writer, a reader and a checker."""

@@ -1,0 +1,1 @@
+"""All that is said to a user: errors, faults, notices and progress, and their wording."""

@@ -1,0 +1,1 @@
+"""Work in parallel, on as many cores as this process may use."""
