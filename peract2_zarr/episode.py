@@ -54,22 +54,41 @@ class Cameras(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """Whole-episode arrays. With two hands, hand 0 is the left. Absent fields are None."""
+    """One demonstration as plain arrays. With two hands, hand 0 is the left.
+
+    A field that was not recorded is None.
+
+    Attributes:
+        task: The task's name.
+        variation: The task's variation.
+        poses: (steps, hands, 7), the position in the world and then an xyzw quaternion.
+        gripper_open: (steps, hands), with 1 for open.
+        cameras: The calibration and the frames, which are read on demand.
+        joint_positions: (steps, hands, joints).
+        joint_velocities: (steps, hands, joints).
+        ignore_collisions: (steps, hands), if a setting asks for it.
+        arrivals: The steps at which a waypoint of the task is reached.
+        instructions: Texts that describe the episode.
+        checksum: A checksum of the recording, without its frames.
+        notes: What a user should be told about how it was read.
+        fps: The steps a second.
+        finger_positions: (steps, hands, fingers), if a setting asks for it.
+    """
 
     task: str
     variation: int
-    poses: Array  # (steps, hands, 7): position in the world, then an xyzw quaternion
-    gripper_open: Array  # (steps, hands)
+    poses: Array
+    gripper_open: Array
     cameras: Cameras
-    joint_positions: Array | None = None  # (steps, hands, joints)
-    joint_velocities: Array | None = None  # (steps, hands, joints)
-    ignore_collisions: Array | None = None  # (steps, hands)
-    arrivals: tuple[int, ...] | None = None  # steps at which a task waypoint is reached
+    joint_positions: Array | None = None
+    joint_velocities: Array | None = None
+    ignore_collisions: Array | None = None
+    arrivals: tuple[int, ...] | None = None
     instructions: tuple[str, ...] = ()
-    checksum: int = 0  # of the recording, frames aside
-    notes: tuple[str, ...] = ()  # what a user should be told about how it was read
-    fps: float = DEFAULT_FPS  # Steps a second.
-    finger_positions: Array | None = None  # (steps, hands, fingers), if they were asked for.
+    checksum: int = 0
+    notes: tuple[str, ...] = ()
+    fps: float = DEFAULT_FPS
+    finger_positions: Array | None = None
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.poses).all(axis=(1, 2)) & np.isfinite(self.gripper_open).all(1)

@@ -78,7 +78,7 @@ def flags(command):
 
 
 def surface():
-    return {"names": names(), "flags": {command: flags(command) for command in cli._COMMANDS}}
+    return {"names": names(), "flags": {command: flags(command) for command in cli.COMMANDS}}
 
 
 if __name__ == "__main__":

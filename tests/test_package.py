@@ -58,7 +58,7 @@ def test_training_without_torch():
     )
 
 
-@pytest.mark.parametrize("command", commands._COMMANDS)
+@pytest.mark.parametrize("command", commands.COMMANDS)
 def test_every_command_has_help_and_refuses_an_empty_call(command, cli):
     assert command in cli("--help").out
     result = cli(command, "--help")

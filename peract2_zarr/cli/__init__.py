@@ -1,55 +1,65 @@
-"""The `peract2-zarr` command. Each subcommand is a module with a `run(arguments)`."""
+"""The `peract2-zarr` command. Each subcommand is a function, whose docstring heads its help."""
 
 import gc
 import importlib
+import logging
 import os
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import peract2_zarr
 from peract2_zarr.messages.errors import Peract2ZarrError
 from peract2_zarr.messages.text import printable, unknown
 
-_COMMANDS = {
-    "sample": "write a small synthetic source to try things on",
-    "convert": "turn demonstrations into a keyframe store",
-    "info": "show a store's arrays, tasks and provenance",
-    "validate": "check a store or a replay folder",
-    "audit": "find swapped arms, wrong calibration, repeats and unusual episodes",
-    "stats": "counts, workspace and normalisation statistics",
-    "keyframes": "list or plot a source's keyframes without converting it",
-    "view": "make an offline HTML viewer of a store or a source",
-    "subset": "copy some tasks, episodes or cameras into a new store",
-    "merge": "join stores into a new one",
-    "split": "divide a store into train and val",
-    "rechunk": "change a store's chunks, order, codec or Zarr format",
-    "pack": "put a store into one zip file that is read in place",
-    "annotate": "add an array of your own to a store",
-    "export": "write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording",
+_MODULES = {
+    "converting": ("sample", "convert"),
+    "inspecting": ("info", "validate", "audit", "stats", "keyframes", "view"),
+    "editing": ("subset", "merge", "split", "rechunk", "pack", "annotate"),
+    "exporting": ("export",),
 }
+COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+
+
+def _load(name: str) -> Callable[[Any], int | None]:
+    return getattr(importlib.import_module(f"{__name__}.{COMMANDS[name]}"), name)
 
 
 def _usage() -> str:
-    lines = "".join(f"  {name:<11}{text}\n" for name, text in _COMMANDS.items())
+    text = "usage: peract2-zarr COMMAND [OPTIONS]\n\n"
+    text += "Turn RLBench and PerAct2 demonstrations into keyframe Zarr datasets.\n"
+    for module, names in _MODULES.items():
+        text += f"\n{module}:\n"
+        for name in names:
+            summary, *_ = (_load(name).__doc__ or "").split("\n")
+            text += f"  {name:<11}{summary}\n"
     return (
-        "usage: peract2-zarr COMMAND [OPTIONS]\n\n"
-        "RLBench and PerAct2 demonstrations as keyframe Zarr datasets.\n\n"
-        f"commands:\n{lines}\n`peract2-zarr COMMAND --help` shows a command's options."
+        f"{text}\nExample: peract2-zarr convert data/sample -o data/mine.zarr\n\n"
+        "`peract2-zarr COMMAND --help` shows a command's options."
     )
 
 
-def _load(name: str, own_process: bool) -> ModuleType:
-    if not own_process:
-        return importlib.import_module(f"{__name__}.{name}")
-    # Start faster: no matrix here needs BLAS threads, and imports leave no garbage to look for.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
+def _run(name: str, arguments: list[str], own_process: bool) -> int:
+    if own_process:
+        # Start faster: no matrix here needs BLAS threads, and imports leave no garbage to look for.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.disable()
+    from peract2_zarr.cli.call import Call
+
+    call, logger = Call(name, arguments, own_process), logging.getLogger("peract2_zarr")
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg = call.worded(record.msg)
+        return True
+
+    logger.addFilter(reword)
     try:
-        return importlib.import_module(f"{__name__}.{name}")
+        return _load(name)(call) or 0
+    except Peract2ZarrError as error:
+        print(f"error: {call.worded(str(error))}", file=sys.stderr)
+        return error.exit_status
     finally:
-        gc.freeze()
-        gc.enable()
+        logger.removeFilter(reword)
 
 
 def _discard_output() -> None:
@@ -62,15 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name in ("-h", "--help", "--version"):
         print(peract2_zarr.__version__ if name == "--version" else _usage())
         return 0
-    if name not in _COMMANDS:
-        print(unknown("command", name, _COMMANDS) if name else _usage(), file=sys.stderr)
+    if name not in COMMANDS:
+        print(unknown("command", name, COMMANDS) if name else _usage(), file=sys.stderr)
         return 2
     try:
-        status = _load(name, own_process=arguments is None).run(rest) or 0
+        status = _run(name, rest, own_process=arguments is None)
         sys.stdout.flush()
-    except Peract2ZarrError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_status
     except KeyboardInterrupt:
         more = " Run the same command to carry on." if name == "convert" else ""
         print(f"Interrupted.{more}", file=sys.stderr)

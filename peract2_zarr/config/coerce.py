@@ -29,7 +29,7 @@ def coerce_fields(settings: Any) -> None:
             object.__setattr__(settings, name, _coerce(value, hint))
         except (TypeError, OverflowError):
             raise UsageError(
-                f"{name} is {reprlib.repr(value)}, but has to be {_describe(hint)}."
+                f"`{name}` is {reprlib.repr(value)}, but has to be {_describe(hint)}."
             ) from None
 
 
@@ -46,7 +46,7 @@ def update(settings: T, changes: Mapping[str, Any]) -> T:
         if name not in hints:
             raise UsageError(_unknown_key(key, hints))
         if name in known:
-            raise UsageError(f"{name} is given twice. Keep one.")
+            raise UsageError(f"`{name}` is given twice. Keep one.")
         nested = dataclasses.is_dataclass(hints[name]) and isinstance(value, Mapping)
         known[name] = update(getattr(settings, name), value) if nested else value
     return dataclasses.replace(settings, **known)  # type: ignore[type-var]

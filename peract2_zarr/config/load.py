@@ -61,7 +61,8 @@ def _from_file(path: Path) -> Settings:
     try:
         settings = update(Settings(), parse_toml(text))
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
+        in_the_file = str(error).replace("`", "")  # Its keys are neither keywords nor flags.
+        raise UsageError(f"{path}: {in_the_file}") from error
     except ValueError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}. Settings are written as `history = 3` or "

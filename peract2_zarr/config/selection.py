@@ -1,96 +1,196 @@
-"""The one way to name episodes: by their paths, or by their numbers."""
+"""The one way to choose episodes, whether from sources, from a store or from several stores."""
 
-import numbers
-import os
-import re
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from peract2_zarr.config.load import read_text
+import numpy as np
+
+from peract2_zarr.config.episode_paths import (
+    EpisodePaths,
+    Episodes,
+    FilePath,
+    episode_names,
+    exclusions,
+)
+from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import counted, listing, one_line, spans, unknown
+from peract2_zarr.messages.text import listing, spans, unknown
+from peract2_zarr.schema import Array
 
-Episodes = int | str | os.PathLike[str] | Iterable[int | str | os.PathLike[str]] | None
-FilePath = str | os.PathLike[str] | None
-
-_LIST_BYTES = 64_000_000
-_COMMENT = re.compile(r"(^|\s)#.*")
-_SPLITS = ("train", "val", "test")
+Names = str | Iterable[str] | None
+Numbers = int | Iterable[int] | None
 
 
-def several(value: Episodes) -> list[int | str]:
-    """A number that was typed counts as a number."""
-    items = [value] if isinstance(value, str | os.PathLike | numbers.Integral) else value or ()
-    texts = [item if isinstance(item, numbers.Integral) else str(item).strip() for item in items]  # type: ignore[union-attr]
-    return [int(text) if str(text).lstrip("-").isdecimal() else str(text) for text in texts]
+def several(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | int | np.integer) else list(value)
 
 
-def exclusions(exclude: Episodes, file: FilePath) -> list[int | str]:
-    """Those given, and those in a file with one path a line and `#` before comments."""
-    lines = [] if file is None else read_text(Path(file).expanduser(), _LIST_BYTES).splitlines()
-    names = (_COMMENT.sub("", line).strip().rstrip(",;").strip("\"'") for line in lines)
-    return [*several(exclude), *several(list(filter(None, names)))]
+class Labels(NamedTuple):
+    """Each candidate's task, split, variation or episode, as an index into `values`."""
+
+    indices: Array
+    values: Sequence[Any]
+
+    @classmethod
+    def of(cls, labels: Sequence[Any]) -> "Labels":
+        index = {label: at for at, label in enumerate(dict.fromkeys(labels))}
+        return cls(np.array([index[label] for label in labels], int), list(index))
+
+    def held(self, kept: Array) -> set[Any]:
+        return {self.values[at] for at in np.unique(self.indices[kept]).tolist()}
+
+    def match(self, wanted: Iterable[Any]) -> Array:
+        wanted = set(wanted)
+        return np.array([value in wanted for value in self.values], bool)[self.indices]
 
 
-def _parts(path: str) -> tuple[str, ...]:
-    """Control characters count as the escapes that every command shows for them."""
-    return tuple(part for part in re.split(r"[/\\]", one_line(path)) if part not in ("", "."))
+@dataclass(frozen=True)
+class Candidates:
+    """What is chosen from: a store's rows, or a source's episodes. Labels are read on demand."""
+
+    where: object
+    count: int
+    labels: Callable[[str], Labels]
+    paths: Callable[[], EpisodePaths]  # Of every episode, chosen or not.
+    numbered: bool = True  # Whether users know those numbers.
+
+    @classmethod
+    def of(cls, where: object, episodes: Mapping[int, Any], numbered: bool) -> "Candidates":
+        """From objects that have a `path`, a `task` and a `split`."""
+
+        def labels(kind: str) -> Labels:
+            own = [n if kind == "episode" else getattr(e, kind) for n, e in episodes.items()]
+            return Labels.of(own)
+
+        paths = {number: episode.path for number, episode in episodes.items()}
+        return cls(where, len(episodes), labels, lambda: EpisodePaths(paths, where), numbered)
 
 
-class EpisodePaths:
-    """Finds episodes by number, by path, or by any end of a path that only one of them has."""
+class Choice:
+    """Narrows down some lists of candidates. A name has to fit in at least one of them.
 
-    def __init__(self, paths: Mapping[int, str], where: object) -> None:
-        """`paths` has each episode's split in front, if it has one."""
-        self._paths, self._where = paths, where
-        self._by_end: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-        self._whole: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-        for number, parts in ((n, _parts(path)) for n, path in paths.items()):
-            self._whole[parts].append(number)
-            for at in range(len(parts)):
-                self._by_end[parts[at:]].append(number)
+    Each method does nothing if it is given None, and returns the choice.
+    """
 
-    def matches(self, name: int | str) -> list[int]:
-        if isinstance(name, int):
-            return [name] if name in self._paths else []
-        parts = _parts(name)
-        if parts not in self._whole and (found := self._by_end.get(parts)):
-            if len(paths := {self._paths[number] for number in found}) > 1:
+    def __init__(self, *among: Candidates) -> None:
+        self._among, self._where = among, listing((own.where for own in among), 3)
+        self.kept = [np.arange(own.count) for own in among]  # Positions within each list.
+        self.excluded: list[list[int]] = [[] for _ in among]  # The numbers that `exclude` found.
+
+    def _narrow(self, kind: str, check: Callable[[set[Any]], Iterable[Any]]) -> "Choice":
+        """`check` gets the labels that are left, and gives those to keep."""
+        pairs = [(own.labels(kind), kept) for own, kept in zip(self._among, self.kept, strict=True)]
+        wanted = list(check(set().union(*(own.held(kept) for own, kept in pairs)) - {None}))
+        if not wanted:
+            raise UsageError(f"`{kind}s` is empty. Name at least one, or leave it out.")
+        self.kept = [kept[own.match(wanted)[kept]] for own, kept in pairs]
+        return self
+
+    def splits(self, names: Names) -> "Choice":
+        """One that is absent draws only a notice, as long as another is there."""
+
+        def check(held: set[str]) -> list[str]:
+            wanted = several(names)
+            for name in (name for name in wanted if name not in held):
+                if held.isdisjoint(wanted):
+                    raise UsageError(unknown("split", name, sorted(held)))
+                notice(unknown("split", name, sorted(held)))
+            return wanted
+
+        return self if names is None else self._narrow("split", check)
+
+    def tasks(self, names: Names) -> "Choice":
+        def check(held: set[str]) -> list[str]:
+            wanted = [name if name in held else current_name(name) for name in several(names)]
+            if absent := [name for name in wanted if name not in held]:
+                raise UsageError(f"{self._where}: {unknown('task', absent[0], sorted(held))}")
+            return wanted
+
+        return self if names is None else self._narrow("task", check)
+
+    def _numbers(self, kind: str, wanted: list[int]) -> "Choice":
+        def check(held: set[int]) -> list[int]:
+            if absent := sorted(set(wanted) - held):
                 raise UsageError(
-                    f"{self._where}: {name} fits {listing(sorted(paths), 4)}. Give the whole path."
+                    f"{self._where}: the selection has no {kind} {listing(absent)}. "
+                    f"Those that exist: {spans(held, 30)}."
                 )
-            return found
-        ends = (parts[at:] for at in range(len(parts)))  # It may be a longer path, to the folder.
-        return next((self._whole[end] for end in ends if end in self._whole), [])
+            return wanted
 
-    def find(self, names: Iterable[int | str], other_splits_pass: bool = False) -> list[int]:
-        """The episodes' numbers, in order and once each. A name that matches none is an error.
+        return self._narrow(kind, check)
 
-        One list can serve train and val: `other_splits_pass` lets through the other's names.
-        """
-        found, passed = list[int](), list[str]()
-        for name in names:
-            if matches := self.matches(name):
-                found += matches
-            elif isinstance(name, int):
-                raise UsageError(
-                    f"{self._where} has no episode {name}. Those that exist: "
-                    f"{spans(self._paths, 30)}."
-                )
-            elif other_splits_pass and self._is_of_another_split(name):
-                passed.append(name)
-            else:
-                raise UsageError(
-                    f"{self._where}: {unknown('episode', name, self._paths.values(), 3)}"
-                )
-        if passed:
-            notice(
-                f"{counted(len(passed), 'name')} of another split, such as {passed[0]}: not here."
+    def variations(self, numbers: Numbers) -> "Choice":
+        return self if numbers is None else self._numbers("variation", several(numbers))
+
+    def episodes(self, names: Episodes, in_that_order: bool = False) -> "Choice":
+        if names is None:
+            return self
+        (only,) = self._among
+        wanted = only.paths().find(episode_names(names))
+        (kept,) = self._numbers("episode", wanted).kept
+        if in_that_order:
+            (indices, values), ranks = only.labels("episode"), {n: r for r, n in enumerate(wanted)}
+            self.kept = [np.array(sorted(kept, key=lambda at: ranks[values[indices.item(at)]]))]
+        return self
+
+    def exclude(self, names: Episodes, file: FilePath) -> "Choice":
+        if not (unwanted := exclusions(names, file)):
+            return self
+        alone = len(self._among) == 1
+        if any(isinstance(n, int) for n in unwanted) and not (alone and self._among[0].numbered):
+            raise UsageError(
+                "Episodes have numbers only within one store. Exclude by path, not by number."
             )
-        return list(dict.fromkeys(found))
+        paths = [own.paths() for own in self._among]
+        paths[0].find((n for n in unwanted if not any(own.matches(n) for own in paths)), alone)
+        for at, (own, known) in enumerate(zip(self._among, paths, strict=True)):
+            self.excluded[at] = list(dict.fromkeys(n for u in unwanted for n in known.matches(u)))
+            gone = own.labels("episode").match(self.excluded[at])
+            self.kept[at] = self.kept[at][~gone[self.kept[at]]]
+        if not any(map(len, self.kept)):
+            raise UsageError(f"Every chosen episode of {self._where} is excluded. Keep one.")
+        return self
 
-    def _is_of_another_split(self, name: str) -> bool:
-        own = {parts[0] for parts in self._whole}
-        return own <= {*_SPLITS} and not {*_parts(name)[:1]}.isdisjoint({*_SPLITS} - own)
+
+class _HasTask(Protocol):
+    @property
+    def task(self) -> str: ...
+
+
+OfTask = TypeVar("OfTask", bound=_HasTask)
+
+
+def by_task(episodes: Iterable[OfTask], seed: int | None = None) -> dict[str, list[OfTask]]:
+    """With a seed, each task's episodes are shuffled, in a way that other tasks do not affect."""
+    groups = defaultdict(list)
+    for episode in episodes:
+        groups[episode.task].append(episode)
+    if seed is None:
+        return groups
+    if seed < 0:
+        raise UsageError(f"`seed` is {seed}, but has to be 0 or more.")
+    for task, group in groups.items():
+        random = np.random.default_rng([seed, zlib.crc32(task.encode(errors="surrogatepass"))])
+        groups[task] = [group[at] for at in random.permutation(len(group))]
+    return groups
+
+
+def ranks_in_task(episodes: Sequence[OfTask], seed: int | None = None) -> list[int]:
+    """For each episode, how many of its task come before it in `by_task`."""
+    groups = by_task(episodes, seed).values()
+    ranks = {id(episode): rank for group in groups for rank, episode in enumerate(group)}
+    return [ranks[id(episode)] for episode in episodes]
+
+
+def first_of_each_task(
+    episodes: Sequence[OfTask], count: int | None, seed: int | None = None
+) -> list[OfTask]:
+    """At most `count` of each task, which with a seed are drawn at random. The order stays."""
+    if count is not None and count < 1:
+        raise UsageError(f"`per_task` is {count}, but has to be 1 or more.")
+    ranked = zip(episodes, ranks_in_task(episodes, seed), strict=True)
+    return [episode for episode, rank in ranked if count is None or rank < count]

@@ -1,14 +1,25 @@
-"""The settings of a conversion. Each field is at once a config key, a flag and its help."""
+"""The settings of a conversion. A field is all that declares one: its key, flag and help follow."""
 
 import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from peract2_zarr.config.coerce import coerce_fields, field_name, update
+from peract2_zarr.config.marks import (
+    COUNT,
+    FROM_ZERO,
+    POSITIVE,
+    SCALE,
+    Group,
+    Use,
+    check_limits,
+    marks_of,
+)
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.options import flags_of
 from peract2_zarr.schema import DEFAULT_FPS, GRIPPER_THRESHOLD
 
 Preset = Literal["default", "3dfa", "bounded", "dense", "waypoints"]
@@ -27,164 +38,170 @@ PRESET_RULES: dict[Preset, tuple[RuleName, ...]] = {
 
 @dataclass(frozen=True)
 class KeyframeSettings:
-    """Which steps become keyframes. Distances are in metres and angles in degrees."""
+    """The keyframe rules and their thresholds. Distances are in metres and angles in degrees."""
 
     rules: tuple[RuleName, ...] | None = None
-    """The rules to combine, in place of the preset's."""
-    gripper_threshold: float = GRIPPER_THRESHOLD
-    """gripper: a gripper counts as open above this value."""
-    min_distance: float = 0.005
-    """waypoint, rest: a hand has moved when it has travelled this far since the last keyframe."""
-    min_angle: float = 2.0
-    """waypoint, rest: a hand has also moved when it has turned this far."""
-    rest_speed: float = 0.1
-    """rest, published: an arm rests when no joint is faster than this, in rad/s."""
-    max_distance: float = 0.30
-    """pose_change: fire when a hand is further than this from the last keyframe."""
-    max_angle: float = 90.0
-    """pose_change: fire when a hand has turned further than this."""
-    half_life: float | None = None
-    """pose_change: forget motion with this half-life in seconds, so that drift does not add up."""
-    turn_angle: float | None = None
-    """pose_change: also fire at a corner, where a hand's direction changes by more than this."""
-    tolerance: float = 0.05
-    """bounded: how far a hand's path may be from the straight segment between keyframes."""
-    angle_tolerance: float | None = None
-    """bounded: how far its rotation may be from the shortest turn between keyframes."""
-    stride: int = 1
-    """stride: take every n-th step."""
+    """The rules to combine, in place of the preset's: any of gripper, waypoint, rest, pose_change,
+    published, bounded and stride."""
+    gripper_threshold: Annotated[float, FROM_ZERO] = GRIPPER_THRESHOLD
+    """A gripper counts as open above this value."""
+    min_distance: Annotated[float, FROM_ZERO] = 0.005
+    """The waypoint and rest rules need a hand to have moved this far since the last keyframe."""
+    min_angle: Annotated[float, FROM_ZERO] = 2.0
+    """For those rules, a hand that has turned this far has moved too."""
+    rest_speed: Annotated[float, FROM_ZERO] = 0.1
+    """An arm rests when none of its joints is faster than this, in radians a second."""
+    max_distance: Annotated[float, POSITIVE] = 0.30
+    """The pose_change rule fires when a hand is further than this from the last keyframe."""
+    max_angle: Annotated[float, POSITIVE] = 90.0
+    """It also fires when a hand has turned further than this."""
+    half_life: Annotated[float | None, POSITIVE] = None
+    """Let it forget motion with this half-life in seconds, so that slow drift does not add up."""
+    turn_angle: Annotated[float | None, POSITIVE] = None
+    """Let it also fire at a corner, where a hand's direction changes by more than this."""
+    tolerance: Annotated[float, POSITIVE] = 0.05
+    """The bounded rule keeps each hand this close to the straight line between keyframes."""
+    angle_tolerance: Annotated[float | None, POSITIVE] = None
+    """Let it also keep each rotation this close to the shortest turn between keyframes."""
+    stride: Annotated[int, POSITIVE] = 1
+    """The stride rule takes every n-th step."""
 
     def __post_init__(self) -> None:
         coerce_fields(self)
-        for name, value in vars(self).items():
-            if name == "rules" or value is None:
-                continue
-            may_be_zero = name in ("min_distance", "min_angle", "rest_speed", "gripper_threshold")
-            if not (value > 0 or (may_be_zero and value == 0)):
-                least = "0 or more" if may_be_zero else "above 0"
-                raise UsageError(f"{name} is {value}, but has to be {least}.")
+        check_limits(self)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What a conversion reads and what it writes."""
+    """What a conversion reads and what it writes.
 
-    preset: Preset = "default"
-    """default: for new work. 3dfa: the published store, bit for bit.
-    bounded: the fewest keyframes that follow the path. dense: every step.
-    waypoints: only gripper changes and arrivals, for a policy whose moves are planned."""
-    keyframes: KeyframeSettings = field(default_factory=KeyframeSettings)
-    task_keyframes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For single tasks, the keyframe settings that differ."""
-    keyframes_file: Path | None = None
-    """JSON that maps episode paths to their exact keyframes. Other episodes follow the rules."""
+    Each field is also a keyword of `convert`, a flag of the command and a key of the TOML file.
+    """
 
-    tasks: tuple[str, ...] | None = None
+    preset: Annotated[Preset, Group.KEYFRAMES, Use.ALWAYS_RECORDED] = "default"
+    """How keyframes are chosen. default suits a robot that goes straight to each target, and
+    waypoints one whose moves are planned. 3dfa reproduces the published PerAct2 store. bounded
+    takes the fewest keyframes that follow the path, and dense takes every step."""
+    keyframes: Annotated[KeyframeSettings, Group.KEYFRAMES, Use.ALWAYS_RECORDED, Use.NO_FLAG] = (
+        field(default_factory=KeyframeSettings)
+    )
+    """The rules and their thresholds."""
+    task_keyframes: Annotated[
+        dict[str, dict[str, Any]], Group.KEYFRAMES, Use.ALWAYS_RECORDED, Use.NO_FLAG
+    ] = field(default_factory=dict)
+    """The keyframe settings that differ for single tasks, by the task's name."""
+    keyframes_file: Annotated[Path | None, Group.KEYFRAMES, Use.UNRECORDED] = None
+    """A JSON file that maps episode paths to their exact keyframes. Others follow the rules."""
+    tasks: Annotated[tuple[str, ...] | None, Group.SELECTION, Use.UNRECORDED] = None
     """Take only these tasks."""
-    splits: tuple[str, ...] | None = None
-    """Take only these splits, such as train."""
-    mix_splits: bool = False
+    splits: Annotated[tuple[str, ...] | None, Group.SELECTION, Use.UNRECORDED] = None
+    """Take only these splits of a source, such as train."""
+    mix_splits: Annotated[bool, Group.STORAGE, Use.UNRECORDED] = False
     """Put all splits into one store."""
-    task_list: tuple[str, ...] = ()
-    """Tasks in the order of their ids. With two arms they follow the 13 of PerAct2."""
-    default_variation: int | None = None
-    """The variation of episodes that record none."""
-
-    cameras: tuple[str, ...] | None = None
-    """Cameras in the order to store them, or `none`.
-    Unset: front, wrist_left and wrist_right if two arms have them, or else those recorded."""
-    images: Literal["auto", "rgb", "depth", "none"] = "auto"
-    """Frames to store. auto is rgb and depth, or neither if the source has no frames at all."""
-    blank_images: bool = False
-    """If there are no frames to store, add rgb and depth full of zeros and marked as blank."""
-    size: int | tuple[int, int] | None = None
-    """Resize frames to N x N, or to HEIGHT WIDTH, with intrinsics to match."""
-    masks: bool = False
+    task_list: Annotated[tuple[str, ...], Group.STORAGE, Use.UNRECORDED] = ()
+    """Give the tasks their ids in this order. With two arms they follow the 13 of PerAct2."""
+    default_variation: Annotated[int | None, Group.SOURCE, Use.UNRECORDED] = None
+    """Assume this variation for episodes that record none."""
+    cameras: Annotated[tuple[str, ...] | None, Group.SELECTION, Use.UNRECORDED] = None
+    """Take these cameras in this order, or none. The default is front, wrist_left and wrist_right
+    if two arms have them, and otherwise all that were recorded."""
+    images: Annotated[Literal["auto", "rgb", "depth", "none"], Group.ARRAYS, Use.UNRECORDED] = (
+        "auto"
+    )
+    """Which frames to store. auto means rgb and depth, unless the source has no frames at all."""
+    blank_images: Annotated[bool, Group.ARRAYS, Use.UNRECORDED] = False
+    """If there are no frames to store, add rgb and depth that are all zeros and marked as blank."""
+    size: Annotated[
+        int | tuple[int, int] | None, Group.ARRAYS, COUNT, Use.ALWAYS_RECORDED, Use.LIVE
+    ] = None
+    """Resize the frames to a square of this side, or to a height and a width. The intrinsics are
+    scaled to match."""
+    masks: Annotated[bool, Group.ARRAYS, Use.ALWAYS_RECORDED] = False
     """Store the segmentation masks."""
-    embedded_depth: DepthUnit = "auto"
-    """What float depth in observations or .npy files is: 0..1 between the clipping planes (unit),
-    metres, or to be multiplied by DEPTH_SCALE. auto decides for each camera."""
-
-    history: int = 3
-    """Keyframes in proprioception, the current one included."""
-    action: Literal["keyframe", "rows", "path"] = "keyframe"
-    """keyframe: the next one. rows: the next HORIZON keyframes, with a padding mask.
-    path: the recorded path to the next keyframe, resampled to HORIZON poses."""
-    horizon: int = 1
-    """Poses in each action."""
-    joints: bool = True
+    embedded_depth: Annotated[DepthUnit, Group.SOURCE, Use.ALWAYS_RECORDED, Use.LIVE] = "auto"
+    """The unit of depth that comes as floats. unit means 0 to 1 between the clipping planes, scaled
+    means that it is multiplied by `depth_scale`, and auto guesses for each camera."""
+    history: Annotated[int, Group.ARRAYS, COUNT, Use.ALWAYS_RECORDED] = 3
+    """How many keyframes proprioception holds, the current one included."""
+    action: Annotated[Literal["keyframe", "rows", "path"], Group.ARRAYS, Use.ALWAYS_RECORDED] = (
+        "keyframe"
+    )
+    """What an action is: the next keyframe, the next `horizon` keyframes (rows), or the recorded
+    path to the next keyframe, resampled to `horizon` poses."""
+    horizon: Annotated[int, Group.ARRAYS, COUNT, Use.ALWAYS_RECORDED] = 1
+    """How many poses an action holds."""
+    joints: Annotated[bool, Group.ARRAYS, Use.ALWAYS_RECORDED] = True
     """Store the joint angles."""
-    ignore_collisions: bool = False
-    """Store the planner's ignore_collisions flag."""
-    continuous_quaternions: bool = False
-    """Choose signs so that each quaternion is close to the one before it."""
-
-    depth_dtype: Literal["float16", "float32"] = "float16"
-    """Type of depth."""
-    calibration_dtype: Literal["float16", "float32"] = "float16"
-    """Type of extrinsics and intrinsics."""
-    id_dtype: Literal["uint8", "uint16", "int32"] = "uint8"
-    """Type of task_id and variation."""
-    codec: Codec = "lz4"
-    """Blosc's compressor: lz4 is the faster, zstd the smaller."""
-    compact: bool = False
-    """Keep the small arrays in a few large chunks, not one file per row."""
-
-    workers: int | None = None
-    """Worker processes. Unset: every core that this process may use."""
-    on_error: Literal["stop", "skip"] = "stop"
-    """Stop at a bad episode, or leave it out and list it."""
-
-    fps: float = DEFAULT_FPS
-    """Steps a second in the recordings."""
-    task_level: int | None = None
-    """How many folders above an episode's own its task's folder is. Unset: found from the names."""
-    pose_from: Literal["pose", "matrix"] = "pose"
-    """Read each hand's pose from gripper_pose, or from gripper_matrix."""
-    depth_units: dict[str, DepthUnit] = field(default_factory=dict)
-    """EMBEDDED_DEPTH for single cameras, as in: wrist unit front metres."""
-    depth_scale: float | None = None
-    """Metres in one unit of depth that comes as whole numbers, such as 0.001 for 16-bit PNGs."""
-    depth_encoding: Literal["standard", "mod255"] = "standard"
-    """mod255 recovers depth PNGs that PerAct2's earlier generator wrote modulo 255."""
-    rescale_intrinsics: bool = False
-    """Scale intrinsics to the frames' size, where the frames were resized and they were not."""
-    instructions: Path | dict[str, Any] | None = None
-    """JSON with instructions by task and variation. They replace any that were recorded."""
-    observe_every: int | None = None
-    """Also make a row of every N-th step, aimed at the next keyframe, as PerAct and RVT do."""
-    fingers: bool = False
+    ignore_collisions: Annotated[bool, Group.ARRAYS, Use.ALWAYS_RECORDED] = False
+    """Store the planner's ignore_collisions flag at the next keyframe."""
+    continuous_quaternions: Annotated[bool, Group.ARRAYS, Use.ALWAYS_RECORDED, Use.LIVE] = False
+    """Choose each quaternion's sign so that it is close to the one before it."""
+    depth_dtype: Annotated[Literal["float16", "float32"], Group.STORAGE, Use.ALWAYS_RECORDED] = (
+        "float16"
+    )
+    """The type in which depth is stored."""
+    calibration_dtype: Annotated[
+        Literal["float16", "float32"], Group.STORAGE, Use.ALWAYS_RECORDED
+    ] = "float16"
+    """The type in which extrinsics and intrinsics are stored."""
+    id_dtype: Annotated[Literal["uint8", "uint16", "int32"], Group.STORAGE, Use.ALWAYS_RECORDED] = (
+        "uint8"
+    )
+    """The type in which task_id and variation are stored."""
+    codec: Annotated[Codec, Group.STORAGE, Use.ALWAYS_RECORDED] = "lz4"
+    """The compressor. lz4 is faster, and zstd gives smaller files."""
+    compact: Annotated[bool, Group.STORAGE, Use.ALWAYS_RECORDED] = False
+    """Keep the small arrays in a few large chunks, rather than in one file for each row."""
+    workers: Annotated[int | None, Group.RUNNING, COUNT, Use.UNRECORDED] = None
+    """How many processes work at once. The default is one for each usable core."""
+    on_error: Annotated[Literal["stop", "skip"], Group.RUNNING, Use.UNRECORDED] = "stop"
+    """Whether to stop at a bad episode, or to leave it out and list it."""
+    fps: Annotated[float, Group.SOURCE, SCALE] = DEFAULT_FPS
+    """How many steps a second the recordings have."""
+    task_level: Annotated[int | None, Group.SOURCE, COUNT, Use.UNRECORDED] = None
+    """How many folders above an episode its task's folder is, if the names do not show it."""
+    pose_from: Annotated[Literal["pose", "matrix"], Group.SOURCE, Use.LIVE] = "pose"
+    """Whether a hand's pose is read from gripper_pose or from gripper_matrix."""
+    depth_units: Annotated[dict[str, DepthUnit], Group.SOURCE, Use.LIVE] = field(
+        default_factory=dict
+    )
+    """The same as `embedded_depth` for single cameras, as in `depth_units={'wrist': 'unit'}`."""
+    depth_scale: Annotated[float | None, Group.SOURCE, SCALE, Use.LIVE] = None
+    """The metres in one unit of depth that comes as whole numbers, such as 0.001 for
+    millimetres."""
+    depth_encoding: Annotated[Literal["standard", "mod255"], Group.SOURCE] = "standard"
+    """mod255 recovers the depth PNGs that PerAct2's earlier generator wrote modulo 255."""
+    rescale_intrinsics: Annotated[bool, Group.SOURCE, Use.LIVE] = False
+    """Scale the intrinsics to the frames' size, if the frames were resized and they were not."""
+    instructions: Annotated[Path | dict[str, Any] | None, Group.SOURCE, Use.UNRECORDED] = None
+    """A JSON file of instructions by task and variation. They replace any that were recorded."""
+    observe_every: Annotated[int | None, Group.KEYFRAMES, COUNT] = None
+    """Also make a row of every n-th step, aimed at the next keyframe, as PerAct and RVT do."""
+    fingers: Annotated[bool, Group.ARRAYS] = False
     """Store the finger positions."""
-    observed_ignore_collisions: bool = False
-    """Store the planner's ignore_collisions flag at the observed step, as PerAct2 reads it."""
-    exclude: tuple[str, ...] = ()
+    observed_ignore_collisions: Annotated[bool, Group.ARRAYS] = False
+    """Store the planner's ignore_collisions flag at the observed step, which PerAct2 reads."""
+    exclude: Annotated[tuple[str, ...], Group.SELECTION, Use.UNRECORDED] = ()
     """Leave out the episodes with these paths."""
-    exclude_file: Path | None = None
-    """The same from a file with one path a line, as audit and the viewer write it."""
+    exclude_file: Annotated[Path | None, Group.SELECTION, Use.UNRECORDED] = None
+    """Leave out the episodes that this file lists, one path a line, as the audit writes them."""
 
     def __post_init__(self) -> None:
         coerce_fields(self)
         if self.cameras == ("none",):
             object.__setattr__(self, "cameras", ())
-        for name in ("history", "horizon", "workers", "size", "task_level", "observe_every"):
-            value = getattr(self, name)
-            numbers = value if isinstance(value, tuple) else (value,)
-            if value is not None and not all(1 <= number <= 8192 for number in numbers):
-                raise UsageError(f"{name} is {value}, but has to be from 1 to 8192.")
-        for name in ("fps", "depth_scale"):
-            if (value := getattr(self, name)) is not None and not 1e-9 < value < 1e9:
-                raise UsageError(f"{name} is {value}, but has to be a number above 0.")
+        check_limits(self)
         for name in ("tasks", "splits"):
             if getattr(self, name) == ():
-                raise UsageError(f"{name} is empty. Name at least one, or leave it out.")
+                raise UsageError(f"`{name}` is empty. Name at least one, or leave it out.")
         if self.cameras and len(set(self.cameras)) < len(self.cameras):
-            raise UsageError(f"cameras names one twice: {', '.join(self.cameras)}.")
+            raise UsageError(f"`cameras` names one twice: {', '.join(self.cameras)}.")
         if self.action == "keyframe" and self.horizon != 1:
-            raise UsageError("A horizon above 1 needs --action rows or --action path.")
+            raise UsageError("A `horizon` above 1 needs `action='rows'` or `action='path'`.")
         if self.action == "path" and self.horizon < 2:
-            raise UsageError("A path starts and ends on a keyframe: pass --horizon 2 or more.")
+            raise UsageError("A path starts and ends on a keyframe: pass `horizon=2` or more.")
         if self.action == "path" and self.observe_every is not None:
-            raise UsageError("A path starts on a keyframe, so it excludes --observe-every.")
+            raise UsageError("A path starts on a keyframe, so it excludes `observe_every=`.")
         overrides = {}
         for task, changes in self.task_keyframes.items():
             checked = vars(update(self.keyframes, changes))
@@ -206,24 +223,15 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """As JSON, the settings that decide the values in a row.
 
-        Those that only select episodes or arrays are left out: a store shows their effect. One
-        that the first release lacked is left out at its default, so older stores do not differ.
+        One that the first release lacked is left out at its default, so older stores do not differ.
         """
         values, defaults = dataclasses.asdict(self), dataclasses.asdict(Settings())
-        for name, default in defaults.items():
-            if name in _UNRECORDED or (name not in _ALWAYS_RECORDED and values[name] == default):
+        for name, marks in marks_of(Settings).items():
+            as_usual = Use.ALWAYS_RECORDED not in marks and values[name] == defaults[name]
+            if as_usual or Use.UNRECORDED in marks:
                 del values[name]
         values["size"] = self.image_size
         return json.loads(json.dumps(values))
 
 
-_ALWAYS_RECORDED = (
-    *("preset", "keyframes", "task_keyframes", "size", "masks", "embedded_depth", "history"),
-    *("action", "horizon", "joints", "ignore_collisions", "continuous_quaternions"),
-    *("depth_dtype", "calibration_dtype", "id_dtype", "codec", "compact"),
-)
-_UNRECORDED = (
-    *("tasks", "splits", "mix_splits", "task_list", "cameras", "images", "blank_images"),
-    *("keyframes_file", "default_variation", "workers", "on_error", "task_level", "instructions"),
-    *("exclude", "exclude_file"),
-)
+SETTING_FLAGS = flags_of(marks_of(Settings)) | flags_of(marks_of(KeyframeSettings), "keyframes.")

@@ -17,6 +17,7 @@ TASKS = (
     "bimanual_handover_item_easy",
     "bimanual_take_tray_out_of_oven",
 )
+"""The names of the 13 PerAct2 tasks, in the order of their ids."""
 
 # A bare name such as `straighten_rope` is no alias: classic RLBench has one-arm tasks so named.
 _EARLIER_NAMES = {task.replace("bimanual_", "coordinated_"): task for task in TASKS} | {

@@ -36,22 +36,32 @@ def convert(
     """Convert demonstrations to a keyframe store. The same call resumes an interrupted one.
 
     Args:
-        source: One or more folders or archives, each holding splits, tasks, a task or an episode.
-            An archive may also be a URL, of which only the needed parts are fetched.
-        out: `X.zarr` for one store. If the source has splits, a folder gets a store for each.
-        config: A TOML file, or `Settings`.
+        source: One or more folders, .zip files or .squashfs files. Each may hold splits, tasks, one
+            task or one episode. An archive may also be a URL, of which only the needed parts are
+            fetched.
+        out: The new store, such as train.zarr. If the source has splits, name a folder, which gets
+            a store for each.
         append: Add the episodes that an existing store lacks.
         overwrite: Replace an existing store, once the new one is complete.
-        dry_run: Write nothing; report every problem, and the rows and size to expect.
-        rule: Your own keyframe rule, a function from an `Episode` to steps.
-        scheduler: The address of a Dask scheduler, a Dask client, or any `Executor`.
-        progress: Show a bar on stderr.
-        **settings: Fields of `Settings`, such as `preset`, `tasks`, `cameras`, `size`, `workers`
-            and `on_error`. They override `config`.
+        dry_run: Write nothing, but report every problem, and the rows and the size to expect.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        scheduler: Run on the workers of the Dask scheduler at this address. In Python it may also
+            be a Dask client or any Executor.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`, such as `preset`, `tasks`, `cameras` or `size`. They
+            override `config`.
+
+    Returns:
+        A `ConversionReport`. Printing it gives the summary.
+
+    Raises:
+        DataError: An episode is bad, or the output cannot be written.
+        UsageError: A path or a setting is wrong, or the output holds something else.
     """
     start, fetched = time.perf_counter(), traffic.add(0)
     if append and overwrite:
-        raise UsageError("--append and --overwrite exclude each other. Pass one.")
+        raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
     chosen = load_settings(config, **settings)
     plans = make_plans(source, out, chosen, rule)
     with _workers(plans, scheduler) as workers, contextlib.ExitStack() as stack:

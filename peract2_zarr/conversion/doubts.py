@@ -31,8 +31,9 @@ def doubts(
     if near and len(near) < len(findings.depth_units):
         found["units"] = (
             f"the depth of {listing(near)} is read as 0..1 between the clipping planes, since it "
-            "never exceeds 1, but another camera's is in metres. Pass --depth-units "
-            f"{near[0]} unit to confirm that, or --depth-units {near[0]} metres"
+            "never exceeds 1, but another camera's is in metres. Pass "
+            f"`depth_units={ {near[0]: 'unit'} }` to confirm that, or "
+            f"`depth_units={ {near[0]: 'metres'} }`"
         )
     return list(found.values())
 
@@ -51,7 +52,8 @@ class Watch:
             if self._units.setdefault(camera, unit) != unit:
                 warnings.append(
                     f"{camera}'s depth exceeds 1 in some episodes only, so the others were wrongly "
-                    f"read as 0..1 between the clipping planes. Pass --depth-units {camera} metres"
+                    f"read as 0..1 between the clipping planes. "
+                    f"Pass `depth_units={ {camera: 'metres'} }`"
                 )
         for warning in (warning for warning in warnings if warning not in self._told):
             notice(f"warning: {name}, and perhaps later episodes: {warning}.")

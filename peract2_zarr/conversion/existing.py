@@ -52,13 +52,13 @@ def open_existing(out: Path, append: bool) -> Store:
             _check_whole(store)
             return store
     except DataError as error:
-        raise DataError(f"{error} Pass --overwrite to replace it.") from error
+        raise DataError(f"{error} Pass `overwrite=True` to replace it.") from error
     if append:
         raise UsageError(
             f"{out} was not written by `convert`, or was edited since, so nothing can be "
             f"appended. {_MERGE}."
         )
-    raise UsageError(f"{out} already exists. Pass --overwrite to replace it.")
+    raise UsageError(f"{out} already exists. Pass `overwrite=True` to replace it.")
 
 
 def _check_whole(store: Store) -> None:
@@ -106,7 +106,7 @@ def check_same_settings(base: Store, recipe: Recipe) -> None:
     if found:
         raise UsageError(
             f"{base.path} already exists, and was made in another way:{bullets(found)}"
-            "Use the same settings, choose another output, or pass --overwrite to replace it."
+            "Use the same settings, choose another output, or pass `overwrite=True` to replace it."
         )
 
 
@@ -153,7 +153,7 @@ def find_new(
     if changed := [describe_change(refs[at], results[at]) for at in lacking if held.of(refs[at])]:
         raise UsageError(
             f"{base.path} already exists, and holds other recordings under these names:"
-            f"{bullets(changed)}Pass --overwrite to replace it. Or: {_MERGE}."
+            f"{bullets(changed)}Pass `overwrite=True` to replace it. Or: {_MERGE}."
         )
     gone = [record for records in held.unclaimed.values() for record in records]
     return [refs[at] for at in lacking], gone
@@ -195,6 +195,6 @@ def _check_splits(base: Store, refs: Sequence[EpisodeRef], recipe: Recipe) -> No
     if held and strangers and not recipe.settings.mix_splits:
         raise UsageError(
             f"{base.path} already exists and holds the split {min(held)}, but the source is "
-            f"{min(strangers)}. Choose another output, or pass --overwrite, or --append "
-            "--mix-splits."
+            f"{min(strangers)}. Choose another output, or pass `overwrite=True`, or "
+            "`append=True` with `mix_splits=True`."
         )

@@ -95,7 +95,7 @@ class Recipe:
         if guessed := [camera for camera, unit in findings.depth_units.items() if unit == "unit"]:
             notes.append(
                 f"the depth of {listing(guessed)} never exceeds 1, so it is read as 0..1 between "
-                "the clipping planes; pass --embedded-depth metres if it is in metres"
+                "the clipping planes; pass `embedded_depth='metres'` if it is in metres"
             )
         record = EpisodeRecord(
             task=episode.task,

@@ -82,13 +82,13 @@ def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path
         raise UsageError(
             f"The source has the splits {listing(name or '(none)' for name in splits)}, but {out} "
             "is one store. Give a folder as the output to get a store for each, choose one with "
-            "--splits, or pass --mix-splits. If those folders are tasks, pass --task-level."
+            "`splits=`, or pass `mix_splits=True`. If those folders are tasks, pass `task_level=`."
         )
     if "" in splits:
         loose = next(ref for ref in refs if not ref.split)
         raise UsageError(
             f"{loose.location} is in no split, while other episodes are in {listing(splits[1:])}. "
-            "Convert them apart, choose with --splits, or pass --mix-splits."
+            "Convert them apart, choose with `splits=`, or pass `mix_splits=True`."
         )
     return {output_path(out / f"{s}.zarr"): [r for r in refs if r.split == s] for s in splits}
 

@@ -13,12 +13,24 @@ from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 
 @dataclass(frozen=True)
 class StoreReport:
+    """What a conversion did to one store.
+
+    Attributes:
+        path: The store.
+        status: What happened to it.
+        metadata: What the store says about itself.
+        added: How many episodes this run, and any run that it resumed, added.
+        resumed: How many of those an earlier run had committed.
+        size: The bytes of the chunks that were added.
+        notes: What else there is to know about the source.
+    """
+
     path: Path
     status: Literal["written", "appended", "up to date", "dry run"]
     metadata: StoreMetadata
-    added: int = 0  # Episodes that this run, or the run it resumed, added.
-    resumed: int = 0  # Those of them that an earlier run had committed.
-    size: int = 0  # Bytes of the chunks that were added.
+    added: int = 0
+    resumed: int = 0
+    size: int = 0
     notes: tuple[str, ...] = ()
 
     @property
@@ -60,7 +72,7 @@ class StoreReport:
             lines.append(f"Resumed after {counted(self.resumed, 'episode')}.")
         lines += self.metadata.describe_absences()
         if NO_FRAMES in self.metadata.absent.values():
-            lines.append("For code that insists on them, --blank-images adds both as zeros.")
+            lines.append("For code that insists on them, `blank_images=True` adds both as zeros.")
         lines += self.notes
         if warnings or self.resumed or self.status in ("up to date", "appended"):
             lines += self.warnings
@@ -76,27 +88,38 @@ class StoreReport:
 
 @dataclass(frozen=True)
 class ConversionReport:
-    """One entry in `stores` for each split. `str()` gives the summary."""
+    """What a conversion did. Printing it gives the summary.
+
+    Attributes:
+        stores: A `StoreReport` for each split.
+        seconds: How long it took.
+        ok: False if a dry run found something that would stop the conversion.
+        fetched: How many bytes came from servers.
+    """
 
     stores: list[StoreReport]
     seconds: float
-    ok: bool = True  # False if a dry run found what would stop the conversion.
-    fetched: int = 0  # Bytes that came from servers.
+    ok: bool = True
+    fetched: int = 0
 
     @property
     def episodes(self) -> int:
+        """How many episodes the stores hold together."""
         return sum(store.episodes for store in self.stores)
 
     @property
     def rows(self) -> int:
+        """How many rows the stores hold together."""
         return sum(store.rows for store in self.stores)
 
     @property
     def skipped(self) -> list[str]:
+        """Each bad episode that was left out, with the reason."""
         return [line for store in self.stores for line in store.skipped]
 
     @property
     def warnings(self) -> list[str]:
+        """Signs that values are wrong."""
         return [line for store in self.stores for line in store.warnings]
 
     def __str__(self) -> str:

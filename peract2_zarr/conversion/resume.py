@@ -55,7 +55,7 @@ def usable_entries(
         if changes and not (stopped or destination.overwrite):
             raise UsageError(
                 f"{folder} holds an unfinished run that differs from this one:{bullets(changes)}"
-                "Run it as before to finish it, or pass --overwrite to start again."
+                "Run it as before to finish it, or pass `overwrite=True` to start again."
             )
 
     changes = differences(old["made"], header["made"])

@@ -49,14 +49,14 @@ class Run:
             changes += [f"{record.origin}: not in the source" for record in gone]
             raise UsageError(
                 f"{base.path} already exists, and its episodes differ from the source's:"
-                f"{bullets(changes)}Pass --append to add what it lacks, or --overwrite to "
-                "replace it."
+                f"{bullets(changes)}Pass `append=True` to add what it lacks, or "
+                "`overwrite=True` to replace it."
             )
         unwanted = {ref.path for ref in self._plan.excluded}
         if held := [record.name for record in gone if record.name in unwanted]:
             raise UsageError(
                 f"{base.path} already holds {listing(held, 3)}, and an append removes nothing. Use "
-                "`peract2-zarr subset --exclude`, or pass --overwrite."
+                "`peract2-zarr subset --exclude`, or pass `overwrite=True`."
             )
         if wanted := existing.without_removed(base, todo, recipe, workers):
             existing.check_extendable(base)
@@ -124,7 +124,7 @@ class Run:
                 elif recipe.settings.on_error == "skip":
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:
-                    more = " Or pass --on-error skip to leave the episode out."
+                    more = " Or pass `on_error='skip'` to leave the episode out."
                     more = more if len(self._plan.refs) > 1 else ""
                     raise BadEpisodeError(f"{ref.location}: {result.reason}{more}")
         if not builder.episodes:

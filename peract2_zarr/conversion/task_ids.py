@@ -27,14 +27,14 @@ def agreed_tasks(
     are followed where they can be.
     """
     tasks = extend_tasks(standard_tasks(hands), task_list)
-    fixed_by = "--task-list" if task_list else "PerAct2's list"
+    fixed_by = "`task_list=`" if task_list else "PerAct2's list"
     if bases and not task_list:
         tasks = []
     for base in bases:
         if clash := _clash(tasks, base.metadata.tasks):
             raise UsageError(
                 f"{fixed_by} and {base.path} number the tasks differently: {clash}. Use the "
-                "store's order, or pass --overwrite to number them afresh."
+                "store's order, or pass `overwrite=True` to number them afresh."
             )
         if len(base.metadata.tasks) > len(tasks):
             tasks, fixed_by = list(base.metadata.tasks), str(base.path)

@@ -31,12 +31,19 @@ from peract2_zarr.store.publishing.paths import checked_path
 
 
 class StoreWriter:
-    """Takes episodes one at a time; the store gets its name on `close`, or on leaving `with`.
+    """Writes a store one episode at a time. The store appears on `close`, or on leaving `with`.
 
-    Each episode has been forced to disk when its call returns. After a crash, or an exception in
-    the `with` block, open the writer again with `resume=True` to keep them. An add that fails or
-    is interrupted leaves no trace, and the writer stays usable. `config`, `rule` and `settings`
-    are as for `convert`.
+    Each episode has been forced to disk when its call returns. An add that fails or is interrupted
+    leaves no trace, and the writer stays usable.
+
+    Args:
+        out: The new store.
+        append: Add to a finished store that was made with the same settings.
+        overwrite: Replace an existing store, once the new one is complete.
+        resume: Keep the episodes of a writer that crashed, or that was left by an exception.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        **settings: Any field of `Settings`, as for `convert`.
     """
 
     def __init__(
@@ -51,7 +58,7 @@ class StoreWriter:
         **settings: Any,
     ) -> None:
         if append and overwrite:
-            raise UsageError("append and overwrite exclude each other. Pass one.")
+            raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
         self.path = checked_path(out, STORE)
         self._settings, self._rule = load_settings(config, **settings), rule
         given = self._settings.instructions
@@ -63,7 +70,9 @@ class StoreWriter:
             self._destination = destination = stack.enter_context(opening)
             if destination.base is not None:
                 if not append:
-                    raise UsageError(f"{self.path} already exists. Pass append or overwrite=True.")
+                    raise UsageError(
+                        f"{self.path} already exists. Pass `append=True` or `overwrite=True`."
+                    )
                 existing.check_extendable(destination.base)
             with destination.writing():
                 self._recipe = resume_live(destination, resume, self._prepare)
@@ -94,9 +103,18 @@ class StoreWriter:
         keyframes: Sequence[int] | None = None,
         origin: str | None = None,
     ) -> int:
-        """Add a live RLBench `Demo` or a list of observations, and return its number of rows.
+        """Add a live RLBench demonstration.
 
-        `keyframes` replaces the rules, and `origin` is the name to record for the episode.
+        Args:
+            demo: RLBench's `Demo`, or a list of its observations.
+            task: The task's name.
+            variation: The task's variation, if the demo does not record it.
+            instructions: Texts that describe the episode.
+            keyframes: The exact steps to use as keyframes, in place of the rules.
+            origin: The name to record for the episode.
+
+        Returns:
+            The number of rows that the episode gave.
         """
         with self._adding(task):
             episode = episode_from_demo(
@@ -120,18 +138,34 @@ class StoreWriter:
         origin: str | None = None,
         **more: Any,
     ) -> int:
-        """Add an episode of T steps, and return its number of rows.
+        """Add an episode of T steps from plain arrays.
 
         Args:
-            poses: (T, hands, 7), position then xyzw quaternion. Hand 0 is the left.
-            gripper_open: (T, hands).
-            **more: `joint_positions` and `joint_velocities` (T, hands, joints);
-                `finger_positions` (T, hands, fingers);
-                `ignore_collisions` (T, hands); `arrivals`, the steps at task waypoints;
-                `instructions`; and as dicts by camera name, `extrinsics` (4, 4) and `intrinsics`
-                (3, 3) or one for each step, `rgb` (T, H, W, 3), `depth` (T, H, W) in metres
-                and `mask` (T, H, W); and `fps`, if this episode's differs from the setting.
-                Frames may be any indexable, such as HDF5 datasets: only the keyframes' are read.
+            task: The task's name.
+            variation: The task's variation.
+            poses: (T, hands, 7), the position and then an xyzw quaternion. Hand 0 is the left.
+            gripper_open: (T, hands), with 1 for open.
+            keyframes: The exact steps to use as keyframes, in place of the rules.
+            origin: The name to record for the episode.
+            **more: Any of the arguments below.
+
+        Other Parameters:
+            joint_positions (Array): (T, hands, joints), in radians.
+            joint_velocities (Array): (T, hands, joints).
+            finger_positions (Array): (T, hands, fingers).
+            ignore_collisions (Array): (T, hands).
+            arrivals (list[int]): The steps at which a waypoint of the task is reached.
+            instructions (list[str]): Texts that describe the episode.
+            extrinsics (dict): By camera name, camera to world as (4, 4) or (T, 4, 4).
+            intrinsics (dict): By camera name, the camera matrix as (3, 3) or (T, 3, 3).
+            rgb (dict): By camera name, (T, H, W, 3). Frames may be anything that can be indexed,
+                such as an HDF5 dataset, and only those of the keyframes are read.
+            depth (dict): By camera name, (T, H, W) in metres.
+            mask (dict): By camera name, (T, H, W) object handles.
+            fps (float): The steps a second, if this episode differs from the setting.
+
+        Returns:
+            The number of rows that the episode gave.
         """
         with self._adding(task):
             episode = episode_from_arrays(

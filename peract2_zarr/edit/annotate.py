@@ -38,17 +38,21 @@ def annotate(
 ) -> EditReport:
     """Add an array with a value for each row to a store, in place and with checksums.
 
-    The store gains it in one step, or not at all. Loaders that are running go on undisturbed.
+    The store gains the array in one step or not at all. Loaders that are running go on undisturbed.
 
     Args:
         store: A store in a folder.
-        name: The array's name: letters, digits and underscores. An array of texts called
-            `instruction` replaces the recorded instructions.
-        values: An array, a tensor or a list with one entry for each row. Or a function from a batch
-            of the store's rows to their values, so that they need not fit into memory.
-        batch_size: The rows in each such batch.
+        name: The array's name, made of letters, digits and underscores. An array of texts that is
+            called instruction replaces the recorded instructions.
+        values: An array, a tensor or a list of the shape (rows, ...). It may also be a function
+            from a batch of the store's rows to their values, so that they need not all fit into
+            memory.
+        batch_size: How many rows such a function gets at a time.
         overwrite: Replace an array of yours that has this name.
-        progress: Show a bar on stderr.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` for the store.
     """
     store = open_store(store)
     whole = _check(store, name, overwrite, batch_size)
@@ -100,9 +104,11 @@ def _check(store: Store, name: str, overwrite: bool, batch_size: int) -> Store:
     if not re.fullmatch(r"[^\W_]\w{0,99}", name) or name in _RESERVED:
         raise UsageError(f"{name!r} is reserved or is no plain name. Choose another.")
     if (store.folder / name).exists() and not (overwrite and whole.holds(name)):
-        raise UsageError(f"{store.path} already has {name}. Pass --overwrite to replace an array.")
+        raise UsageError(
+            f"{store.path} already has {name}. Pass `overwrite=True` to replace an array."
+        )
     if batch_size < 1:
-        raise UsageError(f"batch_size is {batch_size}, but has to be 1 or more.")
+        raise UsageError(f"`batch_size` is {batch_size}, but has to be 1 or more.")
     return whole
 
 

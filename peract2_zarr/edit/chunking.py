@@ -32,7 +32,7 @@ class Chunking:
             raise UsageError(unknown("Zarr format", self.zarr_format, (2, 3)))
         for name in ("rows_per_chunk", "rows_per_shard"):
             if (value := getattr(self, name)) is not None and value < 1:
-                raise UsageError(f"{name} is {value}, but has to be 1 or more.")
+                raise UsageError(f"`{name}` is {value}, but has to be 1 or more.")
 
     def meta(self, name: str, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> ArrayMeta:
         """`old` is the array in the input, or one like it."""
@@ -43,11 +43,11 @@ class Chunking:
         if rows * spec.row_bytes > _MOST_CHUNK_BYTES:
             raise UsageError(
                 f"{rows:,} rows of {name} make a chunk of {byte_size(rows * spec.row_bytes)}; the "
-                f"limit is {byte_size(_MOST_CHUNK_BYTES)}. Pass fewer --rows-per-chunk."
+                f"limit is {byte_size(_MOST_CHUNK_BYTES)}. Pass fewer `rows_per_chunk=`."
             )
         shard = 0
         if zarr_format == 2 and self.rows_per_shard:
-            raise UsageError("Shards exist only in Zarr format 3. Pass --zarr-format 3 too.")
+            raise UsageError("Shards exist only in Zarr format 3. Pass `zarr_format=3` too.")
         if zarr_format == 3:
             wanted = self.rows_per_shard or old.shard_chunks * old.chunk_rows
             shard = -(-(wanted or (SHARD_ROWS if self.zarr_format else 0)) // rows)
@@ -61,7 +61,7 @@ class Chunking:
             if shard > MOST_SHARD_CHUNKS:
                 raise UsageError(
                     f"A shard would have {shard:,} chunks; the limit is {MOST_SHARD_CHUNKS:,}. "
-                    "Pass fewer --rows-per-shard."
+                    "Pass fewer `rows_per_shard=`."
                 )
         codecs = self._codecs(spec, old, zarr_format)
         return ArrayMeta(

@@ -18,7 +18,7 @@ def without_idle_rows(store: Store) -> Part:
     if store.metadata.action == "path":
         raise UsageError(
             f"{store.path} holds paths as actions, which cannot be joined without the recording. "
-            "Convert it again with --preset default, which makes no idle rows."
+            "Convert it again with `preset='default'`, which makes no idle rows."
         )
     store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
     current, targets = store.read("proprioception")[:, -1], store.next_keyframes()
@@ -48,7 +48,7 @@ def without_idle_rows(store: Store) -> Part:
                 if name in store.arrays:
                     values.setdefault(name, []).append(chained)
     if not kept:
-        raise UsageError(f"Every chosen row of {store.path} is idle. Leave out --drop-idle.")
+        raise UsageError(f"Every chosen row of {store.path} is idle. Leave out `drop_idle=True`.")
     order = np.argsort(rows := np.concatenate(kept))
     replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
     return Part(store.take(rows[order]), replaced, keyframes)

@@ -27,7 +27,18 @@ def merge(
 ) -> EditReport:
     """Join stores in the given order. Tasks are matched by name, and episodes numbered afresh.
 
-    An episode that an earlier store has too is reported, and with `drop_repeats` left out.
+    Args:
+        stores: Two or more stores with the same arrays and cameras. They are not changed.
+        out: The new store. It appears only when it is complete.
+        drop_repeats: Leave out an episode that an earlier store has too. Otherwise it is kept and
+            reported.
+        overwrite: Replace an existing store.
+        fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
+            left out frames that were all zeros.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
     paths = [stores] if isinstance(stores, str | os.PathLike | Store) else list(stores)
     if len(paths) < 2:
@@ -48,7 +59,7 @@ def merge(
     parts, repeats = _parts(inputs, drop_repeats)
     notes = []
     if repeats:
-        fate = "left out" if drop_repeats else "kept (--drop-repeats leaves them out)"
+        fate = "left out" if drop_repeats else "kept (`drop_repeats=True` leaves them out)"
         notes.append(
             f"{counted(len(repeats), 'repeated episode')}, {fate}:{bullets(repeats).rstrip()}"
         )

@@ -14,9 +14,18 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class EditReport:
+    """What an edit wrote.
+
+    Attributes:
+        path: The store.
+        rows: How many rows it has.
+        episodes: How many episodes it has, or None if those of the input are unknown.
+        notes: What else there is to know, such as arrays that were not carried along.
+    """
+
     path: Path
     rows: int
-    episodes: int | None  # None if the input's episodes are unknown.
+    episodes: int | None
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:

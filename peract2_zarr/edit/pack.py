@@ -32,7 +32,19 @@ def pack(
     fill_missing: bool = False,
     progress: bool = True,
 ) -> EditReport:
-    """Write the store's files into `out`, a `.zip` that `open_store` and zarr read in place."""
+    """Put a store into one uncompressed zip file, which `open_store` and zarr read in place.
+
+    Args:
+        store: The store to read. It is not changed.
+        out: The new .zip file.
+        overwrite: Replace an existing store.
+        fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
+            left out frames that were all zeros.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` with the new store's path, and its numbers of rows and episodes.
+    """
     given = open_input(store, fill_missing)
     whole = given.whole()
     unselected = (given.arrays, given.cameras) == (whole.arrays, whole.cameras)

@@ -1,5 +1,7 @@
 """Change how a store is laid out, and no value in it."""
 
+from typing import Literal
+
 import numpy as np
 
 from peract2_zarr.config.settings import Codec
@@ -22,21 +24,34 @@ def rechunk(
     shuffle: bool = False,
     seed: int = 0,
     codec: Codec | None = None,
-    zarr_format: int | None = None,
+    zarr_format: Literal[2, 3] | None = None,
     rows_per_shard: int | None = None,
     overwrite: bool = False,
     fill_missing: bool = False,
     progress: bool = True,
 ) -> EditReport:
-    """Copy a store into another layout. What is not given stays as it is.
+    """Copy a store into another layout. Whatever is not given stays as it is.
 
     Args:
+        store: The store to read. It is not changed.
+        out: The new store. It appears only when it is complete.
+        rows_per_chunk: How many rows each chunk holds. More than 1 slows down shuffled reading.
         compact: Keep the small arrays in a few large chunks. zarr 2 still reads the result.
-        shuffle: Put the rows in a random order, decided by `seed`.
-        zarr_format: 2 or 3. Format 3 puts `rows_per_shard` rows (default 256) into one file.
+        shuffle: Put the rows in a random order.
+        seed: Decides that order.
+        codec: The compressor. lz4 is faster, and zstd gives smaller files.
+        zarr_format: Format 3 keeps many chunks in one file, but zarr 2 cannot open it.
+        rows_per_shard: How many rows each file of format 3 holds. The default is 256.
+        overwrite: Replace an existing store.
+        fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
+            left out frames that were all zeros.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
     if seed < 0:
-        raise UsageError(f"seed is {seed}, but has to be 0 or more.")
+        raise UsageError(f"`seed` is {seed}, but has to be 0 or more.")
     chunking = Chunking(rows_per_chunk, compact, codec, zarr_format, rows_per_shard)
     whole = open_input(store, fill_missing)
     part = Part(

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from peract2_zarr.config.selection import by_task
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
-from peract2_zarr.edit.subset import episodes_by_task
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.store.publishing import publishing
@@ -25,14 +25,26 @@ def split(
     fill_missing: bool = False,
     progress: bool = True,
 ) -> tuple[EditReport, EditReport]:
-    """Write `train.zarr` and `val.zarr` into the folder `out`.
+    """Divide a store into train and val by whole episodes, task by task.
 
-    Each task gives `val_fraction` of its episodes to val, and at least one to either side.
+    Args:
+        store: The store to read. It is not changed.
+        out: A folder, which gets train.zarr and val.zarr.
+        val_fraction: The share of each task's episodes that goes to val. Each side gets at least
+            one, unless the task has only one.
+        seed: Decides which episodes go to val.
+        overwrite: Replace an existing store.
+        fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
+            left out frames that were all zeros.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` for train, and one for val.
     """
     if not 0 < val_fraction < 1:
-        raise UsageError(f"val_fraction is {val_fraction}, but has to be between 0 and 1.")
+        raise UsageError(f"`val_fraction` is {val_fraction}, but has to be between 0 and 1.")
     whole = open_input(store, fill_missing)
-    groups = episodes_by_task(whole, seed)
+    groups = by_task(whole.episodes, seed)
     in_val = np.zeros(len(whole), bool)
     for group in groups.values():
         for episode in group[: min(max(int(val_fraction * len(group) + 0.5), 1), len(group) - 1)]:

@@ -1,12 +1,11 @@
 """Copy part of a store."""
 
 import json
-import zlib
-from collections import defaultdict
 
 import numpy as np
 
-from peract2_zarr.config.selection import Episodes, FilePath
+from peract2_zarr.config.episode_paths import Episodes, FilePath
+from peract2_zarr.config.selection import Names, Numbers, by_task, first_of_each_task
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import without_idle_rows
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
@@ -15,8 +14,7 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import counted
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
-from peract2_zarr.store.reading.episodes import StoredEpisode
-from peract2_zarr.store.reading.store import Names, Numbers, Store, StoreLike
+from peract2_zarr.store.reading.store import StoreLike
 
 
 def subset(
@@ -37,17 +35,33 @@ def subset(
     fill_missing: bool = False,
     progress: bool = True,
 ) -> EditReport:
-    """Copy the rows that match every filter. Task ids stay; episodes are numbered afresh.
+    """Copy the rows that match every filter. Task ids stay, and episodes are numbered afresh.
 
     Args:
-        episodes, exclude, exclude_file: As for `Store.select`.
-        first, random: Of what matches, keep this many episodes of each task.
-        drop_idle: Leave out rows in which nothing moves, and chain history and targets again.
-        fill_missing: As for `open_store`.
+        store: The store to read. It is not changed.
+        out: The new store. It appears only when it is complete.
+        tasks: Keep only these tasks.
+        variations: Keep only these variations.
+        episodes: Keep only the episodes with these paths or ids.
+        exclude: Leave out the episodes with these paths or ids.
+        exclude_file: Leave out the episodes that this file lists, one path a line, as the audit and
+            the viewer write them.
+        cameras: Keep only these cameras, in this order.
+        first: Of the episodes that match, keep the first so many of each task.
+        random: Of the episodes that match, keep so many of each task, drawn at random.
+        seed: Decides the random choice.
+        drop_idle: Leave out the rows in which nothing moves, and link history and targets again.
+        overwrite: Replace an existing store.
+        fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
+            left out frames that were all zeros.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
     count = random if first is None else first
     if None not in (first, random) or (count is not None and count < 1):
-        raise UsageError("Pass either --first or --random, with 1 or more episodes.")
+        raise UsageError("Pass either `first=` or `random=`, with 1 or more episodes.")
     whole = open_input(store, fill_missing)
     chosen = whole.select(
         tasks=tasks,
@@ -59,9 +73,9 @@ def subset(
     )
     notes = []
     if count is not None:
-        groups = episodes_by_task(chosen, None if random is None else seed)
-        rows = np.concatenate([e.rows for group in groups.values() for e in group[:count]])
-        chosen = chosen.take(np.sort(rows))
+        groups = by_task(chosen.episodes)
+        kept = first_of_each_task(chosen.episodes, count, None if random is None else seed)
+        chosen = chosen.take(np.sort(np.concatenate([episode.rows for episode in kept])))
         notes += [
             f"{task} has only {counted(len(group), 'episode')}."
             for task, group in groups.items()
@@ -79,20 +93,3 @@ def subset(
     with publishing([out], STORE, [whole.path], overwrite) as (staging,):
         edit = {"command": "subset", **edit, "drop_idle": drop_idle}
         return write_parts(staging, [part], edit, progress, notes=notes)
-
-
-def episodes_by_task(store: Store, seed: int | None) -> dict[str, list[StoredEpisode]]:
-    """With a seed, each task's are shuffled, in a way that other tasks do not affect."""
-    groups = defaultdict(list)
-    for episode in store.episodes:
-        groups[episode.task].append(episode)
-    if seed is None:
-        return groups
-    if seed < 0:
-        raise UsageError(f"seed is {seed}, but has to be 0 or more.")
-    for task, group in groups.items():
-        order = np.random.default_rng(
-            [seed, zlib.crc32(task.encode(errors="surrogatepass"))]
-        ).permutation(len(group))
-        groups[task] = [group[at] for at in order]
-    return groups

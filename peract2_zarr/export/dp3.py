@@ -41,38 +41,39 @@ def export_dp3(
     progress: bool = False,
     **selection: Any,
 ) -> Path:
-    """Write `data/point_cloud`, `state`, `action` and `img`, and `meta/episode_ends`.
+    """Write a store as the replay buffer of DP3 and Diffusion Policy (extra `points`).
 
-    Each cloud is fused from all chosen cameras, cropped to a box, and thinned to its farthest
-    points, which needs the extra `points`. `img` is the first chosen camera.
+    The buffer has `data/point_cloud` (rows, points, 6), `data/state` and `data/action` (rows, 8 *
+    hands), `data/img` (rows, H, W, 3) from the first chosen camera, and `meta/episode_ends`.
 
     Args:
-        store: A store, or its path.
-        out: The new Zarr folder.
-        points: Points in each cloud. With 0 there are no clouds, and no depth is needed.
-        box: Two corners in the world, `((x, y, z), (x, y, z))`. By default it is the space
-            that the hands visit in the chosen episodes, and `margin` metres around it.
+        store: The store to read. It is not changed.
+        out: The new Zarr folder. It appears only when it is complete.
+        points: How many points each cloud has. With 0 there are no clouds, and no depth is needed.
+        box: Crop the clouds to the box between these two corners in the world. The default is the
+            space that the hands visit, plus `margin`.
+        margin: How many metres the default box reaches beyond the hands.
         colour_scale: The largest value of a point's colour.
-        joints: States and actions are joint angles, not poses.
-        seed: Decides where each row's sampling starts.
-        per_task: At most this many episodes of each task.
-        workers: Processes; by default one for each core.
+        joints: Give states and actions as joint angles, not as poses.
+        seed: Decides where the sampling of each cloud starts.
+        per_task: Take at most this many episodes of each task.
+        workers: How many processes work at once. The default is one for each usable core.
         overwrite: Replace an earlier export.
-        progress: Show a bar on stderr.
-        selection: As for `open_store`: `tasks`, `episodes`, `exclude`, `cameras` and so on.
+        progress: Show a progress bar on stderr.
+        **selection: Any keyword of `open_store`, such as `tasks`, `exclude` or `cameras`.
 
     Returns:
         The path of the buffer.
     """
     if colour_scale not in (1, 255):
-        raise UsageError(f"colour_scale is {colour_scale}, but has to be 1 or 255.")
+        raise UsageError(f"`colour_scale` is {colour_scale}, but has to be 1 or 255.")
     for name, value in (("points", points), ("margin", margin), ("seed", seed)):
         if not 0 <= value < np.inf:
-            raise UsageError(f"{name} is {value}, but has to be 0 or more.")
+            raise UsageError(f"`{name}` is {value}, but has to be 0 or more.")
     rows, sampler = choose_rows(store, joints, per_task, selection), None
     if points:
         rows.require(
-            "a point cloud", CALIBRATED_DEPTH, "Pass --points 0 for a buffer without clouds"
+            "a point cloud", CALIBRATED_DEPTH, "Pass `points=0` for a buffer without clouds"
         )
         require("fpsample")
         box = (_workspace(rows, margin) if box is None else as_box("box", box)).tolist()
@@ -102,7 +103,7 @@ def export_dp3(
         clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)} if points else {}
         write_provenance(staging.new, ".zattrs", rows, clouds)
     if points:
-        notice(f"The clouds are cropped to --box {' '.join(f'{x:g}' for x in np.ravel(box))}.")
+        notice(f"The clouds are cropped to `box={np.ravel(box).tolist()}`.")
     return staging.out
 
 
@@ -137,7 +138,7 @@ def _block(
                 episode = rows.episodes[int(np.searchsorted(rows.ends, row, "right"))]
                 raise DataError(
                     f"{store.path}: row {store.source_rows[row]}, of {episode.path}, has no point "
-                    f"within {sampler.box}. Pass a wider --box or --margin, or --exclude it."
+                    f"within {sampler.box}. Pass a wider `box=` or `margin=`, or `exclude=` it."
                 ) from error
             if colour_scale == 255:
                 clouds[-1][:, 3:] = np.rint(255 * clouds[-1][:, 3:])

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.config.selection import Episodes
 from peract2_zarr.export.selection import chosen_tracks, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
@@ -43,9 +43,21 @@ def export_rerun(
     progress: bool = False,
     **settings: Any,
 ) -> Path:
-    """Write an `.rrd` in which the episodes follow one another (extra `rerun`).
+    """Write a Rerun recording with every pose and the keyframes' frames (extra `rerun`).
 
-    It has every pose, and the frames of the keyframes. The arguments are as for `export_replay`.
+    Args:
+        source: A store, or folders or archives of demonstrations.
+        out: The .rrd file, in which the episodes follow one another.
+        episodes: Take only these episodes, given by path, by id in a store or by position in a
+            source.
+        per_task: Take at most this many episodes of each task.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`, as for `convert`.
+
+    Returns:
+        The path of the file.
     """
     rr = require("rerun")
     tracks = open_tracks(source, load_settings(config, **settings), rule)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peract2_zarr.config.selection import Episodes
+from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import EpisodesUnknownError
 from peract2_zarr.messages.progress import progress_bar
@@ -26,9 +26,9 @@ def chosen_tracks(
     tracks: Tracks, episodes: Episodes, per_task: int | None, progress: bool
 ) -> Iterator[Track]:
     check_episodes(tracks.paths[0], tracks.has_episodes)
-    entries = tracks.choose(episodes, per_task)
-    with progress_bar(len(entries), "export", "episode", progress) as bar:
-        for _, track in tracks.load(entries):
+    refs = tracks.choose(episodes, per_task)
+    with progress_bar(len(refs), "export", "episode", progress) as bar:
+        for _, track in tracks.load(refs):
             yield track
             bar.update()
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import peract2_zarr
+from peract2_zarr.config.selection import first_of_each_task
 from peract2_zarr.export.selection import check_episodes
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
@@ -20,7 +21,6 @@ from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, ha
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
-from peract2_zarr.tracks.track import first_of_each_task
 
 _PROVENANCE = "peract2_zarr_export"
 
@@ -65,13 +65,15 @@ def choose_rows(
     store = store.take(np.concatenate([episode.rows for episode in episodes]))
     observed, target = JOINT_ARRAYS if joints else POSE_ARRAYS
     if not (store.holds(observed) and store.holds(target)):
-        raise UsageError(f"{store.path} has no joint angles. Export poses: leave out --joints.")
+        raise UsageError(
+            f"{store.path} has no joint angles. Export poses: leave out `joints=True`."
+        )
     store.check_axes(observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
     state, action = store.read(observed)[:, -1], store.next_keyframes(target)
     if len(bad := np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))):
         raise DataError(
             f"{store.path}: {observed} or {target} is NaN or infinite in row "
-            f"{spans(store.source_rows[bad].tolist(), 10)}. Leave its episode out with --exclude."
+            f"{spans(store.source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
         )
     parts = [*(f"joint_{n}" for n in range(1, state.shape[2])), POSE_NAMES[-1]]
     prefixes = [f"{hand}_" for hand in hand_names(store.hands)] if store.hands > 1 else [""]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from peract2_zarr.filetree.base import read_at, stamp_of
+from peract2_zarr.filetree.base import open_for_reading, read_at, stamp_of
 from peract2_zarr.filetree.places import Place, Stamp
 
 
@@ -30,7 +30,7 @@ class Archive(Protocol):
 
 class LocalFile:
     def __init__(self, path: Path) -> None:
-        self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        self.path, self._descriptor = path, open_for_reading(path)
         weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
 

@@ -2,13 +2,18 @@
 
 import errno
 import os
+import threading
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Protocol
 
 from peract2_zarr.filetree.places import Place, Stamp
 from peract2_zarr.messages.text import byte_size
 
 NO_LIMIT = 1 << 62
+# Opening a named pipe would wait for ever, and Windows would change line endings.
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_position = threading.Lock()
 
 
 class Tree(Protocol):
@@ -64,9 +69,23 @@ def not_found(member: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), member)
 
 
+def open_for_reading(path: str | Path) -> int:
+    return os.open(path, _READING)
+
+
+def _seek_and_read(descriptor: int, size: int, start: int) -> bytes:
+    with _position:
+        os.lseek(descriptor, start, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+
 def read_at(descriptor: int, start: int, size: int) -> bytes:
-    """Read without a file position, which threads and forked processes would share."""
-    data = os.pread(descriptor, size, start)
-    while len(data) < size and (more := os.pread(descriptor, size - len(data), start + len(data))):
+    """Read without a file position, which threads and forked processes would share.
+
+    Windows cannot, but it has no fork either, so there a lock is enough.
+    """
+    read = getattr(os, "pread", _seek_and_read)
+    data = read(descriptor, size, start)
+    while len(data) < size and (more := read(descriptor, size - len(data), start + len(data))):
         data += more
     return data

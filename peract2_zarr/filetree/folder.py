@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from peract2_zarr.filetree.base import NO_LIMIT, check_size, read_at, stamp_of
+from peract2_zarr.filetree.base import NO_LIMIT, check_size, open_for_reading, read_at, stamp_of
 from peract2_zarr.filetree.places import Stamp
 
 
@@ -27,8 +27,7 @@ class FolderTree:
             return None
 
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:
-        # O_NONBLOCK: opening a named pipe would otherwise wait for ever.
-        descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = open_for_reading(self._prefix + member)
         try:
             size = os.fstat(descriptor).st_size
             check_size(size, limit)
@@ -37,7 +36,7 @@ class FolderTree:
             os.close(descriptor)
 
     def read_part(self, member: str, start: int, size: int) -> bytes:
-        descriptor = os.open(self._prefix + member, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = open_for_reading(self._prefix + member)
         try:
             return read_at(descriptor, start, size)
         finally:

@@ -7,7 +7,16 @@ from peract2_zarr.schema import RIGID_TOLERANCE, Array
 
 
 def depth_to_points(depth: Tensor, intrinsics: Tensor, camera_to_world: Tensor) -> Tensor:
-    """World points (..., H, W, 3) from depth (..., H, W), (..., 3, 3) and (..., 4, 4)."""
+    """Turn depth frames into points in the world.
+
+    Args:
+        depth: (..., H, W) metres along the optical axis.
+        intrinsics: (..., 3, 3) camera matrices.
+        camera_to_world: (..., 4, 4), as in a store's `extrinsics`.
+
+    Returns:
+        (..., H, W, 3) positions.
+    """
     xp = namespace(depth)
     if xp is np:
         return np.stack(
@@ -61,9 +70,16 @@ def _widened(depth: Array) -> Array:
 def points_to_pixels(
     points: Tensor, intrinsics: Tensor, camera_to_world: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Pixels (..., P, 2) as (u, v) and depths (..., P) of world points (..., P, 3).
+    """Project points in the world into a camera.
 
-    A point whose depth is not positive is behind the camera, and its pixel means nothing.
+    Args:
+        points: (..., P, 3) positions.
+        intrinsics: (..., 3, 3) camera matrices.
+        camera_to_world: (..., 4, 4), as in a store's `extrinsics`.
+
+    Returns:
+        The pixels (..., P, 2) as column and row, and the depths (..., P). A point whose depth is
+            not positive is behind the camera, and its pixel means nothing.
     """
     points = floating(points)
     xp = namespace(points)

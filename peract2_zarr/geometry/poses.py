@@ -16,7 +16,16 @@ _FROM_XYZW = {"wxyz": rotations.quat_xyzw_to_wxyz, "6d": rotations.quat_xyzw_to_
 
 
 def convert_pose(pose: Tensor, source: RotationFormat, target: RotationFormat) -> Tensor:
-    """Rewrite the rotation in `pose`, e.g. (..., 8) in xyzw to (..., 10) in 6d."""
+    """Write a pose's rotation in another format.
+
+    Args:
+        pose: (..., 3 + rotation + more). Whatever follows the rotation passes through.
+        source: The format that it has.
+        target: The format that it gets.
+
+    Returns:
+        The new pose. For example, (..., 8) in xyzw becomes (..., 10) in 6d.
+    """
     for name in (source, target):
         if name not in ROTATION_WIDTHS:
             raise UsageError(unknown("rotation format", name, ROTATION_WIDTHS))
@@ -32,7 +41,14 @@ def convert_pose(pose: Tensor, source: RotationFormat, target: RotationFormat) -
 
 
 def pose_to_matrix(pose_xyzw: Tensor) -> Tensor:
-    """(..., 7 or more) to the transform (..., 4, 4) from the hand to the world."""
+    """Turn poses into transforms.
+
+    Args:
+        pose_xyzw: (..., 7 or more), a position and a quaternion.
+
+    Returns:
+        (..., 4, 4), from the hand to the world.
+    """
     pose = floating(pose_xyzw)
     xp = namespace(pose)
     top = join(rotations.quat_xyzw_to_matrix(pose[..., 3:7]), pose[..., :3, None])
@@ -41,17 +57,31 @@ def pose_to_matrix(pose_xyzw: Tensor) -> Tensor:
 
 
 def matrix_to_pose(matrix: Tensor) -> Tensor:
-    """(..., 4, 4) to (..., 7) in xyzw."""
+    """Turn transforms into poses.
+
+    Args:
+        matrix: (..., 4, 4), from the hand to the world.
+
+    Returns:
+        (..., 7), a position and an xyzw quaternion.
+    """
     return join(floating(matrix[..., :3, 3]), rotations.matrix_to_quat_xyzw(matrix[..., :3, :3]))
 
 
 def relative_pose(
     target_xyzw: Tensor, current_xyzw: Tensor, rotation: RotationFormat | None = None
 ) -> Tensor:
-    """The motion from `current` to `target` along the world's axes, with w >= 0.
+    """Find the motion from one pose to another, along the world's axes.
 
-    `rotation` is the format of both poses and of the result. Without it, `6d` is told by its
-    width, and four numbers are taken for xyzw.
+    Args:
+        target_xyzw: (..., 7 or more), where the motion ends.
+        current_xyzw: (..., 7 or more), where it starts.
+        rotation: The format of both poses and of the result. Without it, 6d is recognised by its
+            width, and four numbers are taken for xyzw.
+
+    Returns:
+        The difference of the positions, the rotation `target * inverse(current)` with w >= 0, and
+            the target's gripper, in the target's shape.
     """
     target, current, rotation = _in_xyzw(target_xyzw, current_xyzw, rotation)
     turn = rotations.compose(unit(target[..., 3:7]), rotations.inverse(unit(current[..., 3:7])))
@@ -63,7 +93,17 @@ def relative_pose(
 def absolute_pose(
     motion_xyzw: Tensor, current_xyzw: Tensor, rotation: RotationFormat | None = None
 ) -> Tensor:
-    """Undo `relative_pose`. Pass the loader's `rotation`: wxyz looks just like xyzw."""
+    """Undo `relative_pose`. Pass the loader's `rotation`, since wxyz looks just like xyzw.
+
+    Args:
+        motion_xyzw: (..., 7 or more), a relative pose.
+        current_xyzw: (..., 7 or more), where the motion starts.
+        rotation: The format of both poses and of the result. Without it, 6d is recognised by its
+            width, and four numbers are taken for xyzw.
+
+    Returns:
+        The pose in the world at which the motion ends, in the motion's shape.
+    """
     motion, current, found = _in_xyzw(motion_xyzw, current_xyzw, rotation)
     if rotation is None and found == "xyzw" and _looks_like_wxyz(motion):
         _warn_of_wxyz()

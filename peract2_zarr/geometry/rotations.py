@@ -4,15 +4,38 @@ from peract2_zarr.geometry.backend import Tensor, floating, join, length, like, 
 
 
 def quat_xyzw_to_wxyz(quat_xyzw: Tensor) -> Tensor:
+    """Move w to the front.
+
+    Args:
+        quat_xyzw: (..., 4) quaternions.
+
+    Returns:
+        (..., 4) in the order wxyz.
+    """
     return quat_xyzw[..., [3, 0, 1, 2]]
 
 
 def quat_wxyz_to_xyzw(quat_wxyz: Tensor) -> Tensor:
+    """Move w to the back.
+
+    Args:
+        quat_wxyz: (..., 4) quaternions.
+
+    Returns:
+        (..., 4) in the order xyzw.
+    """
     return quat_wxyz[..., [1, 2, 3, 0]]
 
 
 def quat_xyzw_to_matrix(quat_xyzw: Tensor) -> Tensor:
-    """(..., 4) to (..., 3, 3)."""
+    """Turn quaternions of any length into rotation matrices.
+
+    Args:
+        quat_xyzw: (..., 4) quaternions.
+
+    Returns:
+        (..., 3, 3).
+    """
     q = unit(quat_xyzw)
     x, y, z, w = (q[..., i] for i in range(4))
     rows = [
@@ -25,7 +48,14 @@ def quat_xyzw_to_matrix(quat_xyzw: Tensor) -> Tensor:
 
 
 def matrix_to_quat_xyzw(matrix: Tensor) -> Tensor:
-    """(..., 3, 3) to (..., 4), with w >= 0."""
+    """Turn rotation matrices into quaternions.
+
+    Args:
+        matrix: (..., 3, 3).
+
+    Returns:
+        (..., 4) of unit length, with w >= 0.
+    """
     m = floating(matrix)
     xp = namespace(m)
     (a, b, c), (d, e, f), (g, h, i) = ([m[..., r, k] for k in range(3)] for r in range(3))
@@ -43,13 +73,27 @@ def matrix_to_quat_xyzw(matrix: Tensor) -> Tensor:
 
 
 def quat_xyzw_to_6d(quat_xyzw: Tensor) -> Tensor:
-    """(..., 4) to (..., 6): the first column of the rotation matrix, then the second."""
+    """Turn quaternions into the 6d format.
+
+    Args:
+        quat_xyzw: (..., 4) quaternions.
+
+    Returns:
+        (..., 6), the first column of the rotation matrix and then the second.
+    """
     matrix = quat_xyzw_to_matrix(quat_xyzw)
     return join(matrix[..., 0], matrix[..., 1])
 
 
 def rotation_6d_to_quat_xyzw(rotation_6d: Tensor) -> Tensor:
-    """(..., 6) to (..., 4). The two columns need not be orthonormal."""
+    """Turn the 6d format into quaternions.
+
+    Args:
+        rotation_6d: (..., 6), two columns that need not be orthonormal.
+
+    Returns:
+        (..., 4) of unit length, with w >= 0.
+    """
     x, y = unit(rotation_6d[..., :3]), floating(rotation_6d[..., 3:])
     y = unit(y - (x * y).sum(-1)[..., None] * x)
     z = x[..., [1, 2, 0]] * y[..., [2, 0, 1]] - x[..., [2, 0, 1]] * y[..., [1, 2, 0]]
@@ -74,7 +118,15 @@ def inverse(quat_xyzw: Tensor) -> Tensor:
 
 
 def rotation_angle(a: Tensor, b: Tensor) -> Tensor:
-    """The angle in radians, 0 to pi, between two quaternions of the same component order."""
+    """Measure the angle between two rotations.
+
+    Args:
+        a: (..., 4) quaternions.
+        b: (..., 4) quaternions with their components in the same order.
+
+    Returns:
+        (...) radians, from 0 to pi.
+    """
     a, b = unit(a), unit(b)
     xp = namespace(a)
     minus, plus = length(a - b), length(a + b)
@@ -91,7 +143,16 @@ def rotation_vector(start: Tensor, end: Tensor) -> Tensor:
 
 
 def slerp(a: Tensor, b: Tensor, fraction: Tensor) -> Tensor:
-    """Turn from `a` towards `b` the short way at constant speed. `fraction` is (...)."""
+    """Turn from one rotation towards another, the short way and at constant speed.
+
+    Args:
+        a: (..., 4) quaternions at the start.
+        b: (..., 4) quaternions at the end.
+        fraction: (...), from 0 at the start to 1 at the end.
+
+    Returns:
+        (..., 4) of unit length.
+    """
     a, b = unit(a), unit(b)
     xp = namespace(a)
     b = xp.where((a * b).sum(-1)[..., None] < 0, -b, b)

@@ -17,11 +17,18 @@ _POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw", "open")
 
 
 def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> dict[str, Any]:
-    """Statistics as JSON-ready values. `depth` reads every depth frame for its range.
+    """Count a store's rows, and find its workspace and the statistics for normalising.
 
-    Each entry of `arrays` has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, shaped
-    (hands, values). Padded actions and earlier history are left out. `arrays_6d` has the same for
-    poses with 6d rotations.
+    Args:
+        store: A store in a folder, in a zip file or at a URL.
+        depth: Read every depth frame to find each camera's range.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        A dict that can be written as JSON, and that `Normaliser` takes. Each entry of its `arrays`
+            has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, of the shape (hands, values).
+            Padded actions and earlier history are left out. `arrays_6d` has the same for poses with
+            6d rotations.
     """
     store = open_store(store)
     if not len(store):

@@ -11,9 +11,16 @@ from peract2_zarr.store.reading.store import Store, StoreLike, open_store
 
 
 def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
-    """Arrays, tasks and provenance, as JSON-ready values. No frame is read.
+    """Describe a store's arrays, tasks and provenance, without reading a frame.
 
-    `episodes` adds `episode_list`, with the id, path, task, variation and rows of each.
+    Args:
+        store: A store in a folder, in a zip file or at a URL.
+        episodes: List the episodes with their ids and paths.
+
+    Returns:
+        A dict that can be written as JSON. Among its keys are `rows`, `episodes`, `cameras`,
+            `arrays` (with each one's shape and dtype), `tasks`, `settings` and `warnings`. The list
+            of episodes is `episode_list`.
     """
     store = open_store(store)
     metadata = store.metadata

@@ -26,6 +26,8 @@ _Marks = defaultdict[int, list[str]]
 
 @dataclass(frozen=True)
 class Keyframe:
+    """A step of the recording, and the names of the rules that chose it."""
+
     step: int
     reasons: tuple[str, ...]
 
@@ -36,10 +38,17 @@ def find_keyframes(
     rule: Rule | None = None,
     steps: Iterable[int] | None = None,
 ) -> list[Keyframe]:
-    """The keyframes of `episode`, in order. K keyframes give K - 1 rows.
+    """Find the keyframes of an episode. K keyframes give K - 1 rows.
 
-    `rule` replaces the preset's rules, or joins those named in `settings.keyframes.rules`.
-    `steps` replaces all rules and is taken exactly as it is.
+    Args:
+        episode: The demonstration.
+        settings: The preset and the thresholds. The default is `Settings()`.
+        rule: A rule of your own. It replaces the preset's rules, or joins those that
+            `settings.keyframes.rules` names.
+        steps: The exact keyframes, which replace all rules.
+
+    Returns:
+        The keyframes in the order of time, each with its step and its reasons.
     """
     if len(episode) < 2:
         raise DataError(

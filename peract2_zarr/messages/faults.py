@@ -29,13 +29,23 @@ class Fault:
 
 @dataclass
 class ValidationReport:
+    """What a validation found. Printing it lists the faults.
+
+    Attributes:
+        path: The store or the replay folder.
+        content: What was checked, in words.
+        faults: Each has a `place`, a `message`, and where known a `row` and an `episode`.
+        notes: What could not be checked.
+    """
+
     path: "Place"
-    content: str = ""  # What was checked.
+    content: str = ""
     faults: list[Fault] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # What could not be.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
+        """Whether there is no fault."""
         return not self.faults
 
     def __bool__(self) -> bool:

@@ -48,10 +48,13 @@ class PolicyAdapter:
 
     Args:
         store: The store that the model was trained on. It is not needed afterwards.
-        relative_actions, rotation, point_clouds: As they were given to the loader.
-        augment: The loader's too. Of its steps only `SamplePoints` is run.
+        relative_actions: As it was given to the loader.
+        rotation: As it was given to the loader.
+        point_clouds: As it was given to the loader.
+        augment: The loader's steps. Of those, only `SamplePoints` is run.
         seed: Decides which points are sampled.
-        embedded_depth, depth_units: The unit of the live depth, as for `convert`.
+        embedded_depth: The unit of the live depth, which is `unit` or `metres`.
+        depth_units: The same for single cameras, by their names.
         tensors: Give torch tensors, as the dataset does. Otherwise NumPy arrays.
         **selection: `cameras` and `arrays`, as for the loader. Its options for sampling are
             ignored, so one dict of options can serve both.

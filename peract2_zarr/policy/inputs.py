@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.marks import Use, marked
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
@@ -18,7 +19,6 @@ _OPTIONAL = {
     "observed_ignore_collisions": "observed_ignore_collisions",
 }
 OBSERVED = (*IMAGE_ARRAYS, "extrinsics", "intrinsics", "proprioception", *_OPTIONAL)
-_READING = ("pose_from", "embedded_depth", "depth_units", "depth_scale", "rescale_intrinsics")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _recorded_settings(store: Store) -> dict[str, Any]:
     earlier = [i.get("settings") for edit in metadata.edits for i in edit.get("inputs", ())]
     known = [metadata.settings] if metadata.settings else list(filter(None, earlier))
     defaults, found = vars(Settings()), {}
-    for name in (*_READING, "continuous_quaternions", "size"):
+    for name in marked(Settings, Use.LIVE):
         values = [settings.get(name, defaults[name]) for settings in known]
         if values and values.count(values[0]) == len(values):
             found[name] = values[0]

@@ -16,7 +16,7 @@ from peract2_zarr.schema import Array, ArraySpec
 _FARTHEST_METRES = 50
 _NOT_METRES = (
     f"most of a depth frame is beyond {_FARTHEST_METRES} m, so it is hardly in metres. For "
-    "millimetres, pass --embedded-depth scaled --depth-scale 0.001"
+    "millimetres, pass `embedded_depth='scaled'` and `depth_scale=0.001`"
 )
 
 
@@ -46,20 +46,20 @@ def frame_rows(
                 raise DataError(
                     f"{what} is {_pixels(size)}, but the camera's other frames are "
                     f"{_pixels(sizes[camera])}, and one calibration cannot fit mixed sizes. "
-                    "Bring the frames to one size, or pass --images none."
+                    "Bring the frames to one size, or pass `images='none'`."
                 )
             if size != layout.size:
                 if settings.size is None:
                     raise DataError(
                         f"{what} is {_pixels(size)}, but other frames are {_pixels(layout.size)}. "
-                        f"Pass --size {min(*size, *layout.size)} to bring mixed sizes to one."
+                        f"Pass `size={min(*size, *layout.size)}` to bring mixed sizes to one."
                     )
                 method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
                 frame = method(frame, layout.size)
             if frame.dtype == np.float64:
                 if np.median(frame[::8, ::8]) > _FARTHEST_METRES:
                     episode.cameras.findings.warnings["far"] = _NOT_METRES
-                frame = narrowed(frame, spec.dtype, what, "--depth-dtype")
+                frame = narrowed(frame, spec.dtype, what, "depth_dtype")
             out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
         yield kind, row
 
@@ -88,13 +88,13 @@ def calibration_rows(
                 episode.cameras.findings.warnings.setdefault(
                     "intrinsics",
                     f"{camera}'s {describe_misfit(intrinsics[0, at], size)}, so points will be "
-                    "misplaced. If the frames were resized, pass --rescale-intrinsics",
+                    "misplaced. If the frames were resized, pass `rescale_intrinsics=True`",
                 )
         if settings.size is not None:
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
     for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
-        yield name, narrowed(values, specs[name].dtype, f"a camera's {name}", "--calibration-dtype")
+        yield name, narrowed(values, specs[name].dtype, f"a camera's {name}", "calibration_dtype")
 
 
 def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:

@@ -44,6 +44,6 @@ def fitted_intrinsics(intrinsics: Array, size: Size, camera: str) -> Array:
     if not errors.min() <= 0.08:
         raise DataError(
             f"{camera}'s {describe_misfit(intrinsics, size)}, which fits no usual size of frame. "
-            "Correct the intrinsics, or leave out --rescale-intrinsics."
+            "Correct the intrinsics, or leave out `rescale_intrinsics=True`."
         )
     return scale_intrinsics(intrinsics, tuple(sizes[errors.argmin()]), size)

@@ -147,8 +147,9 @@ def narrowed(values: Array, dtype: np.dtype[Any], what: str, option: str | None 
         raise DataError(f"{what} is NaN or infinite. Correct the recording, or remove it.")
     if max(-low, high) > most:
         wider = option and dtype == np.float16
+        remedy = f"Pass `{option}='float32'`" if wider else "Correct the recording"
         raise DataError(
             f"{what} reaches {max(low, high, key=abs):g}, which is beyond {dtype} ({most:g}). "
-            f"{f'Pass {option} float32' if wider else 'Correct the recording'}."
+            f"{remedy}."
         )
     return values.astype(dtype)

@@ -43,9 +43,18 @@ def make_sample(
     seed: int = 0,
     progress: bool = True,
 ) -> Path:
-    """Write two tasks of `episodes` each, in every one of `splits` if any, and return the folder.
+    """Write a small synthetic source with two tasks. A sample that is already there stays.
 
-    A sample that was made with the same arguments is left as it is.
+    Args:
+        out: A new folder.
+        episodes: How many episodes each of the two tasks gets.
+        splits: Write a tree for each of these names, such as train and val.
+        size: The side of the frames in pixels.
+        seed: Decides where the objects lie.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        The folder, which `convert` takes as a source.
     """
     if episodes < 1 or not 8 <= size <= 2048 or seed < 0:
         raise UsageError("A sample needs 1 episode or more, a size from 8 to 2048 and a seed >= 0.")

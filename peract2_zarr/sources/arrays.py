@@ -9,7 +9,7 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Findings, Episode
+from peract2_zarr.episode import Episode, Findings
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array
@@ -27,7 +27,7 @@ class ArrayCameras:
     intrinsics: Mapping[str, Array]
     videos: Mapping[tuple[str, str], Any]  # By camera and kind.
     settings: Settings
-    findings: Findings = field(default_factory=Doubts)
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -53,7 +53,7 @@ class ArrayCameras:
 
     def _given(self, camera: str, kind: str, step: int) -> Array:
         if missing := self.describe_missing(camera, kind, [step]):
-            raise DataError(f"{missing}. Give it, or leave it out with the setting images.")
+            raise DataError(f"{missing}. Give it, or leave it out with `images=`.")
         array = np.asarray(self.videos[camera, kind][step])
         if array.dtype.kind not in "fiub":
             raise DataError(f"{kind}[{camera!r}] is not an array of numbers. Correct it.")
@@ -136,7 +136,7 @@ def episode_from_arrays(
     if hands not in (1, 2) or not steps:
         raise UsageError(f"poses has the shape {poses.shape}, but needs steps and 1 or 2 hands.")
     if fps is not None and not 0 < fps < math.inf:
-        raise UsageError(f"fps is {fps}, but has to be above 0.")
+        raise UsageError(f"`fps` is {fps}, but has to be above 0.")
     try:
         texts = to_texts(instructions)
     except ValueError as error:

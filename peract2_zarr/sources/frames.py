@@ -22,7 +22,7 @@ def as_frame(array: Array, kind: str, what: str) -> Array:
         return array
     raise DataError(
         f"{what} is {array.dtype} {array.shape}, where {_EXPECTED[kind]} are expected. Correct "
-        "it, or pass --images none."
+        "it, or pass `images='none'`."
     )
 
 
@@ -30,8 +30,8 @@ def scaled_depth(depth: Array, metres_per_unit: float | None, what: str) -> Arra
     """Float64 metres from a sensor's own numbers, whose unit no file records."""
     if metres_per_unit is None:
         raise DataError(
-            f"{what} holds {depth.dtype} numbers, whose unit is not recorded. Pass --depth-scale "
-            "0.001 if they are millimetres, or else the metres in one unit."
+            f"{what} holds {depth.dtype} numbers, whose unit is not recorded. Pass "
+            "`depth_scale=0.001` if they are millimetres, or else the metres in one unit."
         )
     return depth.astype(np.float64) * metres_per_unit
 

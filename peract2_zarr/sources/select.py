@@ -10,7 +10,7 @@ from typing import NamedTuple
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import read_json_file
-from peract2_zarr.config.selection import EpisodePaths, exclusions
+from peract2_zarr.config.selection import Candidates, Choice
 from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import UsageError
@@ -29,23 +29,26 @@ class Found(NamedTuple):
 
 def find_episodes(paths: list[Place], settings: Settings) -> Found:
     refs = discover(paths, settings)
-    chosen = _select(refs, settings)
-    excluded = []
-    if unwanted := exclusions(settings.exclude, settings.exclude_file):
-        if any(isinstance(name, int) for name in unwanted):
-            raise UsageError("A source's episodes are excluded by their paths, not by numbers.")
-        known = EpisodePaths({at: ref.path for at, ref in enumerate(refs)}, listing(paths, 3))
-        excluded = [refs[at] for at in known.find(unwanted, other_splits_pass=True)]
-        gone = {ref.location for ref in excluded}
-        if not (chosen := [ref for ref in chosen if ref.location not in gone]):
-            raise UsageError("Every chosen episode is excluded. Keep one.")
+    present = sorted({ref.task for ref in refs})
+    for task in settings.task_keyframes:
+        if task not in (*present, *TASKS, *settings.task_list):
+            raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
+    choice = Choice(Candidates.of(listing(paths, 3), dict(enumerate(refs)), numbered=False))
+    choice.splits(settings.splits).tasks(settings.tasks)
+    if settings.keyframes_file is not None:  # Before excluding, which the file need not know of.
+        listed = _with_listed_steps([refs[at] for at in choice.kept[0]], settings.keyframes_file)
+        for at, ref in zip(choice.kept[0], listed, strict=True):
+            refs[at] = ref
+    choice.exclude(settings.exclude, settings.exclude_file)
+    tasks = _task_names(refs, settings)
+    chosen = _in_row_order([refs[at] for at in choice.kept[0]], tasks, settings)
     _point_out_lacking_tasks(chosen)
     if settings.instructions is not None:
         supplied = Supplied.read(settings.instructions)
         names = [name for ref in chosen for name in (ref.path, ref.origin)]
         supplied.check_names((ref.task for ref in chosen), names)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
-    return Found(chosen, _task_names(refs, settings), excluded)
+    return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]])
 
 
 def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:
@@ -72,28 +75,8 @@ def _task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
     return extend_tasks([current_name(task) for task in settings.task_list], ordered)
 
 
-def _select(refs: Sequence[EpisodeRef], settings: Settings) -> list[EpisodeRef]:
-    """The wanted episodes in the order of the rows, each with any keyframes listed for it."""
-    present = sorted({ref.task for ref in refs})
-    for task in settings.task_keyframes:
-        if task not in (*present, *TASKS, *settings.task_list):
-            raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
-    order = extend_tasks([t for t in TASKS if t in present], _task_names(refs, settings))
-    if settings.splits is not None:
-        splits = sorted({ref.split for ref in refs if ref.split})
-        refs = [ref for ref in refs if ref.split in settings.splits]
-        for name in (name for name in settings.splits if name not in splits):
-            if not refs:
-                raise UsageError(unknown("split", name, splits))
-            notice(unknown("split", name, splits))
-    if settings.tasks is not None:
-        wanted = [current_name(task) for task in settings.tasks]
-        available = sorted({ref.task for ref in refs})
-        if absent := [task for task in wanted if task not in available]:
-            raise UsageError(unknown("task", absent[0], available))
-        refs = [ref for ref in refs if ref.task in wanted]
-    if settings.keyframes_file is not None:
-        refs = _with_listed_steps(refs, settings.keyframes_file)
+def _in_row_order(refs: list[EpisodeRef], tasks: list[str], settings: Settings) -> list[EpisodeRef]:
+    order = extend_tasks(TASKS, tasks)
 
     def key(ref: EpisodeRef) -> tuple[object, ...]:
         below = ref.origin.partition("/")[2]

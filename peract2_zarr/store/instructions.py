@@ -1,7 +1,6 @@
 """The `instructions.json` that lies beside stores, where existing training code looks for it."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -43,6 +42,8 @@ def add_instructions(folder: Path, instructions: Instructions, only_gaps: bool =
     """
     if not instructions:
         return
+    import fcntl  # Only for writing: Windows has none.
+
     lock = os.open(folder, os.O_RDONLY)
     try:
         # Train and val may be converted at the same time. Not every file system locks folders.

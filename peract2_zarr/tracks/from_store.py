@@ -29,7 +29,7 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
     else:
         groups = {int(row): np.array([at]) for at, row in enumerate(store.source_rows)}
         names = {row: f"row{row}" for row in groups}
-    entries = [
+    refs = [
         TrackRef(
             store.task_name(rows[0]),
             *(number, names[number], names[number]),
@@ -41,7 +41,7 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
         )
         for number, rows in groups.items()
     ]
-    return Tracks([store.path], entries, True, store.has_episodes, False)
+    return Tracks([store.path], refs, True, store.has_episodes, False)
 
 
 def _store_track(
@@ -74,7 +74,7 @@ def _store_track(
         return {camera: poses[:, at] for at, camera in enumerate(store.cameras) if wanted(camera)}
 
     checksum = re.match("[0-9a-f]{8}", (record and record.fingerprint) or "")
-    wrapped = [text for text in (record and record.warnings) or () if "--depth-encoding" in text]
+    wrapped = [text for text in (record and record.warnings) or () if "mod255" in text]
     return Track(
         camera_poses=camera_poses,
         warnings=lambda: {"modulo": wrapped[0]} if wrapped else {},

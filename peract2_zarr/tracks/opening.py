@@ -12,8 +12,7 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.sources.protocol import Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
-from peract2_zarr.store.reading.joined import select_in_each
-from peract2_zarr.store.reading.store import Store, open_store
+from peract2_zarr.store.reading.store import Store, open_store, select_in_each
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.from_store import store_tracks
 from peract2_zarr.tracks.track import TrackRef, Tracks
@@ -46,14 +45,14 @@ def open_each(
         if thorough:
             variation = settings.default_variation or 0
             settings = dataclasses.replace(settings, fingers=True, default_variation=variation)
-        entries = [
+        refs = [
             TrackRef(
                 *(ref.task, number, ref.name, ref.path, ref.split, None),
                 load=functools.partial(source_track, ref, settings, rule, thorough),
             )
             for number, ref in enumerate(find_episodes(sources, settings).chosen)
         ]
-        found.append(Tracks(sources, entries, False, True, settings.on_error == "skip"))
+        found.append(Tracks(sources, refs, False, True, settings.on_error == "skip"))
     return found
 
 

@@ -1,22 +1,17 @@
 """Tracks, and a collection of them that loads each on demand."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
-from peract2_zarr.config.selection import EpisodePaths, Episodes, several
+from peract2_zarr.config.episode_paths import Episodes
+from peract2_zarr.config.selection import Candidates, Choice, first_of_each_task
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array, is_open
-from peract2_zarr.store.reading.episodes import StoredEpisode
-
-OfTask = TypeVar("OfTask", "TrackRef", StoredEpisode)
 
 
 class TooShortError(DataError):
@@ -89,7 +84,7 @@ class TrackRef:
 @dataclass(frozen=True)
 class Tracks:
     paths: list[Place]
-    entries: list[TrackRef]
+    refs: list[TrackRef]
     is_store: bool
     has_episodes: bool  # If not, each row stands for itself.
     skip_bad: bool
@@ -99,38 +94,21 @@ class Tracks:
         return listing((path.name for path in self.paths), 3)
 
     def choose(self, episodes: Episodes, per_task: int | None) -> list[TrackRef]:
-        entries = self.entries
-        if episodes is not None:
-            known = {entry.number: entry for entry in entries}
-            paths = EpisodePaths({entry.number: entry.path for entry in entries}, self.title)
-            if not (entries := [known[number] for number in paths.find(several(episodes))]):
-                raise UsageError("episodes is empty. Name at least one, or leave it out.")
-        return first_of_each_task(entries, per_task)
+        among = Candidates.of(self.title, {ref.number: ref for ref in self.refs}, numbered=True)
+        (kept,) = Choice(among).episodes(episodes, in_that_order=True).kept
+        return first_of_each_task([self.refs[at] for at in kept], per_task)
 
-    def load(self, entries: Iterable[TrackRef]) -> Iterator[tuple[TrackRef, Track]]:
+    def load(self, refs: Iterable[TrackRef]) -> Iterator[tuple[TrackRef, Track]]:
         loaded = 0
-        for entry in entries:
+        for ref in refs:
             try:
-                track = entry.load()
+                track = ref.load()
             except DataError as error:
                 if not self.skip_bad:
                     raise
                 notice(f"Skipped {error}")
                 continue
             loaded += 1
-            yield entry, track
+            yield ref, track
         if not loaded:
             raise DataError(f"No episode of {listing(self.paths)} could be read, as told above.")
-
-
-def first_of_each_task(entries: Sequence[OfTask], count: int | None) -> list[OfTask]:
-    if count is not None and count < 1:
-        raise UsageError(f"per_task is {count}, but has to be 1 or more.")
-    ranked = zip(entries, ranks_in_task(entries), strict=True)
-    return [entry for entry, rank in ranked if count is None or rank < count]
-
-
-def ranks_in_task(entries: Sequence[OfTask]) -> list[int]:
-    """For each entry, how many before it have its task."""
-    counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-    return [next(counters[entry.task]) for entry in entries]

@@ -24,19 +24,22 @@ _ROWS_PER_THREAD = 4
 
 
 class KeyframeDataset(Dataset[Any]):
-    """Items are dicts of tensors by array name, plus `task` and `instruction` as text.
+    """A dataset for torch's own `DataLoader`.
+
+    An item is a dict of tensors by array name, with the shapes of one row. It also has `task` and
+    `instruction` as text.
 
     Args:
         path: A store's path or an open `Store`, or a list of them.
-        relative_actions: Give `action` as the motion from the current pose, along the world's
-            axes. `geometry.absolute_pose` undoes it.
-        rotation: How rotations in `proprioception` and `action` are written: xyzw, wxyz or 6d.
-        point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in world coordinates.
-        augment: Random steps from `transforms`, which run before the options above.
-        transform: Called on each item; what it returns is the item.
-        seed: With the epoch and the row, decides the augmentation and the instruction.
-        **selection: `tasks`, `variations`, `episodes`, `arrays`, `cameras`, `instructions` and
-            the other keywords of `open_store`.
+        relative_actions: Give `action` as the motion from the current pose, along the world's axes.
+            `geometry.absolute_pose` undoes it.
+        rotation: How the rotations in `proprioception` and `action` are written. A pose has 8
+            numbers with xyzw or wxyz, and 10 with 6d.
+        point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in the world for each row.
+        augment: Random steps from `transforms`, which run before the three options above.
+        transform: A function that is called on each item. What it returns is the item.
+        seed: Together with the epoch and the row, it decides the augmentation and the instruction.
+        **selection: Any keyword of `open_store`, such as `tasks`, `cameras` or `cache_mb`.
     """
 
     def __init__(

@@ -80,7 +80,7 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A loaded position within that epoch is kept."""
         if epoch < 0:
-            raise UsageError(f"epoch is {epoch}, but has to be 0 or more.")
+            raise UsageError(f"`epoch` is {epoch}, but has to be 0 or more.")
         if epoch != self._next[0]:
             self._position = self._next = (epoch, 0)
 
@@ -178,20 +178,37 @@ def make_loader(
     weights: str | Sequence[float] | Array | None = None,
     **selection: Any,
 ) -> Loader:
-    """Batches like those of a `DataLoader` over `KeyframeDataset`, whose options it shares.
+    """Make a loader whose threads decompress straight into the batches.
 
     Args:
-        seed: With the epoch, decides the order, the instructions and the augmentation.
+        path: A store's path or an open `Store`, or a list of them.
+        batch_size: How many rows a batch has.
+        shuffle: Draw the rows in a new random order in each epoch.
+        seed: Together with the epoch, it decides the order, the instructions and the augmentation.
         drop_last: Give only full batches.
         balance_tasks: Draw equally many rows from every task. The epoch keeps its length.
-        weights: How often each row is drawn, in proportion: a number for each, or the name of an
+        weights: How often each row is drawn, in proportion. Give (rows,) numbers, or the name of an
             array such as `repeats`. The epoch keeps its length.
-        rank, world_size: This process's share. Default: those of `torch.distributed` when an epoch
-            starts. Pass `world_size=1` to get every row on one rank.
-        threads: Threads that decompress. Default: the usable cores, up to 8.
-        prefetch: Batches prepared ahead.
-        pin_memory: Default: whether CUDA is available.
-        transform: Called on each item, after which the items are collated again.
+        rank: This process's number. The default is that of `torch.distributed` when an epoch
+            starts.
+        world_size: How many processes share the rows, with the same default. Pass 1 to get every
+            row in one process.
+        threads: How many threads decompress. The default is the usable cores, up to 8.
+        prefetch: How many batches are prepared ahead.
+        pin_memory: Put the batches into pinned memory. The default is to do so if CUDA is
+            available.
+        relative_actions: Give `action` as the motion from the current pose, along the world's axes.
+            `geometry.absolute_pose` undoes it.
+        rotation: How the rotations in `proprioception` and `action` are written. A pose has 8
+            numbers with xyzw or wxyz, and 10 with 6d.
+        point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in the world for each row.
+        augment: Random steps from `transforms`, which run before the three options above.
+        transform: A function that is called on each item, after which the items are collated again.
+        **selection: Any keyword of `open_store`, such as `tasks`, `cameras` or `cache_mb`.
+
+    Returns:
+        A `Loader`. Each batch is a dict of tensors by array name, of the shape (batch, ...). It
+            also has `task` and `instruction` as lists of text.
     """
     if (threads is not None and threads < 1) or prefetch < 0:
         raise UsageError(f"threads is {threads} and prefetch {prefetch}; the least are 1 and 0.")

@@ -72,12 +72,14 @@ class Normaliser(torch.nn.Module):
             self._unchecked = spread["min"][:, 3:7] - _MARGIN, spread["max"][:, 3:7] + _MARGIN
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
+        """Scale values of the shape (..., hands, values)."""
         self._check_width(values)
         if getattr(self, "_unchecked", None) is not None:
             self._check_order(values.detach()[..., 3:7].cpu())
         return (values - self.centre) / self.scale
 
     def inverse(self, values: torch.Tensor) -> torch.Tensor:
+        """Bring scaled values of the shape (..., hands, values) back to their own units."""
         self._check_width(values)
         return values * self.scale + self.centre
 

@@ -21,13 +21,18 @@ class RelativeActions:
         return batch | {"action": relative_pose(batch["action"], batch["proprioception"][:, -1:])}
 
     def inverse(self, batch: Batch) -> Batch:
+        """Turn `action` back into poses in the world."""
         current = batch["proprioception"][:, -1:]
         return batch | {"action": absolute_pose(batch["action"], current, "xyzw")}
 
 
 @dataclass(frozen=True)
 class ConvertRotation:
-    """Write the rotations of `proprioception` and `action` as `wxyz` or `6d`, from xyzw."""
+    """Write the rotations of `proprioception` and `action`, which are xyzw, in another format.
+
+    Args:
+        rotation: With wxyz a pose keeps its 8 numbers, and with 6d it gets 10.
+    """
 
     rotation: RotationFormat
 
@@ -39,6 +44,7 @@ class ConvertRotation:
         return _converted(batch, "xyzw", self.rotation)
 
     def inverse(self, batch: Batch) -> Batch:
+        """Write the rotations as xyzw again."""
         return _converted(batch, self.rotation, "xyzw")
 
 
@@ -55,4 +61,5 @@ class PointClouds:
         return batch | {POINT_CLOUD: cloud}
 
     def inverse(self, batch: Batch) -> Batch:
+        """Take `point_cloud` out again."""
         return {name: values for name, values in batch.items() if name != POINT_CLOUD}

@@ -36,7 +36,7 @@ class SamplePoints(RandomStep):
 
     def __post_init__(self) -> None:
         if not isinstance(self.count, int | np.integer) or not 1 <= self.count <= 10_000_000:
-            raise UsageError(f"count is {self.count}, but has to be from 1 to 10,000,000.")
+            raise UsageError(f"`count` is {self.count}, but has to be from 1 to 10,000,000.")
         if self.method not in ("random", "farthest"):
             raise UsageError(unknown("method", self.method, ("random", "farthest")))
         if self.box is not None:

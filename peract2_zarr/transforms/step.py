@@ -40,7 +40,15 @@ class RandomStep:
         return self
 
     def __call__(self, batch: Batch, random: Random) -> Batch:
-        """Return a new batch. `random` is one NumPy generator, or one for each row."""
+        """Apply the step, without changing the arrays that it is given.
+
+        Args:
+            batch: Arrays or tensors by name, each of the shape (rows, ...).
+            random: One NumPy generator, or one for each row.
+
+        Returns:
+            A new batch.
+        """
         name = type(self).__name__
         if lacking := [array for array in self.needs if array not in batch]:
             raise UsageError(f"{name} needs {listing(lacking)}, which the batch lacks.")
@@ -86,11 +94,11 @@ def as_box(name: str, box: Any) -> Array:
     """(2, 3): the lowest corner and the highest."""
     corners = np.array(box, float).reshape(2, 3) if np.size(box) == 6 else np.ones((2, 3))
     if np.shape(box) not in ((6,), (2, 3)) or not (corners[0] < corners[1]).all():
-        raise UsageError(f"{name} is {box}, but has to be two corners: (x, y, z) low, then high.")
+        raise UsageError(f"`{name}` is {box}, but has to be two corners: (x, y, z) low, then high.")
     return corners
 
 
 def check_range(name: str, value: Any, least: float, most: float) -> None:
     values = np.asarray(value, float)
     if not ((least <= values) & (values <= most)).all():
-        raise UsageError(f"{name} is {value}, but has to be from {least:g} to {most:g}.")
+        raise UsageError(f"`{name}` is {value}, but has to be from {least:g} to {most:g}.")

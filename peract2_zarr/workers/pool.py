@@ -66,7 +66,7 @@ class Workers:
         except self.lost as error:
             raise DataError(
                 "A worker died, perhaps killed for lack of memory. Run the same command again, "
-                "with fewer --workers if it recurs. A conversion carries on where it stopped."
+                "with fewer `workers=` if it recurs. A conversion carries on where it stopped."
             ) from error
         finally:
             self.settle()
@@ -90,16 +90,21 @@ def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterat
         yield Workers(None, 1)
         return
     pool: Executor
+    prepare: dict[str, Any] = {"initializer": _prepare_worker, "initargs": (os.getpid(), shared)}
     if multiprocessing.current_process().daemon or not _can_pickle(shared):
         pool = ThreadPoolExecutor(count)
+    elif sys.platform == "linux" and multiprocessing.get_start_method(True) in (None, "fork"):
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **prepare)
     else:
-        # Forking saves each worker the imports, and asks no `__main__` guard of a user's script.
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        pool = ProcessPoolExecutor(count, context, _prepare_worker, (os.getpid(), shared))
+        # Python's own spawned workers would run the user's script again, unless it has a guard.
+        import loky
+
+        pool = loky.ProcessPoolExecutor(count, **prepare)
     try:
-        yield Workers(pool, count)
+        yield (workers := Workers(pool, count))
     finally:
-        pool.shutdown(cancel_futures=True)
+        workers.settle()
+        pool.shutdown()
 
 
 @contextlib.contextmanager
@@ -108,9 +113,9 @@ def in_parallel(
 ) -> Iterator[Iterator[R]]:
     """The results in order. Each worker gets `job` only once, so it may hold a whole store."""
     if count is not None and count < 1:
-        raise UsageError(f"workers is {count}, but has to be 1 or more.")
+        raise UsageError(f"`workers` is {count}, but has to be 1 or more.")
     with local_workers(count, len(items), job) as pool:
-        elsewhere = isinstance(pool.executor, ProcessPoolExecutor)
+        elsewhere = not isinstance(pool.executor, ThreadPoolExecutor | None)
         with contextlib.closing(pool.map(_call_shared if elsewhere else job, items)) as results:
             yield results
 
@@ -132,7 +137,8 @@ def _prepare_worker(parent: int, shared: object) -> None:
     _shared = shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    if os.name == "posix":  # Elsewhere the parent's id does not change when it dies.
+        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     prepare_process()
 
 
@@ -144,6 +150,8 @@ def _exit_with(parent: int) -> None:
 
 def prepare_process() -> None:
     """Tune a process that does nothing but work on episodes."""
+    if sys.platform != "linux":
+        return
     memory_cap.claim_process()
     # Stop glibc from returning each frame's buffers to the kernel, only to fault them in again.
     if (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)) is not None:

@@ -40,31 +40,31 @@ def export_lerobot(
     progress: bool = False,
     **selection: Any,
 ) -> Path:
-    """Write a dataset that `LeRobotDataset` opens. It needs the extra `lerobot`.
+    """Write a store as a dataset that `LeRobotDataset` opens (extra `lerobot`).
 
     Args:
-        store: A store, or its path.
-        out: The new folder.
-        version: LeRobot's format. openpi reads `2.1`.
-        frames: `video` is H.264. `lossless` is PNG, within the Parquet files.
-        joints: `observation.state` and `action` are joint angles, not poses.
-        depth: Add `observation.depth.CAMERA`, always lossless. Policies take it for a camera.
-        calibration: Add `extrinsics.CAMERA` (camera to world) and `intrinsics.CAMERA`.
-        fps: The rate to declare. By default it is the true one if the rows are evenly spaced,
-            and otherwise 1.
-        per_task: At most this many episodes of each task.
-        workers: Processes; by default one for each core.
+        store: The store to read. It is not changed.
+        out: The new folder. It appears only when it is complete.
+        version: The version of LeRobot's format. openpi reads 2.1.
+        frames: Store the frames as H.264 video, or without loss as PNG images.
+        joints: Give states and actions as joint angles, not as poses.
+        depth: Add the depth in metres. LeRobot's policies take it for further cameras.
+        calibration: Add each camera's extrinsics (camera to world) and intrinsics.
+        fps: The rate to declare. The default is the true one if the rows are evenly spaced, and
+            otherwise 1.
+        per_task: Take at most this many episodes of each task.
+        workers: How many processes work at once. The default is one for each usable core.
         overwrite: Replace an earlier export.
-        progress: Show a bar on stderr.
-        selection: As for `open_store`: `tasks`, `episodes`, `exclude`, `cameras` and so on.
+        progress: Show a progress bar on stderr.
+        **selection: Any keyword of `open_store`, such as `tasks`, `exclude` or `cameras`.
 
     Returns:
         The path of the dataset.
     """
     _check(version, frames, depth, fps)
     rows = choose_rows(store, joints, per_task, selection)
-    rows.require("--depth", ["depth"] * depth, "Leave it out")
-    rows.require("--calibration", ["extrinsics", "intrinsics"] * calibration, "Leave it out")
+    rows.require("`depth=True`", ["depth"] * depth, "Leave it out")
+    rows.require("`calibration=True`", ["extrinsics", "intrinsics"] * calibration, "Leave it out")
     pictures = features.choose_pictures(rows, frames, depth)
     for module in {"pyarrow.parquet", *("av" if p.is_video else "PIL.Image" for p in pictures)}:
         require(module)
@@ -109,9 +109,9 @@ def _check(version: str, frames: str, depth: bool, fps: int | None) -> None:
     if frames not in ("video", "lossless"):
         raise UsageError(unknown("kind of frames", frames, ("video", "lossless")))
     if depth and version == "2.1":
-        raise UsageError("LeRobot's format 2.1 has no depth. Leave out --depth, or use 3.0.")
+        raise UsageError("LeRobot's format 2.1 has no depth. Leave out `depth=True`, or use 3.0.")
     if fps is not None and fps not in range(1, _MOST_FPS + 1):
-        raise UsageError(f"fps is {fps}, but has to be a whole number from 1 to {_MOST_FPS:,}.")
+        raise UsageError(f"`fps` is {fps}, but has to be a whole number from 1 to {_MOST_FPS:,}.")
 
 
 def _parts(dataset: Dataset) -> Iterator[range]:

@@ -27,20 +27,27 @@ class Replay:
 
     @property
     def header(self) -> Json:
+        """The first record, with `meta` and `scene`."""
         return self._only("meta")
 
     @property
     def summary(self) -> Json:
+        """The episode's duration, and its numbers of records and keyframes."""
         return self._only("summary")["summary"]
 
     def __iter__(self) -> Iterator[Json]:
         return (record for _, record in read_records(self.path) if "agents" in record)
 
     def sample(self, times: Iterable[float]) -> Iterator[Json]:
-        """The state at each of `times`, which ascend. Beyond either end it stays as at that end.
+        """Stream the state at times of your choice. Beyond either end it stays as at that end.
 
-        `p`, `v` and `w` are interpolated linearly and `q` by slerp; the rest is held. Each event
-        comes once, with the first time that is not before it.
+        Args:
+            times: Seconds, in ascending order.
+
+        Yields:
+            A record with `t`, `agents` and `events`. `p`, `v` and `w` are interpolated linearly and
+                `q` by slerp, and the rest is held. Each event comes once, with the first time that
+                is not before it.
         """
         records = iter(self)
         before = after = next(records, None)
@@ -82,15 +89,28 @@ def _between(a: Json, b: Json, fraction: float) -> Json:
 
 
 def open_replay(folder: str | os.PathLike[str]) -> dict[str, Replay]:
-    """The episodes of a replay folder by id, in the manifest's order."""
+    """Open a replay folder for reading.
+
+    Args:
+        folder: The folder with `manifest.json`.
+
+    Returns:
+        Each episode's `Replay` by its id, in the manifest's order.
+    """
     path = Path(folder).expanduser()
     return {entry["id"]: Replay(path / entry["file"]) for entry in read_manifest(path)["episodes"]}
 
 
 def to_unity(agent: Json) -> Json:
-    """An agent's state in Unity's left-handed axes, with `q` as (x, y, z, w).
+    """Convert an agent's state to Unity's left-handed axes.
 
     Exchanging y and z is a mirror, so axes of rotation change their sign as well.
+
+    Args:
+        agent: One entry of a record's `agents`.
+
+    Returns:
+        A copy with `p`, `v`, `w` and `u` in Unity's axes, and `q` as (x, y, z, w).
     """
 
     def swap(vector: list[float], sign: int = 1) -> list[float]:

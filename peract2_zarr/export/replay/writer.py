@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.config.selection import Episodes
 from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
 from peract2_zarr.filetree.documents import Json
@@ -51,10 +51,22 @@ def export_replay(
     progress: bool = False,
     **settings: Any,
 ) -> Path:
-    """Write a replay folder: every step of a source, or the keyframes of a store.
+    """Write a JSONL replay with every step of a source, or with the keyframes of a store.
 
-    `episodes` are paths, ids in a store or positions in a source. `config`, `rule` and `settings`
-    are as for `convert`.
+    Args:
+        source: A store, or folders or archives of demonstrations.
+        out: The new folder.
+        episodes: Take only these episodes, given by path, by id in a store or by position in a
+            source.
+        per_task: Take at most this many episodes of each task.
+        overwrite: Replace an earlier replay folder.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`, as for `convert`.
+
+    Returns:
+        The folder, which `open_replay` reads.
     """
     tracks = open_tracks(source, load_settings(config, **settings), rule)
     listed, bounds, step_seconds = [], np.array(form.BOUNDS), np.inf

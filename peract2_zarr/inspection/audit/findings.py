@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from peract2_zarr.config.settings import SETTING_FLAGS
+from peract2_zarr.messages.options import as_flags
 from peract2_zarr.messages.text import bullets, counted, one_line, printable
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -25,18 +27,26 @@ class Finding:
 
 @dataclass(frozen=True)
 class AuditReport:
-    """`ok` says whether there is no fault. `str()` gives the findings as text."""
+    """What an audit found. Printing it lists the findings.
+
+    Attributes:
+        episodes: How many episodes were examined.
+        findings: Each has the `episode`'s path, a `kind`, a `severity` and a `message`.
+        notes: What could not be checked.
+    """
 
     episodes: int
     findings: list[Finding]
-    notes: list[str]  # What could not be checked.
+    notes: list[str]
 
     @property
     def ok(self) -> bool:
+        """Whether there is no fault."""
         return not self.faults
 
     @property
     def faults(self) -> list[Finding]:
+        """The findings whose severity is `fault`."""
         return [finding for finding in self.findings if finding.severity == "fault"]
 
     @property
@@ -45,6 +55,7 @@ class AuditReport:
         return list(dict.fromkeys(finding.episode for finding in self.findings))
 
     def to_json(self) -> dict[str, Any]:
+        """The report as `audit --json` prints it."""
         findings = list(map(asdict, self.findings))
         return {"findings": findings, "episodes": self.episodes, "notes": self.notes}
 
@@ -52,7 +63,8 @@ class AuditReport:
         """Write one path a line, with the reasons as a comment, as `exclude_file` takes it."""
         reasons = defaultdict(list)
         for finding in self.findings:
-            reasons[finding.episode].append(f"{finding.severity}: {finding.message}")
+            message = as_flags(finding.message, SETTING_FLAGS)
+            reasons[finding.episode].append(f"{finding.severity}: {message}")
         lines = [one_line(f"{episode}  # {' '.join(why)}") for episode, why in reasons.items()]
         with publishing([path], _SUSPECTS) as (staging,):
             staging.new.write_text("\n".join([_HEADING, *lines, ""]), "utf-8")

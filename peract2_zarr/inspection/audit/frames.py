@@ -50,7 +50,7 @@ def check_frames(track: Track) -> tuple[list[tuple[str, str]], set[str]]:
     faults = []
     if misfits:
         found = "; ".join(f"{s.camera}'s {describe_misfit(s.intrinsics, s.size)}" for s in misfits)
-        cause = "They were probably resized without the intrinsics: see --rescale-intrinsics."
+        cause = "They were probably resized without the intrinsics: see `rescale_intrinsics=True`."
         faults.append(("intrinsics", f"{found}. {cause}"))
     sound = filmed.keys() - {shot.camera for shot in misfits}
     moments = [{s.camera: s for s in row if s.camera in sound and _is_usable(s)} for row in rows]

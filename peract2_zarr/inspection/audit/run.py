@@ -27,7 +27,7 @@ from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
     "mounts": "the wrist cameras (it has none)",
-    "grip": "the gripper labels (it has no finger positions; a store needs --fingers)",
+    "grip": "the gripper labels (it has no finger positions; a store needs `fingers=True`)",
     "intrinsics": "the intrinsics (it has no frames)",
     "depth": "the cameras against each other (it has no two with depth)",
 }
@@ -53,19 +53,21 @@ def audit(
     progress: bool = False,
     **settings: Any,
 ) -> AuditReport:
-    """Check what the data means, and find the episodes that are unusual for their task.
+    """Check that the data makes sense, and find the episodes that are unusual for their task.
 
     It needs no images, and uses them where they exist.
 
     Args:
         source: One or more stores, folders or archives. Give train and val together to find
             episodes that are in both.
-        out: A text file that gets the suspects, in the form that `exclude_file` takes.
-        config, rule, settings: As for `convert`.
-        progress: Show a bar on stderr.
+        out: Write the suspects to this text file, in the form that `exclude_file` takes.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`, as for `convert`.
 
     Returns:
-        A report with `findings`, `suspects` and `ok`.
+        An `AuditReport` with `findings`, `suspects` and `ok`.
     """
     chosen = load_settings(config, **settings)
     report, _ = audit_tracks(
@@ -80,13 +82,13 @@ def audit_tracks(
     inputs: Sequence[Tracks], workers: int | None, progress: bool
 ) -> tuple[AuditReport, list[int]]:
     """The report, and for each finding the position of its episode among all the inputs'."""
-    refs = [ref for tracks in inputs for ref in tracks.entries]
+    refs = [ref for tracks in inputs for ref in tracks.refs]
     examined, found, notes = list[_Examined](), list[tuple[int, str, str]](), []
     with progress_bar(len(refs), "audit", "episode", progress) as bar:
         for tracks in inputs:
             first = len(examined)
-            job = functools.partial(_examine_at, tracks.entries)
-            with in_parallel(job, range(len(tracks.entries)), workers) as results:
+            job = functools.partial(_examine_at, tracks.refs)
+            with in_parallel(job, range(len(tracks.refs)), workers) as results:
                 for result in results:
                     examined.append(result)
                     bar.update()
@@ -165,7 +167,7 @@ def _examine_at(refs: Sequence[TrackRef], at: int) -> _Examined:
 def _repeats(
     inputs: Sequence[Tracks], examined: Sequence[_Examined]
 ) -> Iterator[tuple[int, str, str]]:
-    refs = [(ref, tracks) for tracks in inputs for ref in tracks.entries]
+    refs = [(ref, tracks) for tracks in inputs for ref in tracks.refs]
     first: dict[object, int] = {}
     for at, result in enumerate(examined):
         if (twin := min((first.setdefault(key, at) for key in result.identities), default=at)) < at:

@@ -38,11 +38,20 @@ def inspect_keyframes(
     progress: bool = False,
     **settings: Any,
 ) -> KeyframeReport:
-    """The keyframes that `convert` would choose with the same `config`, `rule` and `settings`.
+    """Find and measure the keyframes that `convert` would choose with the same settings.
 
     Args:
-        compare: A second preset, with its default thresholds, to show beside the first.
-        plot: A folder that gets one picture for each episode (extra `plot`).
+        source: One or more folders or archives of demonstrations.
+        compare: Show a second preset, with its default thresholds, beside the first.
+        plot: Draw each episode's speeds, grippers, paths and frames into this folder. This needs
+            the extra called plot.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`, as for `convert`.
+
+    Returns:
+        A `KeyframeReport`. Printing it gives the tables.
     """
     chosen, paths = load_settings(config, **settings), source_paths(source)
     if store := next(filter(is_store, paths), None):

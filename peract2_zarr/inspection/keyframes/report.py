@@ -32,6 +32,7 @@ class KeyframeReport:
         return {"episodes": len(episodes), **_sum(episodes), **compared}
 
     def to_json(self) -> Json:
+        """The totals, and each episode's keyframes, as `keyframes --json` prints them."""
         groups = self._by_task()
         return {
             "preset": self.preset,

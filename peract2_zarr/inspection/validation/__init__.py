@@ -14,9 +14,15 @@ __all__ = ["validate"]
 
 
 def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> ValidationReport:
-    """Find every fault; the report's `ok` says whether there was none.
+    """Check that a store or a replay folder is intact, and find every fault.
 
-    `deep` also decodes every frame of a store, and compares the checksums recorded at writing.
+    Args:
+        path: The store or the replay folder.
+        deep: Also decode every frame, and compare the checksums that were recorded at writing.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        A `ValidationReport`, whose `ok` says whether there was no fault.
     """
     if isinstance(path, Store):  # All of it, whatever is selected.
         path.check_current()

@@ -64,7 +64,7 @@ def validate_store(
     if deep and unchecked:
         which = "its arrays" if len(unchecked) == len(group.arrays) else listing(unchecked)
         report.notes.append(f"No checksums were recorded for {which}, so a change can go unseen.")
-    depth = "every chunk decoded" if deep else "frames present but not decoded (see --deep)"
+    depth = "every chunk decoded" if deep else "frames present but not decoded (see `deep=True`)"
     has_frames = any(not is_small(name, array.spec) for name, array in group.arrays.items())
     report.content = f"{counted(rows, 'row')} in {counted(len(group.arrays), 'array')}"
     report.content += f", {depth}" if deep or has_frames else ""

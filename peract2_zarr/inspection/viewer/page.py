@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from peract2_zarr.config import KeyframeSettings, Settings
+from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.config.selection import Episodes
+from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
+from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.inspection.audit.run import audit_tracks
 from peract2_zarr.inspection.viewer.payload import as_script, track_payload
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.options import as_flags, flags_of
 from peract2_zarr.messages.progress import progress_bar, quiet
 from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
 from peract2_zarr.sources.protocol import Source
@@ -24,18 +27,27 @@ from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.opening import open_each, open_tracks
-from peract2_zarr.tracks.track import TrackRef, Tracks, first_of_each_task, ranks_in_task
+from peract2_zarr.tracks.track import TrackRef, Tracks
 
 _SCRIPTS = ("dom", "geometry", "frames", "pen", "scene", "panels", "lists", "main")
 _PAGE = signed_file("a viewer page", b"<title>peract2-zarr</title>\n<style>", ".html", ".htm")
+_FLAGS = SETTING_FLAGS | flags_of(["episodes", "per_task", "max_mb"])  # A page speaks in flags.
 _ELEMENT = '<script type="application/json" id="{}">{}</script>\n'
 
 
 @dataclass(frozen=True)
 class ViewReport:
+    """What `view` wrote.
+
+    Attributes:
+        path: The HTML file.
+        episodes: How many episodes it shows.
+        selection: A sentence on what it shows and leaves out, which the page has too.
+    """
+
     path: Path
     episodes: int
-    selection: str  # The sentence that the page shows too.
+    selection: str
 
     def __str__(self) -> str:
         size = byte_size(self.path.stat().st_size)
@@ -55,25 +67,30 @@ def view(
     audit: bool = True,
     **settings: Any,
 ) -> ViewReport:
-    """Write an offline HTML viewer of a store or a source. Frames need the extra `view`.
-
-    If not all episodes fit into `max_mb`, those with a finding of the audit go in first. The rest
-    of the room is shared among the tasks.
+    """Write one HTML file that shows a store or a source offline. Frames need the extra `view`.
 
     Args:
-        source: A store, or folders or archives as for `convert`.
-        out: The `.html` file.
-        episodes: Only these, by path or by number.
-        per_task: At most this many episodes of each task.
-        max_mb: The largest size of the file.
-        audit: Run the audit, and mark its findings. For a source this reads every episode.
-        config, rule, settings: As for `convert`. For a store only those that select count.
+        source: A store, or folders or archives of demonstrations.
+        out: The .html file.
+        episodes: Take only these episodes, given by path, by id in a store or by position in a
+            source.
+        per_task: Take at most this many episodes of each task.
+        max_mb: The largest size of the file in megabytes. If not all episodes fit, those with a
+            finding go in first, and the tasks share the rest of the room.
+        audit: Run the audit and mark its findings. For a source, this reads every episode.
+        config: A TOML file of settings, or a `Settings` object.
+        rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
+        progress: Show a progress bar on stderr.
+        **settings: Any field of `Settings`. For a store, only those that select have an effect.
+
+    Returns:
+        A `ViewReport` with the file's path and a sentence on what it shows.
     """
     if not max_mb > 0:
-        raise UsageError(f"max_mb is {max_mb}, but has to be above 0.")
+        raise UsageError(f"`max_mb` is {max_mb}, but has to be above 0.")
     chosen = load_settings(config, **settings)
     tracks = open_tracks(source, chosen, rule)
-    entries = tracks.choose(episodes, None)
+    refs = tracks.choose(episodes, None)
     check_free(checked_path(out, _PAGE, tracks.paths), _PAGE, overwrite=True)
     findings = defaultdict[int, list[dict[str, str]]](list)
     if audit:
@@ -81,14 +98,12 @@ def view(
             inputs = open_each(source, chosen, rule, thorough=True)
         report, places = audit_tracks(inputs, chosen.workers, progress)
         for finding, at in zip(report.findings, places, strict=True):
-            shown = {"message": one_line(finding.message), "kind": finding.kind}
-            findings[tracks.entries[at].number].append(shown | {"severity": finding.severity})
-    flagged = [entry for entry in entries if entry.number in findings]
-    entries = first_of_each_task(
-        [*flagged, *(e for e in entries if e.number not in findings)], per_task
-    )
-    groups = ([e for e in entries if (e.number in findings) == first] for first in (True, False))
-    in_turn = [entry for group in groups for entry in _in_turn(group)]
+            shown = {"message": one_line(as_flags(finding.message, _FLAGS)), "kind": finding.kind}
+            findings[tracks.refs[at].number].append(shown | {"severity": finding.severity})
+    flagged = [ref for ref in refs if ref.number in findings]
+    refs = first_of_each_task([*flagged, *(e for e in refs if e.number not in findings)], per_task)
+    groups = ([e for e in refs if (e.number in findings) == first] for first in (True, False))
+    in_turn = [ref for group in groups for ref in _in_turn(group)]
     head, tail = _template()
     index: dict[str, Any] = _index(tracks, chosen, rule) | {"audited": audit}
     room = (
@@ -98,20 +113,20 @@ def view(
         - 1000
     )
     # No episode may crowd out the first episodes of the other tasks.
-    share = room // len({entry.task for entry in entries})
+    share = room // len({ref.task for ref in refs})
     full, frames = False, Counter[str]()
     with (
         publishing([out], _PAGE, tracks.paths) as (staging,),
         open(staging.new, "w", encoding="utf-8") as file,
-        progress_bar(len(entries), staging.out.name, "episode", progress) as bar,
+        progress_bar(len(refs), staging.out.name, "episode", progress) as bar,
     ):
         file.write(head)
-        for entry, track in tracks.load(in_turn):
+        for ref, track in tracks.load(in_turn):
             listed = {
-                "number": entry.number,
-                "name": one_line(entry.name),
-                "split": entry.split,
-                "findings": findings.get(entry.number, []),
+                "number": ref.number,
+                "name": one_line(ref.name),
+                "split": ref.split,
+                "findings": findings.get(ref.number, []),
                 "task": track.task,
                 "variation": track.variation,
                 "rows": len(track.pairs[0]),
@@ -119,7 +134,7 @@ def view(
             }
             overhead = len(as_script(listed)) + 100
             payload = track_payload(track, share - overhead)
-            element = _ELEMENT.format(f"episode-{entry.number}", as_script(payload))
+            element = _ELEMENT.format(f"episode-{ref.number}", as_script(payload))
             room -= len(element) + overhead
             if full := room < 0:
                 break
@@ -129,19 +144,18 @@ def view(
             frames["all" if kept == len(payload["shots"]) else "some" if kept else "none"] += 1
             bar.update()
         if not index["episodes"]:
-            raise UsageError(f"Not one episode fits into {max_mb:g} MB. Raise --max-mb.")
+            raise UsageError(f"Not one episode fits into {max_mb:g} MB. Raise `max_mb=`.")
         index["episodes"].sort(key=lambda listed: (not listed["findings"], listed["number"]))
-        index["selection"] = _selection(
-            tracks, index["episodes"], len(findings), frames, full and max_mb
-        )
+        selection = _selection(tracks, index["episodes"], len(findings), frames, full and max_mb)
+        index["selection"] = as_flags(selection, _FLAGS)
         file.write(_ELEMENT.format("index", as_script(index)) + tail)
-    return ViewReport(staging.out, len(index["episodes"]), index["selection"])
+    return ViewReport(staging.out, len(index["episodes"]), selection)
 
 
-def _in_turn(entries: list[TrackRef]) -> list[TrackRef]:
+def _in_turn(refs: list[TrackRef]) -> list[TrackRef]:
     """Every task's first episode, then every task's second, and so on."""
-    ranked = sorted(zip(ranks_in_task(entries), entries, strict=True), key=lambda pair: pair[0])
-    return [entry for _, entry in ranked]
+    ranked = sorted(zip(ranks_in_task(refs), refs, strict=True), key=lambda pair: pair[0])
+    return [ref for _, ref in ranked]
 
 
 def _rules(settings: Settings, rule: Rule | None) -> str:
@@ -172,9 +186,9 @@ def _template() -> tuple[str, str]:
 
 
 def _index(tracks: Tracks, settings: Settings, rule: Rule | None) -> dict[str, Any]:
-    counts, rows = Counter(entry.task for entry in tracks.entries), Counter[str]()
-    for entry in tracks.entries:
-        rows[entry.task] += entry.rows or 0
+    counts, rows = Counter(ref.task for ref in tracks.refs), Counter[str]()
+    for ref in tracks.refs:
+        rows[ref.task] += ref.rows or 0
     return {
         "title": tracks.title,
         "kind": "store" if tracks.is_store else f"source, {_rules(settings, rule)}",
@@ -187,9 +201,9 @@ def _selection(
     tracks: Tracks, shown: list[dict[str, Any]], flagged: int, frames: Counter[str], limit: float
 ) -> str:
     """`limit` is the size in MB if that left episodes out, and otherwise 0."""
-    whole = counted(len(tracks.entries), "episode" if tracks.has_episodes else "row")
+    whole = counted(len(tracks.refs), "episode" if tracks.has_episodes else "row")
     text = f"Shows all of {whole}."
-    if len(shown) < len(tracks.entries):
+    if len(shown) < len(tracks.refs):
         which = f": the first of each task that fit into {limit:g} MB" if limit else ", as chosen"
         text = f"Shows {len(shown):,} of {whole}{which}."
         if flagged:
@@ -202,5 +216,5 @@ def _selection(
     if frames["none"]:
         text += f" In {counted(frames['none'], 'episode')}, there was room for no frames at all."
     if limit or frames["some"] or frames["none"]:
-        text += " Change this with --tasks, --episodes, --per-task or --max-mb."
+        text += " Change this with `tasks=`, `episodes=`, `per_task=` or `max_mb=`."
     return text

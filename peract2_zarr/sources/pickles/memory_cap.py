@@ -6,7 +6,6 @@ The limit holds for a whole process, so only a worker that runs nothing else may
 import contextlib
 import copyreg
 import mmap
-import resource
 from collections.abc import Iterator
 
 _usable = False
@@ -32,6 +31,8 @@ def is_usable() -> bool:
 @contextlib.contextmanager
 def capped(more_bytes: int) -> Iterator[None]:
     """Allocations beyond `more_bytes` in all raise `MemoryError`."""
+    import resource  # Windows has none.
+
     with open("/proc/self/statm", "rb", buffering=0) as file:
         cap = int(file.read().split()[0]) * mmap.PAGESIZE + more_bytes
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)

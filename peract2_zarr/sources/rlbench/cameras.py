@@ -61,7 +61,7 @@ class RecordedCameras:
         except ValueError as error:
             raise DataError(
                 f"misc[{key!r}] at step {step} cannot be used: {error}. Leave the camera out "
-                "with --cameras."
+                "with `cameras=`."
             ) from error
         return array
 
@@ -76,7 +76,7 @@ class RecordedCameras:
         if not -1e9 < near < far < 1e9:
             raise DataError(
                 f"the {camera} camera's clipping planes at step {step} are {near} and {far}, "
-                "which cannot be. Leave the camera out with --cameras."
+                "which cannot be. Leave the camera out with `cameras=`."
             )
         return near, far
 
@@ -130,7 +130,7 @@ class RecordedCameras:
         if (depth > 1.001).any():
             raise DataError(
                 f"{what} reaches {np.nanmax(depth):g}, so it is not 0..1 between the clipping "
-                f"planes. Pass --depth-units {camera} metres."
+                f"planes. Pass `depth_units={ {camera: 'metres'} }`."
             )
         near, far = self._planes(camera, step)
         return near + to_floats(depth) * (far - near)
@@ -144,7 +144,7 @@ class RecordedCameras:
             return to_array(self._embedded(name, step))
         except ValueError as error:
             raise DataError(
-                f"{name} at step {step} cannot be used: {error}. Pass --images none to convert "
+                f"{name} at step {step} cannot be used: {error}. Pass `images='none'` to convert "
                 "the rest."
             ) from error
 
@@ -154,7 +154,7 @@ class RecordedCameras:
             if not could_be_modulo(pixels):
                 raise DataError(
                     f"{camera}_depth at step {step} has a green or blue of 255, so it was not "
-                    "written modulo 255. Convert such episodes apart, without --depth-encoding."
+                    "written modulo 255. Convert such episodes apart, without `depth_encoding=`."
                 )
             return levels_to_metres(recovered_levels(pixels), *planes)
         if camera not in self._examined:  # One generator wrote all of a camera's frames.
@@ -162,7 +162,7 @@ class RecordedCameras:
             if looks_modulo(pixels):
                 self.findings.warnings["modulo"] = (
                     "the depth was written modulo 255, as by PerAct2's earlier generator, so it is "
-                    "off by up to some centimetres. Pass --depth-encoding mod255 to recover it"
+                    "off by up to some centimetres. Pass `depth_encoding='mod255'` to recover it"
                 )
         return pixels_to_metres(pixels, *planes, half)
 

@@ -17,7 +17,7 @@ from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import Arms, steps_of, with_attributes
 
 _WAYPOINT_KEYS = ("left_demo_waypoint", "right_demo_waypoint", "demo_waypoint")
-_FROM_MATRIX = "Pass --pose-from matrix to read gripper_matrix instead"
+_FROM_MATRIX = "Pass `pose_from='matrix'` to read gripper_matrix instead"
 
 
 def episode_from_demo(
@@ -106,7 +106,7 @@ def _variation(demo: Any, miscs: Sequence[Any], settings: Settings) -> int:
         return whole_number(settings.default_variation, "default_variation")
     raise DataError(
         "no variation is recorded: not in variation_number.pkl, a variationN folder or the demo. "
-        "Pass --default-variation 0 if the task has only one."
+        "Pass `default_variation=0` if the task has only one."
     )
 
 

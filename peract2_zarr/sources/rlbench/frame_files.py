@@ -64,7 +64,7 @@ class FrameFiles:
         if suffix := self._unreadable.get(folder):
             raise DataError(
                 f"{folder} holds .{suffix} files, a format that is not supported. Save the frames "
-                "as PNG or .npy, or pass --images none to convert the rest."
+                "as PNG or .npy, or pass `images='none'` to convert the rest."
             )
         names = [self._usual_name(folder, step) for step in steps if step not in present]
         if not names:
@@ -106,7 +106,7 @@ class FrameFiles:
         except UnsupportedError as error:
             raise DataError(
                 f"{folder}/{name} is of a kind that is not supported: {error}. Save it again, or "
-                "pass --images none to convert the rest."
+                "pass `images='none'` to convert the rest."
             ) from error
         except ValueError as error:
             raise DataError(

@@ -120,12 +120,12 @@ class Arms:
 
     def matrix_poses(self) -> Array:
         """(steps, hands, 7) from `gripper_matrix`."""
-        matrices = self.required("gripper_matrix", 16, "Leave out --pose-from matrix.")
+        matrices = self.required("gripper_matrix", 16, "Leave out `pose_from='matrix'`.")
         matrices = matrices.reshape(*matrices.shape[:2], 4, 4)
         sound = (is_rigid(matrices) & np.isfinite(matrices).all(axis=(2, 3))).all(axis=1)
         if not sound.all():
             raise DataError(
                 f"gripper_matrix is no rigid transform at step {spans(np.flatnonzero(~sound))}. "
-                "Correct it, or leave out --pose-from matrix."
+                "Correct it, or leave out `pose_from='matrix'`."
             )
         return matrix_to_pose(matrices)

@@ -84,7 +84,7 @@ def _task_position(parts: Sequence[str], task_level: int | None, location: str) 
         if at < 0 or _is_never_a_task(parts[at]):
             levels = [f"{n} is {name}" for n, name in enumerate(reversed(parts[:-1]), 1)]
             raise UsageError(
-                f"{location}: the folder at --task-level {task_level} cannot be a task's. Above "
+                f"{location}: the folder at `task_level={task_level}` cannot be a task's. Above "
                 f"this episode, level {listing(levels, 6)}."
             )
         return at
@@ -109,11 +109,11 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
     if doubtful and not any("_".join(i.parents[shared:]) in chosen_splits for i in doubtful):
         upper = listing(sorted({item.parents[-1] for item in doubtful}), 4)
         lower, level = listing(sorted({i.ref.task for i in doubtful}), 4), doubtful[0].task_level
-        choice = f"Pass --task-level {level + 1} if the tasks are {upper}"
+        choice = f"Pass `task_level={level + 1}` if the tasks are {upper}"
         if repeated:
             raise UsageError(
                 f"{doubtful[0].ref.location}: the path does not show which folder is the task. "
-                f"{choice}, or --task-level {level} if they are {lower}."
+                f"{choice}, or `task_level={level}` if they are {lower}."
             )
         notice(f"The tasks are taken to be {lower}. {choice}.")
     renamed = {id(item) for item in loose} if repeated else set()

@@ -92,7 +92,7 @@ class EpisodeFolder:
             with contextlib.suppress(DataError):
                 others.insert(1, variation_in([mapping_of(step, "misc") for step in steps]))
             if (other := next((n for n in others if n is not None), None)) is None:
-                raise DataError(f"{error} Or pass --default-variation.") from error
+                raise DataError(f"{error} Or pass `default_variation=`.") from error
             notes.append(f"the variation is taken from elsewhere, because {error}".rstrip("."))
             return whole_number(other, "default_variation")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import importlib.util
 import os
 import uuid
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,11 @@ from peract2_zarr.store.publishing.kinds import Kind, is_store_folder
 
 def output_path(out: str | os.PathLike[str]) -> Path:
     """Links are followed, so that an output is replaced where it really is."""
+    if importlib.util.find_spec("fcntl") is None:
+        raise UsageError(
+            f"{as_url(out) or out} cannot be written on this system: writing needs the file locks "
+            "of Linux or macOS. On Windows, run this under WSL. Reading a store works without."
+        )
     if url := as_url(out):
         raise UsageError(f"The output {url} is a URL. Write it to this machine, then upload it.")
     if "\0" in os.fspath(out):
@@ -93,7 +99,7 @@ def check_free(out: Path, kind: Kind, overwrite: bool) -> None:
             "Choose another output, or move it away yourself."
         )
     if not overwrite:
-        raise UsageError(f"{out} already exists. Pass --overwrite to replace it.")
+        raise UsageError(f"{out} already exists. Pass `overwrite=True` to replace it.")
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ OUT.partial/replaced    the old output, while it has no name
 """
 
 import contextlib
-import fcntl
 import itertools
 import os
 from pathlib import Path
@@ -28,7 +27,8 @@ def _drop_inherited_locks() -> None:
         os.close(_held_locks.pop())
 
 
-os.register_at_fork(after_in_child=_drop_inherited_locks)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_locks)
 
 
 class Staging:
@@ -65,6 +65,8 @@ class Staging:
             self.folder.rmdir()
 
     def _acquire(self) -> None:
+        import fcntl  # Windows has none, and `output_path` has said so.
+
         path = self.folder / "lock"
         while True:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -104,7 +106,7 @@ class Staging:
         if journal.holds_work and not discard:
             raise UsageError(
                 f"{self.folder} holds an unfinished run. Finish it, choose another output, or "
-                "pass --overwrite."
+                "pass `overwrite=True`."
             )
         if journal.holds_work and journal.is_live:
             notice(

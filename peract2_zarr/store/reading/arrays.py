@@ -144,7 +144,7 @@ class StoredArray:
         return error
 
     def missing(self, chunk: int) -> ChunkError:
-        remedy = " If zarr left it out because it is all zeros, open it with fill_missing=True."
+        remedy = " If zarr left it out because it is all zeros, pass `fill_missing=True`."
         if len(self.checksums):
             remedy = f" If you set it to zeros with zarr, delete {self.name}/{CHECKSUM_FILE}."
         return self.fault(chunk, "is missing", remedy)

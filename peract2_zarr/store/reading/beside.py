@@ -27,7 +27,7 @@ def point_out_edits(store: Path, own: Instructions, labels: Iterable[tuple[str, 
             path = store.parent / FILE_NAME
             notice(
                 f"{path} has other texts for {task}, variation {variation}, than {store.name}, "
-                f"whose own are used. To use the file's, pass instructions={str(path)!r}."
+                f"whose own are used. To use the file's, pass `instructions={str(path)!r}`."
             )
             return
 

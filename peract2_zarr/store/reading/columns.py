@@ -130,7 +130,7 @@ class Columns:
             theirs = f" Instructions exist for {listing(instructed, 6)}." if instructed else ""
             notice(
                 f"{group.path} {problem}, so those rows get no instructions.{theirs} Give the "
-                "names in the order of their ids, with --task-names or task_names=."
+                "names in the order of their ids, with `task_names=`."
             )
         return names
 

@@ -10,13 +10,23 @@ from peract2_zarr.schema import Array
 
 @dataclass(frozen=True, eq=False)
 class StoredEpisode:
+    """One episode of a store.
+
+    Attributes:
+        id: Its `episode_id`.
+        task: The name of its task.
+        variation: The task's variation.
+        rows: Its rows in the store or the selection, in the order of time.
+        origin: Its path in the source, from the task's folder down, if that is known.
+        path: Its name in every command, which is the origin after the split if it has one.
+    """
+
     id: int
     task: str
     variation: int
-    rows: Array  # Its rows in the store or selection, in the order of time.
+    rows: Array
     origin: str | None
     path: str = ""
-    """Its name in every command: the origin, after the split if it has one."""
 
 
 def next_keyframes(actions: Array, kind: str) -> Array:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.selection import Episodes, FilePath, exclusions
-from peract2_zarr.config.tasks import current_name, extend_tasks
+from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import bullets, differences, unknown
+from peract2_zarr.messages.text import bullets, differences
 from peract2_zarr.schema import ID_ARRAYS, Array, ArraySpec
-from peract2_zarr.store.reading.store import Names, Store, StoreLike, open_store
+from peract2_zarr.store.reading.store import Store, StoreLike, open_store, select_in_each
 
 
 class JoinedStores:
@@ -109,32 +108,3 @@ def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Sto
     selection["cache_mb"] = (selection.get("cache_mb") or 0) / len(paths)
     each = [selection.pop(name, None) for name in ("tasks", "exclude", "exclude_file")]
     return JoinedStores(select_in_each([open_store(path, **selection) for path in paths], *each))
-
-
-def select_in_each(
-    stores: Sequence[Store], tasks: Names, exclude: Episodes, exclude_file: FilePath
-) -> list[Store]:
-    """The stores that have any of it left. A name has to fit in at least one of them."""
-    if len(stores) == 1:
-        return [stores[0].select(tasks=tasks, exclude=exclude, exclude_file=exclude_file)]
-    if unwanted := exclusions(exclude, exclude_file):
-        if any(isinstance(name, int) for name in unwanted):
-            raise UsageError("Each store has its own episode ids. Exclude by path.")
-        paths = [store.episode_paths() for store in stores]
-        paths[0].find(name for name in unwanted if not any(own.matches(name) for own in paths))
-        gone = [[number for name in unwanted for number in own.matches(name)] for own in paths]
-        stores = [
-            s.take(~np.isin(s.episode_ids(), ids)) for s, ids in zip(stores, gone, strict=True)
-        ]
-    if tasks is not None:
-        held = [{store.tasks[i] for i in np.unique(store.read("task_id"))} for store in stores]
-        known = sorted(set().union(*held))
-        names = [tasks] if isinstance(tasks, str) else tasks
-        wanted = {task if task in known else current_name(task) for task in names}
-        if strange := sorted(wanted - set(known)):
-            raise UsageError(unknown("task", strange[0], known))
-        pairs = zip(stores, held, strict=True)
-        stores = [store.select(tasks=wanted & own) for store, own in pairs if wanted & own]
-    if not (left := [store for store in stores if len(store)]):
-        raise UsageError("The selection leaves no episode in any of the stores. Keep one.")
-    return left

@@ -72,9 +72,11 @@ class RowReader:
         return self.batch(key) if isinstance(key, slice) or np.ndim(key) else self.row(key)
 
     def row(self, index: int) -> dict[str, Any]:
+        """Read one row, as a dict of arrays by name that have no row axis."""
         return {name: rows[0] for name, rows in self.batch([operator.index(index)]).items()}
 
     def batch(self, rows: Rows) -> dict[str, Array]:
+        """Read some rows, as a dict of arrays by name, each of the shape (rows, ...)."""
         return {name: self.read(name, rows) for name in self.arrays}
 
     def spec(self, name: str) -> ArraySpec:
@@ -151,7 +153,16 @@ class RowReader:
         return view
 
     def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
-        """Rows of one array, decompressed straight into `out` if that is given."""
+        """Read some rows of one array.
+
+        Args:
+            name: The array's name.
+            rows: A slice, row numbers or a mask.
+            out: A contiguous array of the result's shape and type, into which to decompress.
+
+        Returns:
+            An array of the shape (rows, ...).
+        """
         spec, wanted = self.spec(name), self._resolve(rows)
         shape = (len(wanted), *spec.shape)
         if out is None:

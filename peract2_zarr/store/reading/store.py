@@ -5,18 +5,18 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.episode_paths import EpisodePaths, Episodes, FilePath
 from peract2_zarr.config.instructions import InstructionsLike, Supplied
-from peract2_zarr.config.selection import EpisodePaths, Episodes, FilePath, exclusions, several
-from peract2_zarr.config.tasks import current_name
+from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import listing, spans
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import (
     GRIPPER_THRESHOLD,
     POSE_ARRAYS,
@@ -30,9 +30,6 @@ from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
 from peract2_zarr.store.reading.group import open_group
 from peract2_zarr.store.reading.rows import RowReader
-
-Names = str | Iterable[str] | None
-Numbers = int | Iterable[int] | None
 
 
 class Store(RowReader):
@@ -48,14 +45,21 @@ class Store(RowReader):
     _supplied: Supplied | None = None
 
     def episode(self, index: int) -> dict[str, Array]:
-        """All rows of `episodes[index]`, in the order of time."""
+        """Read one whole episode.
+
+        Args:
+            index: Its position in `episodes`.
+
+        Returns:
+            Arrays by name, each of the shape (rows, ...), in the order of time.
+        """
         return self.batch(self.episodes[index].rows)
 
     def with_task_names(self, names: Sequence[str]) -> "Store":
         """The same snapshot and selection, with these names by `task_id`."""
-        names, needed = _several(names), int(self._columns.ids("task_id").max(initial=0)) + 1
+        names, needed = several(names), int(self._columns.ids("task_id").max(initial=0)) + 1
         if any(record.fingerprint for record in self.metadata.episodes):
-            raise UsageError(f"{self.path} names its own tasks. Leave out --task-names.")
+            raise UsageError(f"{self.path} names its own tasks. Leave out `task_names=`.")
         if len(set(names)) < max(len(names), needed):
             raise UsageError(
                 f"{self.path} has task ids up to {needed - 1}, so it needs {needed} different "
@@ -77,6 +81,7 @@ class Store(RowReader):
         return self._columns.tasks
 
     def task_name(self, row: int) -> str:
+        """The name of the task to which a row belongs."""
         return self._columns.task_of(self.source_rows[row])
 
     def instructions(self, row: int) -> tuple[str, ...]:
@@ -222,36 +227,37 @@ class Store(RowReader):
         exclude: Episodes = None,
         exclude_file: FilePath = None,
     ) -> "Store":
-        """A view of the rows that match every filter. Nothing is copied.
+        """Make a view of the rows that match every filter. Nothing is copied.
 
         Args:
-            tasks, variations: Keep the rows of these.
-            episodes: Keep these, given by path or by id.
-            arrays, cameras: Keep these, in this order.
-            exclude: Leave out these episodes.
-            exclude_file: The same from a text file, with one path a line.
+            tasks: Take only these tasks.
+            variations: Take only these variations.
+            episodes: Take only the episodes with these paths or ids.
+            arrays: Take only these arrays.
+            cameras: Take only these cameras, in this order.
+            exclude: Leave out the episodes with these paths or ids.
+            exclude_file: Leave out the episodes that this file lists, one path a line.
+
+        Returns:
+            A `Store` with those rows, arrays and cameras.
         """
-        rows = self.source_rows
-        if tasks is not None:
-            ids = self._columns["task_id"][rows]
-            present = {self.tasks[i]: i for i in np.unique(ids).tolist()}
-            names = [name if name in present else current_name(name) for name in _several(tasks)]
-            rows = rows[np.isin(ids, [present[n] for n in self._among("task", names, present)])]
-        if variations is not None:
-            rows = self._keep(rows, "variation", self._columns["variation"], _several(variations))
-        if episodes is not None:
-            wanted = self.episode_paths().find(several(episodes))
-            rows = self._keep(rows, "episode", self._columns.episode_ids(), wanted)
-        if unwanted := exclusions(exclude, exclude_file):
-            numbers = self.episode_paths().find(unwanted, other_splits_pass=True)
-            if not len(rows := rows[~np.isin(self._columns.episode_ids()[rows], numbers)]):
-                raise UsageError(f"Every chosen episode of {self.path} is excluded. Keep one.")
-        view = self._with_rows(rows)
+        choice = Choice(self._candidates()).tasks(tasks).variations(variations).episodes(episodes)
+        view = self.take(choice.exclude(exclude, exclude_file).kept[0])
         if arrays is not None:
-            view.arrays = self._among("array", _several(arrays), self.arrays)
+            view.arrays = self._among("array", several(arrays), self.arrays)
         if cameras is not None:
-            view.cameras = self._among("camera", _several(cameras), self.cameras)
+            view.cameras = self._among("camera", several(cameras), self.cameras)
         return view
+
+    def _candidates(self) -> Candidates:
+        def labels(kind: str) -> Labels:
+            if kind == "task":
+                return Labels(self._columns.ids("task_id")[self.source_rows], self.tasks)
+            numbers = self.episode_ids() if kind == "episode" else self.read("variation")
+            values, indices = np.unique(numbers, return_inverse=True)
+            return Labels(indices, values.tolist())
+
+        return Candidates(self.path, len(self), labels, self.episode_paths)
 
     def episode_paths(self) -> EpisodePaths:
         """Finds the ids of the whole store's episodes by their names."""
@@ -261,19 +267,14 @@ class Store(RowReader):
         """The same snapshot with nothing selected."""
         return Store(self._columns)
 
-    def _keep(self, rows: Array, kind: str, values: Array, wanted: list[int]) -> Array:
-        present = set(np.unique(values[rows]).tolist())
-        absent = sorted(set(wanted) - present)
-        if absent or not wanted:
-            raise UsageError(
-                f"{self.path}: the selection has no {kind} {listing(absent)}. "
-                f"Those that exist: {spans(present, 30)}."
-            )
-        return rows[np.isin(values[rows], wanted)]
 
-
-def _several(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | int | np.integer) else list(value)
+def select_in_each(
+    stores: Sequence[Store], tasks: Names, exclude: Episodes, exclude_file: FilePath
+) -> list[Store]:
+    """Of several stores, those that have anything left."""
+    choice = Choice(*(store._candidates() for store in stores))
+    pairs = zip(stores, choice.tasks(tasks).exclude(exclude, exclude_file).kept, strict=True)
+    return [store.take(kept) for store, kept in pairs if len(kept)] or list(stores[:1])
 
 
 StoreLike = Store | str | os.PathLike[str] | Url
@@ -288,13 +289,22 @@ def open_store(
     cache_mb: float = 0,
     **selection: Any,
 ) -> Store:
-    """Open a store in a folder or a zip file, here or at a URL, whoever wrote it.
+    """Open a store for reading, whoever wrote it.
 
-    `selection` is passed to `Store.select`. A missing frame or pose is an error unless
-    `fill_missing`, which reads it as zarr does: as the array's fill value. `task_names`, in the
-    order of their ids, name the tasks of a store that others wrote. `instructions` is a JSON
-    file or a dict, as for `convert`. `cache_mb` keeps up to so many megabytes of compressed frames
-    in memory, so that they are not read and verified again.
+    Args:
+        path: A store in a folder, in a zip file or at a URL, or a `Store` that is already open.
+        fill_missing: Read a missing frame or pose as the array's fill value, as zarr does.
+            Otherwise it is an error.
+        task_names: For a store that other code wrote, the names of its tasks in the order of their
+            ids.
+        instructions: A JSON file of instructions by task and variation. They replace the store's
+            own. In Python it may also be a dict.
+        cache_mb: Keep up to so many megabytes of compressed frames in memory, so that they are not
+            read and verified again.
+        **selection: Any keyword of `Store.select`.
+
+    Returns:
+        The store, or the part of it that was selected. No frame has been read yet.
     """
     if isinstance(path, Store):
         store = path

@@ -1,4 +1,4 @@
-"""What is not read twice, or not read at all, and how many cores are used."""
+"""What is not read twice, or not read at all."""
 
 import pickle
 
@@ -9,7 +9,6 @@ from peract2_zarr import DataError, UsageError, open_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.store.reading import columns
 from peract2_zarr.training import make_loader
-from peract2_zarr.workers import cores
 from tests.stores import TEN, arrays, assert_same, set_value, write_foreign
 
 pytestmark = pytest.mark.store
@@ -75,26 +74,3 @@ def test_piecemeal_reading_sees_a_hand_edit_and_a_lost_chunk(store, chunks_read)
     assert open_store(store).read("variation", [2]) == np.array([7])
     with pytest.raises(DataError, match=r"action, row 5.*missing"):
         open_store(store).read("action", [5])
-
-
-@pytest.mark.parametrize(
-    ("membership", "written", "expected"),
-    [
-        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
-        ("0::/", {"cpu.max": "50000 100000"}, 1),
-        (
-            "3:cpu,cpuacct:/x",
-            {f"cpu,cpuacct/cpu.cfs_{n}_us": v for n, v in (("quota", "4"), ("period", "1"))},
-            4,
-        ),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, membership, written, expected):
-    for name, text in (written | {"membership": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(cores, "_GROUPS", tmp_path)
-    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
-    assert cores.usable_cores() == expected

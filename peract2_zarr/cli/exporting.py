@@ -1,0 +1,82 @@
+"""The command that writes other tools' formats."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import peract2_zarr
+from peract2_zarr.cli.call import Call, shown
+from peract2_zarr.cli.options import REQUIRED, Option, options_of
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import printable
+
+_FORMAT = Option(
+    Literal["replay", "rerun", "lerobot", "dp3"],
+    REQUIRED,
+    "replay writes a folder of JSONL files for Unity and other tools. rerun writes an .rrd file "
+    "with cameras and depth.",
+)
+_CHOOSING = ("tasks", "variations", "episodes", "exclude", "exclude_file", "cameras")
+
+
+def export(call: Call) -> None:
+    """Write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording.
+
+    The options below are those of replay and rerun. For the other two, see
+    `peract2-zarr export lerobot --help` and `peract2-zarr export dp3 --help`.
+
+    Example: peract2-zarr export replay data/sample -o data/replay
+    """
+    for_training = {"lerobot": lerobot, "dp3": dp3}
+    if call.arguments and call.arguments[0] in for_training:
+        name = call.arguments.pop(0)
+        call.name += f" {name}"
+        path = for_training[name](call)
+    else:
+        path = _for_viewing(call)
+    print(f"Wrote {printable(path)}.")
+
+
+def _for_viewing(call: Call) -> Path:
+    options = {"format": _FORMAT} | options_of(peract2_zarr.export.export_replay)
+    options["out"] = options["out"]._replace(help="The new folder, or the .rrd file.")
+    options |= options_of(peract2_zarr.open_store, "task_names")
+    given = call.parse_with_settings(
+        export, options, format="{replay,rerun,lerobot,dp3}", source="STORE|SOURCE..."
+    )
+    name, overwrite = given.pop("format"), given.pop("overwrite")
+    given = shown(given) | {"progress": call.progress}
+    if name == "replay":
+        return peract2_zarr.export.export_replay(**given, overwrite=overwrite)
+    if name == "rerun":
+        return peract2_zarr.export.export_rerun(**given)
+    raise UsageError(f"Name the format first: peract2-zarr export {name} STORE ...")
+
+
+def _options(function: Callable[..., Path]) -> dict[str, Option]:
+    opening = options_of(peract2_zarr.open_store, "instructions", "task_names")
+    own = options_of(function)
+    if "fps" in own:  # It is declared, and says nothing of the source.
+        own["fps"] = own["fps"]._replace(group=None)
+    return own | options_of(peract2_zarr.Store.select, *_CHOOSING) | opening
+
+
+def lerobot(call: Call) -> Path:
+    """Write a store as a LeRobot dataset.
+
+    Example: peract2-zarr export lerobot data/sample.zarr -o data/lerobot
+    """
+    given = call.parse(lerobot, _options(peract2_zarr.export.export_lerobot), store="STORE")
+    return peract2_zarr.export.export_lerobot(**given, progress=call.progress)
+
+
+def dp3(call: Call) -> Path:
+    """Write a store as a replay buffer for DP3 and Diffusion Policy.
+
+    Example: peract2-zarr export dp3 data/sample.zarr -o data/dp3.zarr
+    """
+    options = _options(peract2_zarr.export.export_dp3)
+    corners = tuple[float, float, float, float, float, float] | None
+    options["box"] = options["box"]._replace(hint=corners, metavar="X0 Y0 Z0 X1 Y1 Z1")
+    given = call.parse(dp3, options, store="STORE")
+    return peract2_zarr.export.export_dp3(**given, progress=call.progress)

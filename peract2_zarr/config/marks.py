@@ -1,0 +1,64 @@
+"""What a setting's annotation says besides its type: its group, its limits and its uses."""
+
+import enum
+import functools
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from peract2_zarr.messages.errors import UsageError
+
+
+class Group(enum.Enum):
+    """Under which heading an option is shown, in this order."""
+
+    OUTPUT = "output"
+    SELECTION = "selection"
+    KEYFRAMES = "keyframes"
+    SOURCE = "source"
+    ARRAYS = "array"
+    STORAGE = "storage"
+    RUNNING = "running"
+
+
+class Use(enum.Enum):
+    """Without a mark, a store records a setting if it differs from its default."""
+
+    ALWAYS_RECORDED = enum.auto()  # As the first release did. A new setting must not be.
+    UNRECORDED = enum.auto()  # It selects episodes or arrays, which a store shows by itself.
+    LIVE = enum.auto()  # It decides a live observation's values, so a policy's adapter needs it.
+    NO_FLAG = enum.auto()
+
+
+@dataclass(frozen=True)
+class Limit:
+    allows: Callable[[float], bool]
+    words: str
+
+
+COUNT = Limit(lambda number: 1 <= number <= 8192, "from 1 to 8192")
+SCALE = Limit(lambda number: 1e-9 < number < 1e9, "a number above 0")
+POSITIVE = Limit(lambda number: number > 0, "above 0")
+FROM_ZERO = Limit(lambda number: number >= 0, "0 or more")
+
+
+@functools.cache
+def marks_of(settings: type) -> dict[str, tuple[Any, ...]]:
+    hints = typing.get_type_hints(settings, include_extras=True)
+    return {name: getattr(hint, "__metadata__", ()) for name, hint in hints.items()}
+
+
+def marked(settings: type, mark: object) -> list[str]:
+    """The names of the fields that have this mark."""
+    return [name for name, marks in marks_of(settings).items() if mark in marks]
+
+
+def check_limits(settings: Any) -> None:
+    kind: type = type(settings)
+    for name, marks in marks_of(kind).items():
+        value = getattr(settings, name)
+        numbers = value if isinstance(value, tuple) else () if value is None else (value,)
+        for limit in (mark for mark in marks if isinstance(mark, Limit)):
+            if not all(map(limit.allows, numbers)):
+                raise UsageError(f"`{name}` is {value}, but has to be {limit.words}.")
