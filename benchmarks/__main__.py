@@ -1,56 +1,80 @@
-"""Run the benchmarks, on a Linux machine that is doing nothing else."""
+"""Measure speed and memory, on a Linux machine that is doing nothing else."""
 
 import argparse
+import compileall
 import platform
+import sys
 from pathlib import Path
 
 from benchmarks import auditing, conversion, editing, exporting, loading, remote
-from benchmarks.measure import ROOT
+from benchmarks.measure import ROOT, Unavailable, run
 from benchmarks.workspace import Workspace
 from peract2_zarr.workers.cores import usable_cores
 
-WHOLE_PROCESSES = {
+BENCHMARKS = {
     "convert": conversion.convert,
     "bounded": conversion.bounded,
     "scale": conversion.scale,
+    "archives": conversion.archives,
+    "remote": remote.remote,
     "load": loading.load,
     "first": loading.first,
-    "remote": remote.remote,
     "edit": editing.edit,
     "export": exporting.export,
     "audit": auditing.audit,
-    "archives": conversion.archives,
+    "stages": conversion.stages,
+    "committer": conversion.committer,
 }
-# These come last: they load NumPy here, and a child's peak memory starts from its parent's size.
-IN_THIS_PROCESS = ("stages", "committer")
+QUICK = ("convert", "remote", "load", "first", "edit", "audit")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog="Example: python -m benchmarks convert load --source downloads/",
+    )
+    add = parser.add_argument
+    add("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
+    add("--source", nargs="+", default=[], help="folders or archives; by default a sample is made")
+    add("--config", type=Path, help="a TOML file with the settings that the source needs")
+    add("--quick", action="store_true", help=f"a small corpus, one run, and {', '.join(QUICK)}")
+    add("--episodes", type=int, help="the size of the corpus; by default 156, or 24 if quick")
+    add("--repeats", type=int, help="runs of each measurement; by default 3, or 1 if quick")
+    add("--work", type=Path, default=ROOT / "data/benchmarks", help="where to keep the inputs")
+    add("--baseline-python", default=sys.executable, help="the Python that runs the baseline")
+    add("--lerobot-python", help="a Python with LeRobot and this package, to compare exports")
+    options = parser.parse_args()
+    if strange := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(strange)}; choose from {', '.join(BENCHMARKS)}")
+    if any(count is not None and count < 1 for count in (options.episodes, options.repeats)):
+        parser.error("--episodes and --repeats have to be 1 or more")
+    return options
 
 
 def main() -> None:
-    names = [*WHOLE_PROCESSES, *IN_THIS_PROCESS]
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}; default: all")
-    parser.add_argument("--work", type=Path, default=ROOT / "data/benchmarks", help="needs 35 GB")
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
-    parser.add_argument("--zarr2", type=Path, default=ROOT / ".venv-zarr2/bin/python")
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    if strange := set(options.names) - set(names):
-        parser.error(f"unknown benchmark {', '.join(strange)}; choose from {', '.join(names)}")
-    for path in (options.shared / "tools/baseline.py", options.zarr2):
-        if not path.exists():
-            parser.error(f"{path} does not exist; docs/performance.md says what is needed")
-    options.work.mkdir(parents=True, exist_ok=True)
-    paths = (path.absolute() for path in (options.work, options.shared, options.zarr2))
-    space = Workspace(*paths, repeats=options.repeats)  # type: ignore[misc]
+    options = parse()
+    space = Workspace(
+        work=options.work.absolute(),
+        sources=tuple(s if "://" in s else str(Path(s).absolute()) for s in options.source),
+        config=options.config and options.config.absolute(),
+        episodes=options.episodes or (24 if options.quick else 156),
+        factor=2 if options.quick else 10,
+        repeats=options.repeats or (1 if options.quick else 3),
+        baseline_python=options.baseline_python,
+        lerobot_python=options.lerobot_python,
+    )
+    compileall.compile_dir(ROOT / "peract2_zarr", quiet=2)  # As installing it does.
+    zarr = run(space.baseline_python, "-c", "import zarr; print(zarr.__version__)").output.strip()
     print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for name in (name for name in names if name in (options.names or names)):
+    print(f"The baseline uses zarr {zarr}. The inputs are kept in {space.folder}.", flush=True)
+    print(space.describe())
+    for name in options.names or (QUICK if options.quick else BENCHMARKS):
         print(name, flush=True)
-        if name in WHOLE_PROCESSES:
-            WHOLE_PROCESSES[name](space)
-        else:
-            from benchmarks import stages
-
-            getattr(stages, name)(space)
+        try:
+            BENCHMARKS[name](space)
+        except Unavailable as reason:
+            print(f"  Not measured: {reason}.")
 
 
 if __name__ == "__main__":

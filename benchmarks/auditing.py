@@ -8,13 +8,14 @@ from benchmarks.workspace import Workspace
 
 def audit(space: Workspace) -> None:
     source = space.imageless
+    given = (source, *space.settings)
     jobs = {
-        "keyframes --summary": functools.partial(run, *TOOL, "keyframes", source, "--summary"),
+        "keyframes --summary": functools.partial(run, *TOOL, "keyframes", *given, "--summary"),
         # The corpus repeats its recordings, which is a fault.
-        "audit": functools.partial(run, *TOOL, "audit", source, statuses=(0, 1)),
+        "audit": functools.partial(run, *TOOL, "audit", *given, statuses=(0, 1)),
     }
     found = in_turns(jobs, space.repeats, [source])
     for name, result in found.items():
         report(f"{name}, s", result.seconds)
     table, audited = found.values()
-    report("audit over keyframes", audited.seconds / table.seconds, most=1.5)
+    report("audit over keyframes", audited.seconds / table.seconds)

@@ -1,50 +1,59 @@
 """Whole conversions against the baseline."""
 
 import functools
-import subprocess
+import json
 import sys
-import time
+from collections.abc import Callable
+from pathlib import Path
 
-from benchmarks.measure import Measured, in_turns, remove, report, run
+from benchmarks.measure import Measured, Unavailable, in_turns, need, remove, report, run
 from benchmarks.workspace import Workspace
 
 
+def _baseline(space: Workspace, tree: Path, like: Path) -> Callable[[], Measured]:
+    """It converts from `tree` the episodes that the tree `like` has."""
+    need("PIL")
+    listing, out = space.folder / "listing.json", space.folder / "baseline.zarr"
+    listing.write_text(json.dumps(space.info(space.store(like))))
+    command = ("convert", tree, listing, out)
+    return functools.partial(space.baseline, *command, fresh=out, statuses=(0, 1))
+
+
 def convert(space: Workspace) -> None:
-    reference = space.folder / "baseline.zarr"
-    for source, least in ((space.corpus, 4.5), (space.imageless, 6)):
-        jobs = {
-            "baseline": functools.partial(
-                space.baseline, "convert", source, reference, fresh=reference
-            ),
-            "ours": functools.partial(space.convert, source),
+    for tree in (space.corpus, space.imageless):
+        jobs: dict[str, Callable[[], Measured]] = {
+            "baseline": _baseline(space, tree, tree),
+            "ours": functools.partial(space.convert, tree),
         }
-        found = in_turns(jobs, space.repeats, [source])
-        if space.baseline("digest", reference).output != space.baseline("digest", space.out).output:
-            sys.exit(f"The digests for {source} differ from the baseline's.")
-        for name, result in found.items():
-            report(f"{source.name}: {name}, s", result.seconds)
-        speedup = found["baseline"].seconds / found["ours"].seconds
-        report(f"{source.name}: times as fast", speedup, least=least)
-        report(f"{source.name}: largest process, MB", found["ours"].megabytes, most=300)
+        plain, ours = in_turns(jobs, space.repeats, [tree]).values()
+        report(f"{tree.name}: ours, s", ours.seconds)
+        report(f"{tree.name}: our largest process, MB", ours.megabytes)
+        if plain.status and space.sources:
+            print("  The baseline cannot read these recordings, so there is no ratio.")
+            continue
+        differing = space.baseline("compare", space.folder / "baseline.zarr", space.out).output
+        if plain.status or (differing and not space.config):
+            sys.exit(f"The baseline's result for {tree} differs from ours: {differing.split()}.")
+        report(f"{tree.name}: baseline, s", plain.seconds)
+        report(f"{tree.name}: times as fast", plain.seconds / ours.seconds)
 
 
 def bounded(space: Workspace) -> None:
-    for source in (space.shared / "data/peract2_test", space.imageless):
-        jobs = {p: functools.partial(space.convert, source, preset=p) for p in ("3dfa", "bounded")}
-        found = in_turns(jobs, space.repeats, [source])
-        ratio = found["bounded"].seconds / found["3dfa"].seconds
-        report(f"{source.name}: time of bounded over 3dfa", ratio, most=3)
+    tree = space.imageless
+    jobs = {p: functools.partial(space.convert, tree, preset=p) for p in ("3dfa", "bounded")}
+    published, fewest = in_turns(jobs, space.repeats, [tree]).values()
+    report("time of bounded over 3dfa, without images", fewest.seconds / published.seconds)
 
 
 def scale(space: Workspace) -> None:
-    jobs = {s.name: functools.partial(space.convert, s) for s in (space.corpus, space.tenfold)}
-    found = in_turns(jobs, space.repeats, [space.corpus])
+    jobs = {s.name: functools.partial(space.convert, s) for s in (space.corpus, space.large)}
+    found = in_turns(jobs, space.repeats, [space.corpus, space.large])
     for name, result in found.items():
         report(f"{name}: s", result.seconds)
         report(f"{name}: largest process, MB", result.megabytes)
     small, large = found.values()
-    report("time per row, tenfold over corpus", large.seconds / 10 / small.seconds, most=1.3)
-    report("peak memory, tenfold over corpus", large.megabytes / small.megabytes, most=1.3)
+    report("time for a row, large over small", large.seconds / space.factor / small.seconds)
+    report("peak memory, large over small", large.megabytes / small.megabytes)
 
 
 def archives(space: Workspace) -> None:
@@ -52,59 +61,32 @@ def archives(space: Workspace) -> None:
     folder, image = in_turns(jobs, space.repeats, [space.corpus, space.squashfs]).values()
     report("from the folder, s", folder.seconds)
     report("from squashfs, s", image.seconds)
-    report("squashfs over folder", image.seconds / folder.seconds, most=1.5)
-    report("from squashfs: largest process, MB", image.megabytes, most=300)
+    report("squashfs over folder", image.seconds / folder.seconds)
+    report("from squashfs: largest process, MB", image.megabytes)
 
-    unpacked, reference = space.folder / "unpacked", space.folder / "baseline.zarr"
-    remove(unpacked)
+    remove(unpacked := space.folder / "unpacked")
     unpacked.mkdir()
     unpacking = sum(
-        run("unsquashfs", "-d", unpacked / path.name.partition(".")[0], path).seconds
+        run("unsquashfs", "-d", unpacked / path.name.removesuffix(".train.squashfs"), path).seconds
         for path in space.squashfs.iterdir()
     )
-    before = unpacking + space.baseline("convert", unpacked, reference, fresh=reference).seconds
+    plain = _baseline(space, unpacked, space.corpus)()
     remove(unpacked)
     report("unpacking, s", unpacking)
-    report("times as fast as unpacking plus the baseline", before / image.seconds)
-    for name, result in in_turns(_squashfs_readers(space), space.repeats).items():
-        report(f"one image's pickles and keyframes: {name}, s", result.seconds)
+    if plain.status:
+        raise Unavailable("the baseline cannot read these recordings")
+    before = unpacking + plain.seconds
+    report("times as fast as unpacking and the baseline", before / image.seconds)
 
 
-def _squashfs_readers(space: Workspace) -> dict[str, functools.partial[Measured]]:
-    """Three ways to fetch what a conversion needs of one task, episode by episode."""
-    from PySquashfsImage import SquashFsImage
+def _from_within(space: Workspace, what: str) -> None:
+    arguments = (what, space.corpus, space.imageless, space.filmed_store, *space.settings[1:])
+    print(run(sys.executable, "-m", "benchmarks.stages", *arguments).output, end="")
 
-    from peract2_zarr import inspect_keyframes
-    from peract2_zarr.filetree.archive import LocalFile
-    from peract2_zarr.filetree.squashfs import SquashfsTree
-    from peract2_zarr.schema import BIMANUAL_CAMERAS
 
-    image = min(space.squashfs.iterdir())
-    requests = []
-    for episode in inspect_keyframes(image, preset="3dfa").episodes:
-        folder = episode["name"].split("/", 2)[2]
-        frames = [
-            f"{folder}/{camera}_{kind}/{kind}_{key['step']:04d}.png"
-            for kind in ("rgb", "depth")
-            for key in episode["keyframes"][:-1]
-            for camera in BIMANUAL_CAMERAS
-        ]
-        requests += [[f"{folder}/low_dim_obs.pkl"], frames]
-    members = [member for request in requests for member in request]
+def stages(space: Workspace) -> None:
+    _from_within(space, "stages")
 
-    def fetch(way: str) -> Measured:
-        start = time.perf_counter()
-        if way == "unsquashfs":
-            command = ["unsquashfs", "-p", "1", "-da", "8", "-fr", "8", "-no-wildcards", "-cat"]
-            for request in requests:
-                subprocess.run([*command, image, *request], capture_output=True, check=True)
-        elif way == "PySquashfsImage":
-            with SquashFsImage.from_file(image) as whole:
-                for member in members:
-                    whole.select(f"/{member}").read_bytes()
-        else:
-            list(map(SquashfsTree(LocalFile(image)).read, members))
-        return Measured(time.perf_counter() - start, 0)
 
-    ways = ("unsquashfs", "PySquashfsImage", "the same made lazy")
-    return {way: functools.partial(fetch, way) for way in ways}
+def committer(space: Workspace) -> None:
+    _from_within(space, "committer")

@@ -4,7 +4,6 @@ import sys
 
 from benchmarks.measure import TOOL, Measured, in_turns, remove, report, run
 from benchmarks.workspace import Workspace
-from peract2_zarr.config.tasks import TASKS
 
 _TIMED_SUBSET = """
 import sys, time
@@ -17,7 +16,9 @@ print(time.perf_counter() - start)
 
 
 def edit(space: Workspace) -> None:
-    store, half, copy = space.store(space.corpus), TASKS[:7], space.folder / "copy.zarr"
+    store, copy = space.store(space.corpus), space.folder / "copy.zarr"
+    info = space.info(store)
+    half = list(info["tasks"])[::2]
 
     def subset() -> Measured:
         result = run(sys.executable, "-c", _TIMED_SUBSET, store, space.out, *half, fresh=space.out)
@@ -26,13 +27,17 @@ def edit(space: Workspace) -> None:
     jobs = {"subset": subset, "cp -r": lambda: run("cp", "-r", space.out, copy, fresh=copy)}
     found = in_turns(jobs, 3 * space.repeats, [store])
     for name, result in found.items():
-        report(f"7 of the 13 tasks: {name}, s", result.seconds)
-    report("subset over a plain copy", found["subset"].seconds / found["cp -r"].seconds, most=1.5)
+        report(f"half of the tasks: {name}, s", result.seconds)
+    report("subset over a plain copy", found["subset"].seconds / found["cp -r"].seconds)
     remove(copy)
 
-    large = space.store(space.tenfold)
+    large = space.store(space.large)
     edits: dict[str, tuple[object, ...]] = {
-        "subset": ("out.zarr", "--drop-idle", "--cameras", "front"),
+        "subset": (
+            "out.zarr",
+            "--drop-idle",
+            *(["--cameras", *info["cameras"][:1]] * bool(info["cameras"])),
+        ),
         "merge": ("out.zarr", store),
         "split": ("sides",),
         "rechunk": ("out.zarr", "--shuffle", "--compact", "--zarr-format", 3),
@@ -41,5 +46,5 @@ def edit(space: Workspace) -> None:
     for command, (output, *options) in edits.items():
         out = space.folder / str(output)
         result = run(*TOOL, command, large, *options, "-o", out, fresh=out)
-        report(f"tenfold, {command}: peak memory, MB", result.megabytes, most=300)
+        report(f"{space.large.name}, {command}: peak memory, MB", result.megabytes)
         remove(out)

@@ -1,24 +1,28 @@
-"""Exports against LeRobot's own writer, and their memory at ten times the rows."""
+"""Exports against LeRobot's own writer, and their memory at many times the rows."""
 
 import functools
 
-from benchmarks.measure import ROOT, TOOL, Measured, in_turns, report, run
+from benchmarks.measure import TOOL, Measured, in_turns, need, report, run
 from benchmarks.workspace import Workspace
-
-_LEROBOT = ROOT / ".venv-lerobot/bin/python"
 
 
 def export(space: Workspace) -> None:
-    store, out = space.store(space.corpus), space.folder / "exported"
+    need("pyarrow", "av", "fpsample")
+    store, out = space.filmed_store, space.folder / "exported"
 
     def ours(*arguments: object) -> Measured:
         return run(*TOOL, "export", *arguments, "-o", out, fresh=out)
 
     def theirs(frames: str) -> Measured:
-        result = run(_LEROBOT, "-m", "benchmarks.lerobot_writer", store, out, frames, fresh=out)
+        result = run(
+            space.lerobot_python, "-m", "benchmarks.lerobot_writer", store, out, frames, fresh=out
+        )
         return result._replace(seconds=float(result.output.split()[-1]))
 
     kinds = {"video": "video", "h264": "video", "lossless": "lossless"}
+    if space.lerobot_python is None:
+        print("  Pass --lerobot-python to compare with LeRobot's own writer.")
+        kinds = {}
     jobs = {f"LeRobot, {kind}": functools.partial(theirs, kind) for kind in kinds}
     for kind in ("video", "lossless"):
         jobs[f"ours, {kind}"] = functools.partial(ours, "lerobot", store, "--frames", kind)
@@ -28,9 +32,9 @@ def export(space: Workspace) -> None:
         report(f"{name}: rows/s", rows / result.seconds)
     for their, our in kinds.items():
         ratio = found[f"LeRobot, {their}"].seconds / found[f"ours, {our}"].seconds
-        report(f"times as fast as LeRobot, {their}", ratio, least=2)
+        report(f"times as fast as LeRobot, {their}", ratio)
     for form in ("lerobot", "dp3"):
-        for factor, source in ((1, space.corpus), (10, space.tenfold)):
+        for factor, source in ((1, space.corpus), (space.factor, space.large)):
             result = ours(form, space.store(source))
             report(f"{form}, {source.name}: rows/s", factor * rows / result.seconds)
             report(f"{form}, {source.name}: largest process, MB", result.megabytes)

@@ -1,13 +1,14 @@
 """Shuffled batches of 64 against the baseline's loader."""
 
-import functools
+import itertools
 import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.measure import Measured, in_turns, report, run, warm
+from benchmarks.measure import Measured, in_turns, need, report, run, warm
 from benchmarks.workspace import Workspace
+from peract2_zarr.workers.cores import usable_cores
 
 
 def _per_row(job: Callable[..., Measured], *arguments: object) -> Callable[[], Measured]:
@@ -21,49 +22,41 @@ def _per_row(job: Callable[..., Measured], *arguments: object) -> Callable[[], M
     return measure
 
 
-def _rate(python: Path | str, way: str, store: Path, epochs: int = 3) -> Measured:
-    return run(python, "-m", "benchmarks.read_rate", way, store, epochs)
+def _rate(way: str, store: Path, epochs: int = 3) -> Measured:
+    return run(sys.executable, "-m", "benchmarks.read_rate", way, store, epochs)
 
 
 def first(space: Workspace) -> None:
-    warm(space.many_rows)
-    runs = [_rate(sys.executable, "first", space.many_rows) for _ in range(space.repeats)]
-    ratio = statistics.median(float(result.output) for result in runs)
-    report("first batch over reading every file", ratio, most=0.15)
+    need("torch")
+    warm(store := space.many_rows)
+    ratio = statistics.median(float(_rate("first", store).output) for _ in range(space.repeats))
+    report(f"first batch of {space.info(store)['rows']:,} rows, over reading every file", ratio)
 
 
 def load(space: Workspace) -> None:
-    store = space.store(space.corpus)
-    jobs = {f"baseline, {n} workers": _per_row(space.baseline, "load", store, n) for n in (0, 2)}
-    targets = {}
-    for zarr, python in (("zarr 2", space.zarr2), ("zarr 3", Path(sys.executable))):
-        for way, least in (("make_loader", 4.5), ("DataLoader", 3)):
-            jobs[f"{way}, {zarr}"] = _per_row(_rate, python, way, store)
-            targets[f"{way}, {zarr}"] = least
-    ours = functools.partial(_per_row, _rate, sys.executable)
-    jobs["make_loader, packed"] = ours("make_loader", space.packed)
-    jobs["bare decompression"] = ours("bare", store)
-    for way in ("cached", "clouds", "rigid", "clouds+rigid", "tensorstore"):
-        jobs[way] = ours(way, store)
+    need("torch", "PIL", "tensorstore")
+    store, jobs = space.filmed_store, {}
+    for workers in (0, usable_cores()):
+        jobs[f"baseline, {workers} workers"] = _per_row(space.baseline, "load", store, workers)
+    variants = ("bare", "cached", "clouds", "rigid", "clouds+rigid", "tensorstore")
+    jobs |= {way: _per_row(_rate, way, store) for way in ("make_loader", "DataLoader", *variants)}
+    jobs["packed"] = _per_row(_rate, "make_loader", space.packed)
     rates = {name: 1 / r.seconds for name, r in in_turns(jobs, space.repeats).items()}
     for name, rate in rates.items():
         report(f"{name}: rows/s", rate)
-    best = max(rate for name, rate in rates.items() if name.startswith("baseline"))
-    for name, least in targets.items():
-        report(f"{name}: times the better baseline", rates[name] / best, least=least)
-    folder = rates["make_loader, zarr 3"]
-    report("make_loader: share of bare decompression", folder / rates["bare decompression"])
-    report(
-        "warm cache: share of bare decompression",
-        rates["cached"] / rates["bare decompression"],
-        least=0.85,
-    )
-    report("with point clouds: share of the plain rate", rates["clouds"] / folder, least=0.35)
-    report("with RandomRigid: share of the plain rate", rates["rigid"] / folder, least=0.85)
-    report("the same, both with point clouds", rates["clouds+rigid"] / rates["clouds"], least=0.85)
-    report("make_loader over tensorstore", folder / rates["tensorstore"])
-    report("packed over folder", rates["make_loader, packed"] / folder, least=0.9)
-    for way in ("make_loader", "DataLoader"):
-        few, many = (_rate(sys.executable, way, store, epochs).megabytes for epochs in (2, 20))
-        report(f"{way}: peak memory after 2 epochs, MB", few)
-        report(f"{way}: peak memory after 20 epochs, MB", many)
+    rates["the better baseline"] = max(r for n, r in rates.items() if n.startswith("baseline"))
+    for name, other in (
+        ("make_loader", "the better baseline"),
+        ("DataLoader", "the better baseline"),
+        ("make_loader", "tensorstore"),
+        ("make_loader", "bare"),
+        ("cached", "bare"),
+        ("packed", "make_loader"),
+        ("clouds", "make_loader"),
+        ("rigid", "make_loader"),
+        ("clouds+rigid", "clouds"),
+    ):
+        report(f"{name} over {other}", rates[name] / rates[other])
+    for way, epochs in itertools.product(("make_loader", "DataLoader"), (2, 2 * space.factor)):
+        megabytes = _rate(way, store, epochs).megabytes
+        report(f"{way}: peak memory after {epochs} epochs, MB", megabytes)

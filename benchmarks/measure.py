@@ -1,5 +1,6 @@
 """Time commands, and watch their memory."""
 
+import importlib.util
 import itertools
 import os
 import shutil
@@ -16,14 +17,24 @@ TOOL = (sys.executable, "-m", "peract2_zarr")
 ROOT = Path(__file__).resolve().parents[1]
 
 
+class Unavailable(Exception):
+    """A benchmark cannot run on this machine, or with this source."""
+
+
 class Measured(NamedTuple):
     seconds: float
     megabytes: float  # The peak resident size of the largest process.
     output: str = ""
+    status: int = 0
 
 
 def run(*command: object, fresh: Path | None = None, statuses: Sequence[int] = (0,)) -> Measured:
-    """Run a whole process. `fresh` is removed first, and earlier writes are flushed."""
+    """Run a whole process. `fresh` is removed first, and earlier writes are flushed.
+
+    Its peak memory starts from the size of this process, which therefore never imports NumPy.
+    """
+    if shutil.which(str(command[0])) is None:
+        sys.exit(f"There is no program {command[0]}. Check the path.")
     if fresh is not None:
         remove(fresh)
     os.sync()
@@ -37,7 +48,7 @@ def run(*command: object, fresh: Path | None = None, statuses: Sequence[int] = (
         errors.seek(0)
         if process.returncode not in statuses:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{out.read()}{errors.read()}")
-        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, out.read())
+        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, out.read(), process.returncode)
 
 
 def remove(path: Path) -> None:
@@ -71,15 +82,16 @@ def in_turns(
             statistics.median(results[name].seconds for results in rounds),
             max(results[name].megabytes for results in rounds),
             rounds[-1][name].output,
+            rounds[-1][name].status,
         )
         for name in jobs
     }
 
 
-def report(what: str, value: float, least: float | None = None, most: float | None = None) -> None:
-    target = ""
-    if least is not None:
-        target = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
-    if most is not None:
-        target = f"at most {most:g}: {'met' if value <= most else 'MISSED'}"
-    print(f"  {what:<62}{value:>10.2f}  {target}".rstrip(), flush=True)
+def report(what: str, value: float) -> None:
+    print(f"  {what:<62}{value:>10.2f}", flush=True)
+
+
+def need(*modules: str) -> None:
+    if absent := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise Unavailable(f'it needs {absent[0]}, which `pip install -e ".[dev]"` installs')

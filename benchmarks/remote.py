@@ -4,24 +4,24 @@ import functools
 import importlib
 import os
 
-from benchmarks.measure import TOOL, in_turns, report, run
+from benchmarks.measure import in_turns, need, report
 from benchmarks.workspace import Workspace
 
 
 def remote(space: Workspace) -> None:
+    need("requests")
     images = sorted(space.squashfs.iterdir())
     os.environ["no_proxy"] = "127.0.0.1"
     with importlib.import_module("tests.servers").serving(space.squashfs, delay=0.02) as server:
         urls = [f"{server.url}/{image.name}" for image in images]
-        options = ("-o", space.out, "--preset", "3dfa")
         jobs = {
-            name: functools.partial(run, *TOOL, "convert", *sources, *options, fresh=space.out)
+            name: functools.partial(space.convert, *sources)
             for name, sources in (("local", images), ("over HTTP", urls))
         }
         found = in_turns(jobs, space.repeats, images)
     for name, result in found.items():
         report(f"{name}, s", result.seconds)
     size = space.repeats * sum(image.stat().st_size for image in images)
-    report("share of the bytes fetched", server.sent / size, most=0.4)
+    report("share of the bytes fetched", server.sent / size)
     report("requests", len(server.requests) / space.repeats)
-    report("time over local", found["over HTTP"].seconds / found["local"].seconds, most=4)
+    report("time over local", found["over HTTP"].seconds / found["local"].seconds)

@@ -1,4 +1,7 @@
-"""Each stage's cost on one core beside its floor, and the committer's share."""
+"""Each stage's cost on one core beside its floor, and the committer's share.
+
+`stages stages|committer CORPUS IMAGELESS STORE [CONFIG]` runs them in a process of its own.
+"""
 
 import dataclasses
 import pickle
@@ -12,8 +15,7 @@ import deflate
 import numpy as np
 
 from benchmarks.measure import TOOL, in_turns, remove, report, run
-from benchmarks.workspace import Workspace
-from peract2_zarr.config import Settings
+from peract2_zarr.config import load_settings
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
 from peract2_zarr.sources import png
@@ -32,12 +34,13 @@ def _milliseconds(job: Callable[[Any], object], items: Sequence[Any]) -> float:
     for _ in range(5):
         start = time.perf_counter()
         for item in items:
-            job(item)
+            with unpickle.one_recording():
+                job(item)
         passes.append(time.perf_counter() - start)
     return 1000 * min(passes) / len(items)
 
 
-def stages(space: Workspace) -> None:
+def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = None) -> None:
     starts = {
         "start-up": lambda: run(*TOOL, "convert", "--help"),
         "floor, importing NumPy and numcodecs": lambda: run(
@@ -48,17 +51,17 @@ def stages(space: Workspace) -> None:
         report(f"{name}, ms", 1000 * result.seconds)
 
     prepare_process()
-    settings = Settings(preset="3dfa")
-    (plan,) = make_plans(min(space.corpus.iterdir()), space.out, settings, None)
+    settings = load_settings(config, preset="3dfa")
+    (plan,) = make_plans(min(corpus.iterdir()), path.with_name("out.zarr"), settings, None)
     folder = Path(plan.refs[0].location)
     recordings = [Path(ref.location, "low_dim_obs.pkl").read_bytes() for ref in plan.refs]
     episodes = [ref.load(settings) for ref in plan.refs]
     files = [path.read_bytes() for path in sorted(folder.glob("*/*0.png"))]
     streams = [png._split(data)[1] for data in files]
     pixels = [png.decode_png(path.read_bytes()) for path in folder.glob("*_depth/*0.png")]
-    wide = np.ones((256, 256))
-    store = open_store(space.store(space.corpus))
-    rows = [store[row] for row in range(20)]
+    wide = np.ones(pixels[0].shape[:2])
+    store = open_store(path)
+    rows = [store[row] for row in range(min(20, len(store)))]
     codecs = {name: ChunkCodec(plan.recipe.metas[name]) for name in ("rgb", "depth")}
 
     def depth(frame: Any) -> None:
@@ -73,31 +76,31 @@ def stages(space: Workspace) -> None:
         "floor, the unpickler with inert objects": (unpickle._load, recordings),
         "find its keyframes": (lambda episode: plan.recipe.steps(episode, None), episodes),
         "decode a PNG": (png.decode_png, files),
-        "floor, inflating it": (lambda data: deflate.zlib_decompress(data, 256 * 769), streams),
+        "floor, inflating it": (lambda data: deflate.zlib_decompress(data, wide.size * 5), streams),
         "depth pixels to float16": (depth, pixels),
         "floor, one float64 division of the frame": (lambda _: wide / 3.0, pixels),
         "compress a row's frames, which is Blosc alone": (compress, rows),
     }
-    with unpickle.one_recording():
-        for name, (job, items) in costs.items():
-            report(f"{name}, ms", _milliseconds(job, items))
+    for name, (job, items) in costs.items():
+        report(f"{name}, ms", _milliseconds(job, items))
 
 
-def committer(space: Workspace) -> None:
+def committer(corpus: Path, imageless: Path, path: Path, config: Path | None = None) -> None:
     """The committer keeps up until workers' time over their number falls below its own."""
     prepare_process()
+    out = path.with_name("out.zarr")
     cases: dict[str, tuple[Any, dict[str, Any]]] = {
-        "3dfa": (space.corpus, {"preset": "3dfa"}),
-        "3dfa, compact": (space.corpus, {"preset": "3dfa", "compact": True}),
-        "dense": (space.corpus, {"preset": "dense"}),
-        "dense, compact": (space.corpus, {"preset": "dense", "compact": True}),
-        "no images": (space.imageless, {"preset": "3dfa"}),
+        "3dfa": (corpus, {"preset": "3dfa"}),
+        "3dfa, compact": (corpus, {"preset": "3dfa", "compact": True}),
+        "dense": (corpus, {"preset": "dense"}),
+        "dense, compact": (corpus, {"preset": "dense", "compact": True}),
+        "no images": (imageless, {"preset": "3dfa"}),
     }
     for name, (source, options) in cases.items():
-        remove(space.out)
-        (plan,) = make_plans(min(source.iterdir()), space.out, Settings(**options), None)
+        remove(out)
+        (plan,) = make_plans(min(source.iterdir()), out, load_settings(config, **options), None)
         working = committing = 0.0
-        with Staging(space.out) as staging:
+        with Staging(out) as staging:
             builder = StoreBuilder(staging.folder, {}, plan.recipe.metadata(), plan.recipe.metas)
             recipe = dataclasses.replace(plan.recipe, spool=builder.spool)
             for ref in plan.refs:
@@ -112,3 +115,7 @@ def committer(space: Workspace) -> None:
         report(f"{name}: a worker's ms per episode", 1000 * working / len(plan.refs))
         report(f"{name}: the committer's ms per episode", 1000 * committing / len(plan.refs))
         report(f"{name}: workers that it keeps up with", working / committing)
+
+
+if __name__ == "__main__":
+    {"stages": stages, "committer": committer}[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -1,31 +1,54 @@
-"""The corpora, archives and stores that the benchmarks need. Each is built once and kept."""
+"""The trees, archives and stores that the benchmarks need. Each is built once and kept."""
 
-import os
+import functools
+import hashlib
+import json
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.measure import TOOL, Measured, remove, run
+from benchmarks.measure import ROOT, TOOL, Measured, Unavailable, remove, run
 
 
 @dataclass(frozen=True)
 class Workspace:
-    folder: Path
-    shared: Path  # Holds tools/baseline.py, tools/make_corpus.py and data/.
-    zarr2: Path  # A Python with zarr 2, Pillow, torch and this package.
+    work: Path
+    sources: tuple[str, ...]  # Without any, a sample is generated.
+    config: Path | None
+    episodes: int
+    factor: int  # How many times the corpus the large tree is.
     repeats: int
+    baseline_python: str
+    lerobot_python: str | None
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        """One for each corpus, so that what was built for another is never taken for its own."""
+        made_of = self.sources, self.episodes, self.config and self.config.read_bytes()
+        folder = self.work / hashlib.sha256(repr(made_of).encode()).hexdigest()[:8]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     @property
     def out(self) -> Path:
         return self.folder / "out.zarr"
 
-    def baseline(self, *arguments: object, fresh: Path | None = None) -> Measured:
-        return run(self.zarr2, "-B", self.shared / "tools/baseline.py", *arguments, fresh=fresh)
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return ("--config", self.config) if self.config else ()
 
-    def convert(self, source: Path, *options: object, preset: str = "3dfa") -> Measured:
-        arguments = ("convert", source, "-o", self.out, "--preset", preset, *options)
-        return run(*TOOL, *arguments, fresh=self.out)
+    def baseline(self, *arguments: object, **options: Any) -> Measured:
+        return run(self.baseline_python, ROOT / "benchmarks/baseline.py", *arguments, **options)
+
+    def convert(
+        self, *arguments: object, preset: str = "3dfa", out: Path | None = None
+    ) -> Measured:
+        out = out or self.out
+        command = ("convert", *arguments, "-o", out, "--preset", preset, *self.settings)
+        return run(*TOOL, *command, fresh=out)
 
     def _built(self, name: str, build: Callable[[Path], object]) -> Path:
         path, unfinished = self.folder / name, self.folder / f"unfinished-{name}"
@@ -35,42 +58,52 @@ class Workspace:
             unfinished.rename(path)
         return path
 
-    def _generate(self, name: str, *options: object) -> Path:
-        script = self.shared / "tools/make_corpus.py"
-        return self._built(name, lambda path: run(self.zarr2, "-B", script, path, *options))
+    def _tree(self, name: str, episodes: int, frames: str, *sources: object) -> Path:
+        command = (sys.executable, "-m", "benchmarks.corpus")
+        return self._built(name, lambda path: run(*command, path, episodes, frames, *sources))
 
     @property
     def corpus(self) -> Path:
-        return self._generate("corpus")
+        sources = self.sources or [self._built("sample", lambda path: run(*TOOL, "sample", path))]
+        return self._tree("corpus", self.episodes, "frames", *sources)
 
     @property
     def imageless(self) -> Path:
-        return self._generate("imageless", "--test-layout", "--episodes", 80)
+        """Such episodes are quickly done, so there are seven times as many."""
+        return self._tree("imageless", 7 * self.episodes, "none", self.corpus)
 
     @property
-    def tenfold(self) -> Path:
-        """Each episode of the corpus ten times, as hard links."""
+    def large(self) -> Path:
+        name = f"corpus-times-{self.factor}"
+        return self._tree(name, self.factor * self.episodes, "frames", self.corpus)
 
-        def build(path: Path) -> None:
-            for episode in self.corpus.glob("*/*/episodes/episode*"):
-                place = path / episode.parent.relative_to(self.corpus)
-                for copy in range(10):
-                    number = 10 * int(episode.name.removeprefix("episode")) + copy
-                    shutil.copytree(episode, place / f"episode{number}", copy_function=os.link)
+    def store(self, tree: Path) -> Path:
+        return self._built(f"{tree.name}.zarr", lambda path: self.convert(tree, out=path))
 
-        return self._built("tenfold", build)
+    def info(self, store: Path) -> Any:
+        return json.loads(run(*TOOL, "info", store, "--episodes", "--json").output)
 
-    def store(self, source: Path) -> Path:
-        options = ("--preset", "3dfa")
-        return self._built(
-            f"{source.name}.zarr", lambda path: run(*TOOL, "convert", source, "-o", path, *options)
+    def describe(self) -> str:
+        info = self.info(self.store(self.corpus))
+        rgb = info["arrays"].get("rgb")
+        frames = "{1} cameras of {4}x{3} pixels".format(*rgb["shape"]) if rgb else "no frames"
+        origin = ", ".join(source.rpartition("/")[2].partition("?")[0] for source in self.sources)
+        return (
+            f"The corpus is {self.episodes} episodes from {origin or 'a generated sample'}, with "
+            f"{info['rows']:,} rows and {frames}."
         )
 
     @property
+    def filmed_store(self) -> Path:
+        store = self.store(self.corpus)
+        if not ((store / "rgb").exists() and (store / "depth").exists()):
+            raise Unavailable("it needs a source with frames")
+        return store
+
+    @property
     def many_rows(self) -> Path:
-        """An image-less store of over 10,000 rows."""
-        command = ("convert", self.imageless, "--observe-every", 7, "-o")
-        return self._built("many_rows.zarr", lambda path: run(*TOOL, *command, path))
+        options = (self.corpus, "--images", "none", "--keyframes.stride", 3)
+        return self._built("rows.zarr", lambda p: self.convert(*options, preset="dense", out=p))
 
     @property
     def packed(self) -> Path:
@@ -79,7 +112,9 @@ class Workspace:
 
     @property
     def squashfs(self) -> Path:
-        """Without de-duplication, since the corpus repeats frames and real data does not."""
+        """An image for each task, with every file stored, since real data repeats none."""
+        if shutil.which("mksquashfs") is None:
+            raise Unavailable("it needs mksquashfs, which squashfs-tools installs")
 
         def build(path: Path) -> None:
             path.mkdir()

@@ -27,6 +27,14 @@ class Handler(BaseHTTPRequestHandler):
             server.flying -= 1
         self.answer(trouble)
 
+    def do_HEAD(self):
+        """With this, the server can stand in for an S3 bucket whose objects are read."""
+        status = (self.server.root / unquote(urlsplit(self.path).path).lstrip("/")).stat()
+        self.send_response(200)
+        self.send_header("ETag", f'"{status.st_mtime_ns}"')
+        self.send_header("Content-Length", status.st_size)
+        self.end_headers()
+
     def answer(self, trouble):
         path = self.server.root / unquote(urlsplit(self.path).path).lstrip("/")
         if trouble == "drop":

@@ -1,8 +1,6 @@
-"""The package as users meet it: imports, help, installation and the examples in the docs."""
+"""The package as users meet it: imports, installation and its layout."""
 
 import os
-import re
-import shlex
 import subprocess
 import sys
 import sysconfig
@@ -10,8 +8,6 @@ import venv
 
 import pytest
 
-import peract2_zarr
-from peract2_zarr import cli as commands
 from tests.conftest import ROOT
 
 
@@ -58,18 +54,15 @@ def test_training_without_torch():
     )
 
 
-@pytest.mark.parametrize("command", commands.COMMANDS)
-def test_every_command_has_help_and_refuses_an_empty_call(command, cli):
-    assert command in cli("--help").out
-    result = cli(command, "--help")
-    assert (result.status, f"usage: peract2-zarr {command}" in result.out) == (0, True)
-    assert cli(command).status == 2
-
-
-def test_version_and_an_unknown_command(cli):
-    assert cli("--version").out == f"{peract2_zarr.__version__}\n"
-    result = cli("convrt")
-    assert (result.status, "Did you mean 'convert'" in result.err) == (2, True)
+def test_every_public_name_can_be_listed_without_torch():
+    code = """
+import inspect, sys
+sys.modules["torch"] = None
+import peract2_zarr
+from peract2_zarr import *
+print(convert.__name__, "open_store" in dict(inspect.getmembers(peract2_zarr)))
+"""
+    assert python(code).stdout == "convert True\n"
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -107,32 +100,3 @@ def test_installed_outside_the_checkout(way, tmp_path):
     run("env/bin/peract2-zarr", "sample", "raw", "--size", "32", "--episodes", "1")
     assert "2 episodes" in run("env/bin/peract2-zarr", "convert", "raw", "-o", "s.zarr")
     assert "Shows all" in run("env/bin/peract2-zarr", "view", "s.zarr", "-o", "s.html")
-
-
-BLOCK = re.compile(r"(<!-- not run -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
-PAGES = [
-    path
-    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if any(not skip for skip, _, _ in BLOCK.findall(path.read_text()))
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, sample, tmp_path, cli, monkeypatch):
-    """In order, in a folder that holds what the demo makes."""
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "data").mkdir()
-    (tmp_path / "configs").symlink_to(ROOT / "configs")
-    (tmp_path / "data/sample").symlink_to(sample.source)
-    peract2_zarr.convert("data/sample", "data/sample.zarr")
-    names = {}
-    for skip, language, text in BLOCK.findall(page.read_text()):
-        if not skip and language == "python":
-            exec(text, names)
-        for line in text.splitlines() if not skip and language == "sh" else ():
-            command, _, redirected = line.partition(" > ")
-            program, *arguments = shlex.split(command, comments=True)
-            result = cli(*arguments)
-            assert (program, result.status) == ("peract2-zarr", 0), f"{line}\n{result.err}"
-            if redirected:
-                (tmp_path / redirected).write_text(result.out)

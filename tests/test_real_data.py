@@ -14,11 +14,9 @@ from peract2_zarr import inspect_keyframes, open_store, subset, validate
 from peract2_zarr.export import export_replay, open_replay
 from peract2_zarr.geometry import depth_to_points, rotation_angle
 from peract2_zarr.sources.png import decode_png
-from peract2_zarr.sources.rlbench import modulo
+from peract2_zarr.sources.rlbench import depth as packed_depth
 from tests.factories import load_demo
 from tests.stores import TEN, arrays, assert_same, convert, digests
-
-pytestmark = pytest.mark.store
 
 
 def expected(shared, name):
@@ -197,8 +195,13 @@ def test_real_depth_written_modulo_255_comes_back(shared):
     for pixels in (decode_png(path.read_bytes()) for path in paths):
         levels = pixels.astype(int) @ [65536, 256, 1]
         faulty = np.stack([levels >> 16, (levels >> 8) % 255, levels % 255], -1).astype(np.uint8)
-        assert (modulo.looks_modulo(pixels), modulo.looks_modulo(faulty)) == (False, True)
-        right.append((np.abs(modulo.recovered_levels(faulty) - levels) / 2**24 * 10 < 1e-4).mean())
+        assert (packed_depth.looks_modulo(pixels), packed_depth.looks_modulo(faulty)) == (
+            False,
+            True,
+        )
+        right.append(
+            (np.abs(packed_depth.recovered_levels(faulty) - levels) / 2**24 * 10 < 1e-4).mean()
+        )
     assert min(right) >= 0.999
 
 
@@ -216,7 +219,7 @@ def test_only_the_recording_from_the_faulty_generator_draws_a_warning(
     shared, out, folder, options, warned
 ):
     warnings = convert(shared / "data" / folder, out, preset="3dfa", **options).warnings
-    assert [re.search(r"--depth-encoding (\w+)", warning)[1] for warning in warnings] == warned
+    assert [re.search(r"depth_encoding='(\w+)", warning)[1] for warning in warnings] == warned
 
 
 def test_the_inputs_shaped_like_other_projects(shared, tmp_path):

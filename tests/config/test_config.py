@@ -17,6 +17,7 @@ EXPECTED = Settings(preset="3dfa", cameras=("front",), keyframes={"max_distance"
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        b"\xfe\xff" + TEXT.encode("utf-16-be"),
         TEXT.encode("cp1252"),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
@@ -27,6 +28,25 @@ EXPECTED = Settings(preset="3dfa", cameras=("front",), keyframes={"max_distance"
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "c.toml").write_bytes(data)
     assert load_settings(tmp_path / "c.toml") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "utf-8") for name in ("caméra", "相机", "Ã©±¤§¶")),
+        *((name, "cp1252") for name in ("caméra", "größe", "í", "“ø”")),
+        ("相机", "utf-16"),
+    ],
+)
+def test_letters_keep_their_meaning_in_each_encoding(tmp_path, name, encoding):
+    (tmp_path / "c.toml").write_text(f'cameras = ["{name}"]', encoding)
+    assert load_settings(tmp_path / "c.toml").cameras == (name,)
+
+
+def test_text_that_is_cut_within_a_letter(tmp_path):
+    (tmp_path / "c.toml").write_bytes(TEXT.encode("utf-16")[:-1])
+    with pytest.raises(UsageError, match=r"c\.toml is damaged text"):
+        load_settings(tmp_path / "c.toml")
 
 
 @pytest.mark.parametrize(
@@ -42,9 +62,10 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ('masks = "no"', "true or false"),
         ("history = 0", "from 1"),
         ("[keyframes]\ntolerance = nan", "above 0"),
-        ("horizon = 4", "--action rows"),
-        ('action = "path"', "--horizon 2"),
+        ("horizon = 4", "action='rows'"),
+        ('action = "path"', "horizon=2"),
         ('cameras = ["a", "a"]', "twice"),
+        ("tasks = []", ": tasks is empty"),
         ("preset = 3dfa", "not valid TOML.*line 1"),
     ],
 )

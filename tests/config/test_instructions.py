@@ -8,8 +8,6 @@ from peract2_zarr.training import KeyframeDataset, make_loader
 from tests.factories import TASKS, live_episode, make_tree
 from tests.stores import convert
 
-pytestmark = pytest.mark.store
-
 
 def texts(path, **options):
     store = open_store(path, **options)
@@ -68,5 +66,5 @@ def test_an_edited_file_beside_the_store_is_pointed_out(clean, out, caplog, edit
     path.write_text(json.dumps(table))
     convert(clean.source, out)
     assert texts(out) == texts(clean.store)
-    assert caplog.text.count(f"pass instructions={str(path)!r}") == 1
+    assert caplog.text.count(f"pass `instructions={str(path)!r}") == 1
     assert texts(out, instructions=path)[0] == tuple(table[TASKS[0]]["0"])

@@ -21,7 +21,6 @@ from peract2_zarr import (
 from tests.factories import TASKS, episode_folder, live_episode, make_episode, make_tree
 from tests.stores import add_array, arrays, assert_same, convert, files, open_for_writing, set_value
 
-pytestmark = pytest.mark.store
 ONE_ARM = {"episodes": 1, "hands": 1, "kinds": ()}
 
 
@@ -62,7 +61,7 @@ def test_a_store_that_other_code_changed_is_neither_up_to_date_nor_extended(
 ):
     change(half)
     before = files(half)
-    with pytest.raises(DataError, match=f"{message}.*--overwrite"):
+    with pytest.raises(DataError, match=f"{message}.*overwrite=True"):
         convert(clean.source, half, append=append, tasks=None if append else TASKS[0])
     with pytest.raises(DataError, match=message):
         StoreWriter(half, append=True)

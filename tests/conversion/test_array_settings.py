@@ -15,8 +15,6 @@ from peract2_zarr.store.format.codec import ChunkCodec
 from tests.factories import TASKS, change_demo, episode_folder, make_demo, make_tree, pixels
 from tests.stores import arrays, assert_same, convert
 
-pytestmark = pytest.mark.store
-
 
 @pytest.fixture
 def converted(clean, out):

@@ -1,6 +1,7 @@
 """On a real Dask cluster of separate processes, bound to 127.0.0.1."""
 
 import os
+import shutil
 import signal
 import socket
 import time
@@ -12,6 +13,7 @@ from peract2_zarr import DataError, UsageError
 from peract2_zarr.conversion import cluster as cluster_module
 from peract2_zarr.store.writing.builder import StoreBuilder
 from tests.factories import TASKS, episode_folder
+from tests.servers import serving
 from tests.stores import convert, files
 
 pytestmark = pytest.mark.filterwarnings(
@@ -44,6 +46,15 @@ def test_the_command_gives_the_same_bytes(client, sample, out, cli):
         == 0
     )
     assert files(out) == files(sample.store)
+
+
+def test_workers_fetch_from_a_server(client, clean, out, tmp_path, monkeypatch):
+    shutil.make_archive(str(tmp_path / "all"), "zip", clean.source)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    client.run(lambda: os.environ.update(no_proxy="127.0.0.1"))
+    with serving(tmp_path) as server:
+        report = convert(f"{server.url}/all.zip", out, scheduler=client)
+    assert (files(out), report.fetched) == (files(clean.store), server.sent)
 
 
 def test_a_lost_workers_episodes_run_again(client, clean, out, monkeypatch):

@@ -15,8 +15,6 @@ from tests.conftest import ROOT
 from tests.factories import CAMERAS, FAR, NEAR, episode_folder, make_demo, make_episode, make_tree
 from tests.stores import LZ4, TEN, add_array, arrays, assert_same, convert, files, open_for_writing
 
-pytestmark = pytest.mark.store
-
 
 def test_every_value_of_an_episode(clean):
     stored, steps, keys = arrays(clean.store), make_demo(101)._observations, [0, 4, 7, 11]
@@ -188,7 +186,7 @@ def test_the_order_of_trust_in_the_variation(tmp_path):
     factories.change_demo(folder, forget)
     assert variation(folder) == 4
     factories.change_demo(folder, lambda demo: demo._observations)
-    with pytest.raises(peract2_zarr.DataError, match="--default-variation"):
+    with pytest.raises(peract2_zarr.DataError, match="default_variation=0"):
         variation(folder)
     assert variation(folder, default_variation=5) == 5
 
@@ -222,7 +220,7 @@ def test_embedded_frames_give_the_same_store(tmp_path, clean, out, metres):
                 )
 
     factories.change_demo(folder, embed)
-    assert ("--embedded-depth metres" in str(convert(folder, out))) != metres
+    assert ("embedded_depth='metres'" in str(convert(folder, out))) != metres
     assert_same(out, {name: values[:3] for name, values in arrays(clean.store).items()})
 
 

@@ -14,7 +14,6 @@ from tests.factories import live_episode
 from tests.interruptions import interrupted
 from tests.stores import convert, files
 
-pytestmark = pytest.mark.store
 OPTIONS = {"joints": False, "images": "rgb"}
 
 

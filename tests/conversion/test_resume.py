@@ -16,8 +16,6 @@ from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.interruptions import interrupted
 from tests.stores import add_array, arrays, convert, files, open_for_writing
 
-pytestmark = pytest.mark.store
-
 
 def stop_midway(source, out, **options):
     with interrupted(110, only=["write"]) as state:
@@ -119,7 +117,7 @@ def test_a_change_is_refused_and_shown(source, out, tmp_path, finished, change, 
     before = files(out.parent)
     if change:
         change(source)
-    with pytest.raises(UsageError, match=f"(?s){message}.*--overwrite"):
+    with pytest.raises(UsageError, match=f"(?s){message}.*overwrite=True"):
         convert(source, out, **options)
     assert files(out.parent) == before
     convert(source, out, overwrite=True, **options)

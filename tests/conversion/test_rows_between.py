@@ -12,7 +12,6 @@ from peract2_zarr.rows.states import Timeline
 from tests.factories import TASKS, change_demo, episode_folder, make_demo, make_tree, pixels
 from tests.stores import arrays, assert_same, convert, set_value
 
-pytestmark = pytest.mark.store
 OPTIONS = {"observe_every": 3, "ignore_collisions": True, "action": "rows", "horizon": 2}
 
 

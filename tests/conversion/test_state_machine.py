@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -17,7 +16,6 @@ from tests.factories import TASKS, episode_folder, make_demo, make_episode, pixe
 from tests.interruptions import FAILURES, interrupted
 from tests.stores import convert
 
-pytestmark = pytest.mark.store
 SHAPE = {"steps": 6, "cameras": ["front"]}
 failures = st.none() | st.tuples(st.integers(0, 220), st.sampled_from(sorted(FAILURES)))
 

@@ -5,8 +5,6 @@ from peract2_zarr import DataError, StoreWriter, UsageError, open_store, validat
 from tests.factories import CAMERAS, TASKS, make_demo, pixels, unit_depth
 from tests.stores import arrays, assert_same
 
-pytestmark = pytest.mark.store
-
 
 class LiveDemo:
     """Like RLBench's, a sequence of observations that hold their frames."""

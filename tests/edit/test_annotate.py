@@ -18,8 +18,6 @@ from peract2_zarr import (
 from tests.interruptions import interrupted
 from tests.stores import TEN, arrays, assert_same, convert, files, write_foreign
 
-pytestmark = pytest.mark.store
-
 
 @pytest.mark.parametrize("kind", ["ours", "foreign", "format 3"])
 def test_an_added_array_is_checked_read_and_carried(clean, store, tmp_path, kind):
@@ -66,7 +64,7 @@ def test_what_is_refused_changes_nothing(clean, store, tmp_path, cli):
     assert cli("annotate", store, "reward", tmp_path / "v.npy").status == 0
     before, packed = files(store), pack(store, tmp_path / "s.zip").path
     for arguments, message in [
-        ((store, "reward", np.ones(18)), "--overwrite"),
+        ((store, "reward", np.ones(18)), "overwrite=True"),
         ((store, "action", np.ones(18)), "reserved"),
         ((store, "../x", np.ones(18)), "plain name"),
         ((store, "x", np.ones(17)), "18 rows are needed"),

@@ -36,7 +36,6 @@ from tests.stores import (
     write_foreign,
 )
 
-pytestmark = pytest.mark.store
 few = settings(max_examples=10)
 
 
@@ -264,7 +263,7 @@ def test_every_edit_is_safe_and_carries_the_users_own(name, store, tmp_path):
     else:
         with zipfile.ZipFile(path) as archive:
             assert {entry.compress_type for entry in archive.infolist()} == {zipfile.ZIP_STORED}
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(UsageError, match="overwrite=True"):
         EDITS[name](store, folder)
     assert files(store) == before
 

@@ -7,8 +7,6 @@ from peract2_zarr.export import export_dp3
 from tests.factories import make_tree
 from tests.stores import convert, files
 
-pytestmark = pytest.mark.store
-
 
 @pytest.fixture(params=["sample", "real"])
 def filmed(request, tmp_path):
@@ -55,7 +53,7 @@ def test_a_rows_cloud_depends_on_neither_workers_nor_selection(sample, tmp_path,
 
 def test_without_depth_clouds_are_refused_not_invented(tmp_path):
     convert(make_tree(tmp_path / "raw", kinds=()), tmp_path / "s.zarr")
-    with pytest.raises(UsageError, match=r"no camera frames.*--points 0"):
+    with pytest.raises(UsageError, match=r"no camera frames.*points=0"):
         export_dp3(tmp_path / "s.zarr", tmp_path / "b.zarr")
     out = export_dp3(tmp_path / "s.zarr", tmp_path / "b.zarr", points=0, joints=True)
     assert sorted(zarr.open(str(out), mode="r")["data"]) == ["action", "state"]

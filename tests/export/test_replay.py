@@ -58,7 +58,7 @@ def test_a_robot_below_its_base_still_validates(source, tmp_path):
 
 
 def test_only_a_replay_is_replaced(replay, clean):
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(UsageError, match="overwrite=True"):
         export_replay(clean.source, replay)
     export_replay(clean.source, replay, overwrite=True)
     (replay / "notes.txt").write_text("mine")

@@ -15,7 +15,6 @@ from tests.factories import TASKS, episode_folder, make_tree
 from tests.interruptions import interrupted
 from tests.stores import assert_same, convert, files
 
-pytestmark = pytest.mark.store
 KINDS = [
     "folder",
     "zip",

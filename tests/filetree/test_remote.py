@@ -198,16 +198,29 @@ def test_outputs_stay_local_and_sources_are_archives(server, published, tmp_path
     assert "no store at" in cli("info", url).err
 
 
+def s3_environment(endpoint):
+    names = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    names |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "no_proxy": "127.0.0.1"}
+    names |= {"AWS_ENDPOINT_URL": endpoint, "FSSPEC_S3_ENDPOINT_URL": endpoint}
+    return names | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
+
+
+def test_an_unreliable_s3_server_gives_the_same_store(server, published, out):
+    server.root, troubles = published.parent, dict(enumerate(FLAKY.values(), 2))
+    server.trouble = lambda number, _: troubles.pop(number, None)
+    url = f"s3://{published.name}/{ARCHIVES[0]}"
+    command = [sys.executable, "-m", "peract2_zarr", "convert", url, "-o", out]
+    done = subprocess.run(command, env=s3_environment(server.url), text=True, capture_output=True)
+    assert (done.returncode, troubles) == (0, {}), done.stderr
+    assert_same(out, local(published))
+
+
 @pytest.fixture
 def s3(published, tmp_path):
     """Runs a command with an S3 server's bucket, in a process that knows of no other server."""
     with serving(tmp_path) as free:
         port = free.server_port
-    endpoint = f"http://127.0.0.1:{port}"
-    names = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    names |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "no_proxy": "127.0.0.1"}
-    names |= {"AWS_ENDPOINT_URL": endpoint, "FSSPEC_S3_ENDPOINT_URL": endpoint}
-    names |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
+    names = s3_environment(endpoint := f"http://127.0.0.1:{port}")
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
 
     def run(*arguments):

@@ -8,8 +8,6 @@ from peract2_zarr import validate
 from tests.factories import make_tree
 from tests.stores import add_array, arrays, convert, open_for_writing, set_value, write_foreign
 
-pytestmark = pytest.mark.store
-
 
 @pytest.mark.parametrize("compact", [False, True])
 def test_any_damage_to_any_chunk_is_found(tmp_path, out, compact):

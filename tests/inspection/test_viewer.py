@@ -179,7 +179,7 @@ def test_the_selection_is_stated_and_adjustable(sample, tmp_path, cli):
         "Shows 1 of 4" in cli("view", sample.store, "-o", tmp_path / "v.html", "--episodes", 3).out
     )
     for out, options, message in (
-        ("v.html", {"max_mb": 0.01}, "Raise --max-mb"),
+        ("v.html", {"max_mb": 0.01}, "Raise `max_mb=`"),
         ("v.html", {"max_mb": float("nan")}, "above 0"),
         ("v.txt", {}, r"\.html"),
         (sample.store / "v.html", {}, "inside the store"),

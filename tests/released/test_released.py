@@ -12,8 +12,6 @@ from tests.released.format_1 import write_format_1
 from tests.stores import arrays, assert_same, convert, files
 from tests.surface import surface
 
-pytestmark = pytest.mark.store
-
 
 def accepts_calls_of(old, new):
     """Whether every call that fits the parameters `old` means the same to `new`."""

@@ -34,9 +34,15 @@ def mutated(data, chance):
 def main(folder, guard, rounds=300):
     if guard == "memory cap":
         memory_cap.claim_process()
+    assert memory_cap.is_usable() == (guard == "memory cap")
     (plan,) = make_plans(folder, folder.parent / "unused.zarr", Settings(), None)
     chance, outcomes = random.Random(guard), Counter()
     tracemalloc.start()
+    # Chance seldom finds the worst damage: a memo index for which the unpickler fills a gigabyte.
+    original = (folder / "low_dim_obs.pkl").read_bytes()
+    (folder / "low_dim_obs.pkl").write_bytes(b"\x80\x04Nr" + (1 << 26).to_bytes(4, "little") + b".")
+    assert isinstance(plan.recipe.convert(plan.refs[0]), Failed)
+    (folder / "low_dim_obs.pkl").write_bytes(original)
     for protocol, name in [
         (3, "low_dim_obs.pkl"),
         (5, "low_dim_obs.pkl"),

@@ -10,7 +10,6 @@ from peract2_zarr import open_store, validate
 from tests.factories import TASKS, change_demo, dumps, episode_folder, make_episode, make_tree
 from tests.stores import arrays, assert_same, convert, files
 
-pytestmark = pytest.mark.store
 SKIP = ["--on-error", "skip"]
 
 

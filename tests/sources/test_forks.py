@@ -12,8 +12,10 @@ import pytest
 from PIL import Image
 
 from peract2_zarr import DataError, StoreWriter, UsageError, info, make_sample, open_store, subset
+from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.export import export_replay, open_replay
 from peract2_zarr.geometry import pose_to_matrix
+from peract2_zarr.messages.options import as_flags
 from tests import factories
 from tests.factories import (
     FAR,
@@ -27,8 +29,6 @@ from tests.factories import (
     make_tree,
 )
 from tests.stores import arrays, assert_same, convert
-
-pytestmark = pytest.mark.store
 
 
 def each_step(source, change):
@@ -152,7 +152,7 @@ def test_depth_as_forks_write_it(source, clean, out, cli, caplog, write):
     command = ("convert", source, "-o", out, "--keyframes.rules", "gripper", "rest", "--overwrite")
     result = cli(*command)
     if result.status or caplog.text:
-        flags = remedy(result.err + caplog.text)
+        flags = remedy((result.err + caplog.text).replace("scaled and", "scaled"))
         assert cli(*command, *flags, *(["--depth-scale", 0.001] * ("scaled" in flags))).status == 0
     np.testing.assert_allclose(arrays(out)["depth"], arrays(clean.store)["depth"], atol=0.004)
 
@@ -167,14 +167,14 @@ def test_embedded_depth_has_a_unit_for_each_camera(tmp_path, out):
     source = make_tree(tmp_path / "raw", ["a"], 2, hands=1, cameras=["front", "wrist"], kinds=())
     options = {"images": "depth", "preset": "3dfa", "overwrite": True}
     each_step(source, embed(0.18))
-    assert "--depth-units wrist unit" in convert(source, out, **options).warnings[0]
+    assert "depth_units={'wrist': 'unit'}" in convert(source, out, **options).warnings[0]
     assert arrays(out)["depth"][0, :, 0, 0].tolist() == np.float16([1.5, metres(0.18)]).tolist()
     assert convert(source, out, depth_units={"wrist": "metres"}, **options).warnings == []
     assert arrays(out)["depth"][0, :, 0, 0].tolist() == np.float16([1.5, 0.18]).tolist()
     each_step(episode_folder(source, 1, "a"), embed(1.2))
     warnings = convert(source, out, cameras="wrist", **options).warnings
-    assert remedy(warnings[0]) == ["--depth-units", "wrist", "metres"]
-    with pytest.raises(DataError, match=r"reaches 1\.5.*--depth-units front metres"):
+    assert remedy(as_flags(warnings[0], SETTING_FLAGS)) == ["--depth-units", "wrist", "metres"]
+    with pytest.raises(DataError, match=r"reaches 1\.5.*depth_units={'front': 'metres'}"):
         convert(source, out, embedded_depth="unit", **options)
     with pytest.raises(UsageError, match="Did you mean 'wrist'"):
         convert(source, out, depth_units={"wirst": "unit"}, **options)

@@ -1,7 +1,10 @@
 """Input as users have it gives the arrays of the clean source."""
 
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,8 +13,6 @@ from PIL import Image
 from peract2_zarr import open_store
 from tests.factories import TASKS, change_demo, dumps, episode_folder
 from tests.stores import arrays, assert_same, convert
-
-pytestmark = pytest.mark.store
 
 
 def each_demo(source, change=lambda demo: None, protocol=4):
@@ -38,11 +39,6 @@ def wrapped_in_an_odd_path(source):
     (source.parent / "my dätä 数据/peract2_test").mkdir(parents=True)
     source.rename(source.parent / "my dätä 数据/peract2_test/peract2_test")
     return source.parent / "my dätä 数据"
-
-
-def read_only(source):
-    for path in source.rglob("*"):
-        path.chmod(0o555 if path.is_dir() else 0o444)
 
 
 def protocol_3(source):
@@ -128,7 +124,6 @@ def earlier_task_name(source):
         stray_files,
         linked_task,
         wrapped_in_an_odd_path,
-        read_only,
         protocol_3,
         protocol_5,
         the_other_numpy,
@@ -146,6 +141,21 @@ def test_it_gives_the_clean_result(change, source, clean, out):
     convert(change(source) or source, out)
     assert_same(out, clean.store)
     assert open_store(out).metadata.instructions == open_store(clean.store).metadata.instructions
+
+
+def test_a_read_only_source(source, clean, out):
+    for path in (source, *source.rglob("*")):
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    # Root writes whatever the modes say, unless it gives that right up.
+    limited = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+
+    def run(*command):
+        return subprocess.run([*limited, *command], capture_output=True, text=True)
+
+    assert "denied" in run("touch", source / "proof").stderr
+    done = run(sys.executable, "-m", "peract2_zarr", "convert", source, "-o", out)
+    assert done.returncode == 0, done.stderr
+    assert_same(out, clean.store)
 
 
 def test_velocities_are_derived_and_the_summary_says_so(source, out):

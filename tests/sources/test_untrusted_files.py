@@ -161,7 +161,7 @@ def test_the_fast_depth_equals_float64_at_every_level(planes):
     )
 
 
-@pytest.mark.parametrize("guard", ["opcode check", "memory cap"])
+@pytest.mark.parametrize("guard", ["opcode check", *["memory cap"] * (sys.platform == "linux")])
 def test_mutations_give_a_result_or_our_own_error(tmp_path, guard):
     folder = make_episode(episode_folder(tmp_path / "raw"))
     command = [sys.executable, "-W", "error", "-m", "tests.sources.mutate", folder, guard]

@@ -10,8 +10,6 @@ from peract2_zarr.training import make_loader
 from tests.factories import CAMERAS, TASKS
 from tests.stores import TEN, add_array, arrays, assert_same, open_for_writing
 
-pytestmark = pytest.mark.store
-
 
 @pytest.fixture
 def values(clean):

@@ -28,7 +28,6 @@ def statuses(cli, path):
     return [cli(*command.format(path, path).split()).status for command in READERS]
 
 
-@pytest.mark.store
 @pytest.mark.parametrize(
     "change",
     [

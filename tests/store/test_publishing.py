@@ -32,7 +32,6 @@ def line(command, clean, stem):
     return command.format(stem, source=clean.source, store=clean.store).split()
 
 
-@pytest.mark.store
 @pytest.mark.parametrize("how", ["kill", "ctrl-c"])
 @pytest.mark.parametrize("exchange", [True, False])
 @pytest.mark.parametrize("command", ["split", "convert"])
@@ -113,7 +112,6 @@ def test_a_command_replaces_its_own_output_with_the_same_mode_and_nothing_else(
     assert (result.status, "never replaced" in result.err, files(tmp_path)) == (2, True, before)
 
 
-@pytest.mark.store
 def test_overwrite_spares_what_a_user_put_into_a_store_or_a_zip(clean, store, tmp_path):
     with zipfile.ZipFile(tmp_path / "run.zip", "w") as archive:
         for file in store.rglob("*"):

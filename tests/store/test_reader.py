@@ -21,8 +21,6 @@ from tests.stores import (
     write_foreign,
 )
 
-pytestmark = pytest.mark.store
-
 
 def zipped(path, like, **options):
     folder = write_foreign(path, like, **options)

@@ -16,8 +16,6 @@ from peract2_zarr.training import make_loader
 from tests.factories import TASKS, make_tree
 from tests.stores import TEN, arrays, assert_same, convert, files, write_foreign
 
-pytestmark = pytest.mark.store
-
 REVERSED = np.arange(18)[::-1]
 
 

@@ -8,8 +8,6 @@ from peract2_zarr import annotate, merge, open_store, rechunk, subset
 from tests.factories import TASKS
 from tests.stores import assert_same, convert, write_foreign
 
-pytestmark = pytest.mark.store
-
 
 def check(path):
     dataset = xarray.open_zarr(path, consolidated=False, mask_and_scale=False)

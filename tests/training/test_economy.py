@@ -11,8 +11,6 @@ from peract2_zarr.store.reading import columns
 from peract2_zarr.training import make_loader
 from tests.stores import TEN, arrays, assert_same, set_value, write_foreign
 
-pytestmark = pytest.mark.store
-
 
 @pytest.fixture
 def chunks_read(monkeypatch):

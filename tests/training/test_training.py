@@ -21,8 +21,6 @@ from tests.conftest import ROOT
 from tests.factories import TASKS, make_tree
 from tests.stores import arrays, assert_same, convert
 
-pytestmark = pytest.mark.store
-
 
 def rows_of(batch):
     return (3 * batch["episode_id"] + (batch["frame_id"] + 1) // 4).tolist()

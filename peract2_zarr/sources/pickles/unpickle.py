@@ -104,7 +104,8 @@ def one_recording() -> Iterator[None]:
     collecting, kept = gc.isenabled(), _kept.get()
     token = _kept.set([] if kept is None else kept)
     try:
-        gc.disable()
+        if collecting:
+            gc.disable()
         yield
     finally:
         _kept.reset(token)

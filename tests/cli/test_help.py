@@ -1,0 +1,36 @@
+"""Every command's help, and the example in it."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import peract2_zarr
+from peract2_zarr.cli import COMMANDS
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS, "export lerobot", "export dp3"])
+def test_the_help_has_groups_and_an_example_that_runs(command, cli, demo_folder):
+    text = cli(*command.split(), "--help").out
+    assert f"usage: peract2-zarr {command}" in text
+    assert command in ("", "sample") or re.search(r"(output|source) options", text)
+    store = peract2_zarr.open_store("data/sample.zarr")
+    np.save("data/rewards.npy", np.ones(len(store)))
+    if command == "merge":
+        peract2_zarr.split(store, "data/sides")
+    (example,) = re.findall(r"Example: peract2-zarr ([^>\n]*)", text)
+    result = cli(*shlex.split(example))
+    assert (example.startswith(command), result.status) == (True, 0), result.err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_is_listed_and_refuses_an_empty_call(command, cli):
+    assert f"\n  {command} " in cli("--help").out
+    assert cli(command).status == 2
+
+
+def test_version_and_an_unknown_command(cli):
+    assert cli("--version").out == f"{peract2_zarr.__version__}\n"
+    result = cli("convrt")
+    assert (result.status, "Did you mean 'convert'" in result.err) == (2, True)
