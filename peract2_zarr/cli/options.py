@@ -51,7 +51,7 @@ class Option(NamedTuple):
     negatable: bool = False  # Whether a switch that is off has a --no- form too.
 
 
-def _help_texts(declaration: Any) -> dict[str, str]:
+def help_texts(declaration: Any) -> dict[str, str]:
     style = docstring_parser.DocstringStyle.GOOGLE
     parsed = docstring_parser.parse_from_object(declaration, style)
     return {param.arg_name: " ".join((param.description or "").split()) for param in parsed.params}
@@ -64,7 +64,7 @@ def _group(name: str) -> Group | None:
 
 def options_of(function: Callable[..., Any], *only: str) -> dict[str, Option]:
     """Its named parameters, each with the help that its docstring gives."""
-    hints, texts = typing.get_type_hints(function), _help_texts(function)
+    hints, texts = typing.get_type_hints(function), help_texts(function)
     return {
         name: Option(_TYPED.get(hints[name], hints[name]), p.default, texts[name], _group(name))
         for name, p in inspect.signature(function).parameters.items()
@@ -79,7 +79,7 @@ WRITING = (Group.ARRAYS, Group.STORAGE)
 def setting_options(values: Any, prefix: str = "") -> dict[str, Option]:
     """The fields of `Settings` or `KeyframeSettings`, with `values` as their defaults."""
     kind: type = type(values)
-    hints, texts = typing.get_type_hints(kind), _help_texts(kind)
+    hints, texts = typing.get_type_hints(kind), help_texts(kind)
     return {
         name: Option(
             _TYPED.get(hints[name], hints[name]),
