@@ -43,6 +43,13 @@ def to_numpy(value: Any) -> Any:
     return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
 
 
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` in full precision. torch's own would round to 16 bits under autocast or TF32."""
+    if namespace(a) is np:
+        return a @ b
+    return sum(a[..., :, k, None] * b[..., None, k, :] for k in range(a.shape[-1]))
+
+
 def length(vector: Tensor) -> Tensor:
     return namespace(vector).sqrt((vector * vector).sum(-1))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peract2_zarr.geometry.backend import Tensor, floating, like, namespace
+from peract2_zarr.geometry.backend import Tensor, floating, like, namespace, product
 from peract2_zarr.schema import RIGID_TOLERANCE, Array
 
 
@@ -37,7 +37,7 @@ def unproject(
     depth = np.asarray(depth) if xp is np else floating(depth)
     kind = floating(depth[..., :0])
     pose = like(camera_to_world, kind)
-    rays = (pose[..., :3, :3] @ xp.linalg.inv(like(intrinsics, kind)))[..., None, None]
+    rays = product(pose[..., :3, :3], xp.linalg.inv(like(intrinsics, kind)))[..., None, None]
     height, width = depth.shape[-2:]
     across = rays[..., 0, :, :] * like(np.arange(width), kind)
     down = rays[..., 1, :, :] * like(np.arange(height)[:, None], kind) + rays[..., 2, :, :]
@@ -84,8 +84,8 @@ def points_to_pixels(
     points = floating(points)
     xp = namespace(points)
     pose = like(camera_to_world, points)
-    project = like(intrinsics, points) @ xp.linalg.inv(pose[..., :3, :3])
-    image = (points - pose[..., None, :3, 3]) @ project.swapaxes(-1, -2)
+    project = product(like(intrinsics, points), xp.linalg.inv(pose[..., :3, :3]))
+    image = product(points - pose[..., None, :3, 3], project.swapaxes(-1, -2))
     depth = image[..., 2:]
     return image[..., :2] / xp.where(depth == 0, depth + 1e-12, depth), depth[..., 0]
 

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.geometry.backend import Tensor, floating, indices_for, join, like, namespace
+from peract2_zarr.geometry.backend import (
+    Tensor,
+    floating,
+    indices_for,
+    join,
+    like,
+    namespace,
+    product,
+)
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import IMAGE_ARRAYS, Array
 from peract2_zarr.transforms.formats import PointClouds
@@ -61,7 +69,7 @@ class RandomZoom(RandomStep):
             zoom[..., [0, 1], [0, 1]] = factors[..., None]
             zoom[..., :2, 2] = (1 - factors[..., None]) * middle[::-1]
             intrinsics = floating(batch["intrinsics"])
-            batch["intrinsics"] = like(zoom, intrinsics) @ intrinsics
+            batch["intrinsics"] = product(like(zoom, intrinsics), intrinsics)
         for name in (name for name in CLOUDS if name in batch and from_depth):
             batch[name] = PointClouds()(batch)[POINT_CLOUD]
         return batch

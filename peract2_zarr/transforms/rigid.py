@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.geometry import quat_xyzw_to_matrix
-from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, to_numpy
+from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, product, to_numpy
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
@@ -103,7 +103,7 @@ def move_scene(batch: Batch, world: Array) -> None:
     """Replace the cameras and clouds. Calibration becomes float32, as float16 is too coarse."""
     if "extrinsics" in batch:
         extrinsics = floating(batch["extrinsics"])
-        batch["extrinsics"] = like(world[:, None], extrinsics) @ extrinsics
+        batch["extrinsics"] = product(like(world[:, None], extrinsics), extrinsics)
     for name in filter(batch.__contains__, CLOUDS):
         cloud = floating(batch[name])
         move = namespace(cloud).moveaxis

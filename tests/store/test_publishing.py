@@ -190,7 +190,7 @@ def test_a_full_disk_gives_one_error_and_no_output(command, clean, tmp_path):
     ]
 
 
-def test_a_disk_that_fills_at_the_last_byte_of_a_recording_or_a_report(clean, tmp_path, cli):
+def test_a_disk_that_fills_at_the_last_byte_of_a_rerun_file_or_a_report(clean, tmp_path, cli):
     assert cli("export", "rerun", clean.store, "-o", tmp_path / "a.rrd").status == 0
     arguments = ("export", "rerun", clean.store, "-o", tmp_path / "b.rrd")
     assert limited(arguments, (tmp_path / "a.rrd").stat().st_size - 3000).returncode == 1

@@ -45,6 +45,20 @@ def run(steps, batch, seed=0):
     return batch
 
 
+def test_mixed_precision_training_does_not_round_the_geometry(batch):
+    steps = [RandomRigid(), RandomZoom(), Mirror((0, 1, 0), probability=1, cameras=CAMERAS)]
+
+    def values():
+        moved = run(steps, {name: torch.tensor(rows) for name, rows in batch.items()})
+        camera = moved["intrinsics"], moved["extrinsics"]
+        points = geometry.depth_to_points(moved["depth"], *camera)
+        return *camera, points, *geometry.points_to_pixels(points[:, :, 0], *camera)
+
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = values()
+    torch.testing.assert_close(mixed, values(), rtol=0, atol=0)
+
+
 def distances(batch):
     """(rows, poses, hands, 4 points on the hand, cameras, H, W) from each point of the scene."""
     poses = np.concatenate([batch["proprioception"], batch["action"]], axis=1)

@@ -81,6 +81,8 @@ def recover_episode_ids(history: Array, target: Array, labels: Array) -> Array:
     """Raises `ValueError`, with the reason, if the rows do not form whole episodes in order."""
     if history.shape[1] < 2:
         raise ValueError("its history holds only the current pose")
+    if {history.dtype.kind, target.dtype.kind} - set("fiu"):
+        raise ValueError("its poses are not numbers")
     links = Links.of(history, target, labels)
     if (broken := np.flatnonzero(links.broken)).size:
         raise ValueError(
