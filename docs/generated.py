@@ -7,6 +7,7 @@ from typing import Any
 
 from peract2_zarr import Settings
 from peract2_zarr.cli import COMMANDS
+from peract2_zarr.cli.exporting import FORMATS
 from peract2_zarr.cli.options import help_texts
 
 
@@ -25,7 +26,7 @@ def _settings(defaults: Any) -> str:
 
 def on_page_markdown(markdown: str, **_context: Any) -> str:
     if "<!-- commands -->" in markdown:
-        helps = map(_help, [*COMMANDS, "export lerobot", "export dp3"])
+        helps = map(_help, [*COMMANDS, *(f"export {name}" for name in FORMATS)])
         markdown = markdown.replace("<!-- commands -->", "\n".join(helps))
     tables = {"<!-- settings -->": Settings(), "<!-- keyframe settings -->": Settings().keyframes}
     for mark, defaults in tables.items():

@@ -22,29 +22,47 @@ _CHOOSING = ("tasks", "variations", "episodes", "exclude", "exclude_file", "came
 def export(call: Call) -> None:
     """Write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording.
 
-    The options below are those of replay and rerun. For the other two, see
-    `peract2-zarr export lerobot --help` and `peract2-zarr export dp3 --help`.
+    Name the format first. `peract2-zarr export FORMAT --help` shows its options, and those below
+    are the ones of replay and rerun.
 
     Example: peract2-zarr export replay data/sample -o data/replay
     """
-    for_training = {"lerobot": lerobot, "dp3": dp3}
-    if call.arguments and call.arguments[0] in for_training:
+    if call.arguments and call.arguments[0] in FORMATS:
         name = call.arguments.pop(0)
         call.name += f" {name}"
-        path = for_training[name](call)
+        path = FORMATS[name](call)
     else:
-        path = _for_viewing(call)
+        path = _for_viewing(call, export)
     print(f"Wrote {printable(path)}.")
 
 
-def _for_viewing(call: Call) -> Path:
-    options = {"format": _FORMAT} | options_of(peract2_zarr.export.export_replay)
-    options["out"] = options["out"]._replace(help="The new folder, or the .rrd file.")
+def replay(call: Call) -> Path:
+    """Write the hands' motion as a folder of JSONL files, for Unity and other replay tools.
+
+    Example: peract2-zarr export replay data/sample -o data/replay
+    """
+    return _for_viewing(call, replay)
+
+
+def rerun(call: Call) -> Path:
+    """Write poses, cameras and depth as a recording for the Rerun viewer.
+
+    Example: peract2-zarr export rerun data/sample.zarr -o data/sample.rrd --per-task 1
+    """
+    return _for_viewing(call, rerun)
+
+
+def _for_viewing(call: Call, command: Callable[[Call], object]) -> Path:
+    """These two share their options, so their name may also come after some of them."""
+    options = options_of(peract2_zarr.export.export_replay)
+    options["out"] = options["out"]._replace(help="The replay's folder, or Rerun's .rrd file.")
     options |= options_of(peract2_zarr.open_store, "task_names")
-    given = call.parse_with_settings(
-        export, options, format="{replay,rerun,lerobot,dp3}", source="STORE|SOURCE..."
-    )
-    name, overwrite = given.pop("format"), given.pop("overwrite")
+    positional = {"source": "STORE|SOURCE..."}
+    if command is export:
+        options = {"format": _FORMAT} | options
+        positional["format"] = "{replay,rerun,lerobot,dp3}"
+    given = call.parse_with_settings(command, options, False, **positional)
+    name, overwrite = given.pop("format", command.__name__), given.pop("overwrite")
     given = shown(given) | {"progress": call.progress}
     if name == "replay":
         return peract2_zarr.export.export_replay(**given, overwrite=overwrite)
@@ -80,3 +98,6 @@ def dp3(call: Call) -> Path:
     options["box"] = options["box"]._replace(hint=corners, metavar="X0 Y0 Z0 X1 Y1 Z1")
     given = call.parse(dp3, options, store="STORE")
     return peract2_zarr.export.export_dp3(**given, progress=call.progress)
+
+
+FORMATS = {command.__name__: command for command in (lerobot, dp3, replay, rerun)}

@@ -46,23 +46,23 @@ class KeyframeSettings:
     gripper_threshold: Annotated[float, FROM_ZERO] = GRIPPER_THRESHOLD
     """A gripper counts as open above this value."""
     min_distance: Annotated[float, FROM_ZERO] = 0.005
-    """The waypoint and rest rules need a hand to have moved this far since the last keyframe."""
+    """The waypoint and rest rules need a hand to be this many metres from the last keyframe."""
     min_angle: Annotated[float, FROM_ZERO] = 2.0
-    """For those rules, a hand that has turned this far has moved too."""
+    """For those rules, a hand that has turned this many degrees has moved too."""
     rest_speed: Annotated[float, FROM_ZERO] = 0.1
     """An arm rests when none of its joints is faster than this, in radians a second."""
     max_distance: Annotated[float, POSITIVE] = 0.30
-    """The pose_change rule fires when a hand is further than this from the last keyframe."""
+    """The pose_change rule fires when a hand is over this many metres from the last keyframe."""
     max_angle: Annotated[float, POSITIVE] = 90.0
-    """It also fires when a hand has turned further than this."""
+    """It also fires when a hand has turned by more than this many degrees."""
     half_life: Annotated[float | None, POSITIVE] = None
     """Let it forget motion with this half-life in seconds, so that slow drift does not add up."""
     turn_angle: Annotated[float | None, POSITIVE] = None
-    """Let it also fire at a corner, where a hand's direction changes by more than this."""
+    """Let it also fire at a corner, where a hand's direction changes by over so many degrees."""
     tolerance: Annotated[float, POSITIVE] = 0.05
-    """The bounded rule keeps each hand this close to the straight line between keyframes."""
+    """The bounded rule keeps each hand within so many metres of the line between keyframes."""
     angle_tolerance: Annotated[float | None, POSITIVE] = None
-    """Let it also keep each rotation this close to the shortest turn between keyframes."""
+    """Let it also keep each rotation within so many degrees of the shortest turn."""
     stride: Annotated[int, POSITIVE] = 1
     """The stride rule takes every n-th step."""
 

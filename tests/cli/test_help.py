@@ -8,9 +8,10 @@ import pytest
 
 import peract2_zarr
 from peract2_zarr.cli import COMMANDS
+from peract2_zarr.cli.exporting import FORMATS
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS, "export lerobot", "export dp3"])
+@pytest.mark.parametrize("command", ["", *COMMANDS, *(f"export {name}" for name in FORMATS)])
 def test_the_help_has_groups_and_an_example_that_runs(command, cli, demo_folder):
     text = cli(*command.split(), "--help").out
     assert f"usage: peract2-zarr {command}" in text
@@ -28,6 +29,11 @@ def test_the_help_has_groups_and_an_example_that_runs(command, cli, demo_folder)
 def test_every_command_is_listed_and_refuses_an_empty_call(command, cli):
     assert f"\n  {command} " in cli("--help").out
     assert cli(command).status == 2
+
+
+def test_the_format_of_a_replay_may_follow_the_options(cli, sample, tmp_path):
+    assert cli("export", "-o", tmp_path / "a", "replay", sample.store).status == 0
+    assert (tmp_path / "a/manifest.json").exists()
 
 
 def test_version_and_an_unknown_command(cli):
