@@ -26,7 +26,7 @@ print(peract2_zarr.audit(sys.argv[2], workers=2).episodes)
 
 WINDOWS = """
 import os, sys
-import numcodecs, tqdm, tyro, logging, random, subprocess, concurrent.futures.thread  # As they are.
+import numcodecs, tqdm, tyro, asyncio, random, concurrent.futures.thread  # As they are.
 
 sys.modules["fcntl"] = sys.modules["resource"] = None
 del os.pread, os.O_NONBLOCK, os.register_at_fork, os.sched_getaffinity

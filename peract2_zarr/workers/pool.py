@@ -93,7 +93,7 @@ def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterat
     prepare: dict[str, Any] = {"initializer": _prepare_worker, "initargs": (os.getpid(), shared)}
     if multiprocessing.current_process().daemon or not _can_pickle(shared):
         pool = ThreadPoolExecutor(count)
-    elif sys.platform == "linux" and multiprocessing.get_start_method(True) in (None, "fork"):
+    elif _may_fork():
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **prepare)
     else:
         # Python's own spawned workers would run the user's script again, unless it has a guard.
@@ -105,6 +105,12 @@ def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterat
     finally:
         workers.settle()
         pool.shutdown()
+
+
+def _may_fork() -> bool:
+    """Python's default method says nothing of the program's wishes: any library's lock sets it."""
+    harmless = (None, multiprocessing.get_all_start_methods()[0], "fork")
+    return sys.platform == "linux" and multiprocessing.get_start_method(True) in harmless
 
 
 @contextlib.contextmanager

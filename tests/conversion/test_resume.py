@@ -210,7 +210,8 @@ def start(source, out):
         journal.exists() and journal.stat().st_size > size + 8000
     ):
         time.sleep(0.002)
-    return process, psutil.Process(process.pid).children()
+    children = psutil.Process(process.pid).children()  # With the helper that tracks locks, if any.
+    return process, [child for child in children if "convert" in child.cmdline()]
 
 
 def is_alive(process):

@@ -125,7 +125,10 @@ def test_a_shard_past_the_limit_is_refused(clean, out, cli):
     assert (result.status, "the limit is 1,000,000" in result.err) == (2, True)
 
 
-@pytest.mark.parametrize("name", ["a\x1b[2Jb", "caf\udce9", "a\rb\x9b\u202e"])
+ODD_NAMES = ["a\x1b[2Jb", "caf\udce9", "a\rb\x9b\u202e"]
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
 def test_names_stay_text(tmp_path, cli, caplog, name):
     raw, out = tmp_path / name, tmp_path / f"{name}.zarr"
     for number in range(2):
@@ -137,7 +140,7 @@ def test_names_stay_text(tmp_path, cli, caplog, name):
         cli("convert", raw, "-o", out, *skip),
         cli("keyframes", raw, "--plot", tmp_path / "plots", *skip),
         cli("view", raw, "-o", tmp_path / f"{name}.html", *skip),
-        cli("export", "rerun", out, "-o", tmp_path / f"{name}.rrd"),
+        cli("export", "replay", out, "-o", tmp_path / f"{name}-replay"),
         cli("split", out, "-o", tmp_path / f"{name}-sides"),
         *(cli(command, out) for command in ("info", "stats", "validate")),
     ]
@@ -146,6 +149,13 @@ def test_names_stay_text(tmp_path, cli, caplog, name):
     bars_aside = "".join(r.out + r.err.replace("\r", "") for r in results) + caplog.text
     assert bars_aside.replace("\n", "").replace("█", "").isprintable()
     assert all(path.name.isprintable() for path in (tmp_path / "plots").iterdir())
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
+def test_names_stay_text_in_rerun(tmp_path, cli, name):
+    make_episode(episode_folder(tmp_path / "raw", 0, name), 0)
+    result = cli("export", "rerun", tmp_path / "raw", "-o", tmp_path / f"{name}.rrd")
+    assert (result.status, result.out.strip().isprintable()) == (0, True)
 
 
 def test_a_zip_member_whose_own_name_differs_from_the_index_is_damaged(tmp_path, out):

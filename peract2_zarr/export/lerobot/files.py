@@ -181,7 +181,8 @@ def _video(path: Path, picture: Picture, fps: int) -> Iterator[Callable[[Array],
     av = require("av")
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", fps, _X264)
-        (stream.height, stream.width), stream.pix_fmt = picture.size, picture.pixel_format
+        codec = stream.codec_context
+        (codec.height, codec.width), codec.pix_fmt = picture.size, picture.pixel_format
 
         def add(frame: Array) -> None:
             pixels = np.stack(list(frame), axis=-1)

@@ -36,7 +36,7 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
     values = {name: found.values for name, found in loaded.items()}
     ids = np.zeros(0, int)
     if "episode_id" in loaded:
-        ids = np.where(loaded["episode_id"].known, values["episode_id"], -1)
+        ids = np.where(loaded["episode_id"].known, values["episode_id"].astype(np.int64), -1)
     if not all(name in loaded for name in REQUIRED_ARRAYS):
         return ids
     whole = np.logical_and.reduce([found.known for found in loaded.values()])
