@@ -69,6 +69,8 @@ def main() -> None:
     print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(f"The baseline uses zarr {zarr}. The inputs are kept in {space.folder}.", flush=True)
     print(space.describe())
+    if options.quick:
+        print("On so small a corpus the times are mostly start-up, so the ratios are rough.")
     for name in options.names or (QUICK if options.quick else BENCHMARKS):
         print(name, flush=True)
         try:

@@ -1,5 +1,6 @@
 """One measurement of rows per second, in a process of its own: `read_rate WAY STORE EPOCHS`."""
 
+import collections
 import importlib
 import os
 import sys
@@ -32,8 +33,8 @@ def loading(way: str, store: str, epochs: int) -> float:
     }
     if way in options:
         loader = make_loader(store, 64, shuffle=True, **options[way])
-        for _ in loader if way == "cached" else ():
-            pass
+        if way == "cached":
+            collections.deque(loader, maxlen=0)  # An epoch to fill the cache.
     else:
         loader = DataLoader(KeyframeDataset(store), 64, shuffle=True)
     start = time.perf_counter()
