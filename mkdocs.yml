@@ -15,7 +15,7 @@ plugins:
           options:
             docstring_section_style: list
             heading_level: 3
-            inherited_members: true
+            filters: ["!^_"]
             members_order: source
             separate_signature: true
             show_bases: false

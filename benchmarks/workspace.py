@@ -86,7 +86,7 @@ class Workspace:
     def describe(self) -> str:
         info = self.info(self.store(self.corpus))
         rgb = info["arrays"].get("rgb")
-        frames = "{1} cameras of {4}x{3} pixels".format(*rgb["shape"]) if rgb else "no frames"
+        frames = "{1} camera(s) of {4}x{3} pixels".format(*rgb["shape"]) if rgb else "no frames"
         origin = ", ".join(source.rpartition("/")[2].partition("?")[0] for source in self.sources)
         return (
             f"The corpus is {self.episodes} episodes from {origin or 'a generated sample'}, with "

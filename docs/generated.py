@@ -13,7 +13,7 @@ from peract2_zarr.cli.options import help_texts
 
 def _help(command: str) -> str:
     arguments = [sys.executable, "-m", "peract2_zarr", *command.split(), "--help"]
-    names = os.environ | {"COLUMNS": "88", "PYTHONIOENCODING": "utf-8"}
+    names = os.environ | {"COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
     text = subprocess.check_output(arguments, env=names, encoding="utf-8")
     return f"## {command}\n\n```text\n{text}```\n"
 

@@ -44,7 +44,9 @@ class _Saved:
 
 
 class PolicyAdapter:
-    """Makes of a live observation what the model was trained on, with the code that built the rows.
+    """Turns live observations into the model's input, and its output back into commands.
+
+    It runs the code that built the store's rows, so the input is exactly as it was in training.
 
     Args:
         store: The store that the model was trained on. It is not needed afterwards.
@@ -178,7 +180,7 @@ class PolicyAdapter:
         return simulator_command(pose[:, :7], is_open(pose[:, 7], inputs.gripper_threshold), flags)
 
     def rlbench_steps(self, pose: Any, ignore_collisions: Any = None) -> list[Array]:
-        """Like `to_rlbench`, but if a gripper changes, a first action moves with it as it was."""
+        """Like `to_rlbench`, but a change of a gripper gives two actions: move, then change."""
         held = to_numpy(pose).astype(np.float64)
         final = self.to_rlbench(held, ignore_collisions)
         held[:, 7] = self._observer.current()[:, 7]
@@ -186,7 +188,7 @@ class PolicyAdapter:
         return [final] if np.array_equal(first, final) else [first, final]
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain values that `from_state_dict` makes the adapter of, to go into a checkpoint."""
+        """The adapter as plain values for a checkpoint. `from_state_dict` restores it."""
         return msgspec.json.decode(msgspec.json.encode(self._saved))
 
     @classmethod

@@ -22,10 +22,11 @@ class Normaliser(torch.nn.Module):
     Args:
         stats: What `stats` returns, or the file that `peract2-zarr stats --json` printed.
         array: An entry of its `arrays`, such as action or relative_action.
-        mode: standard (mean 0, deviation 1), or range or quantile (min to max, or q01 to q99,
-            becomes -1 to 1). A value that never changes is only shifted.
-        rotation: The loader's: xyzw, wxyz or 6d.
-        scale_rotation: Turn it off with augmentation, which the statistics know nothing of.
+        mode: standard gives a mean of 0 and a deviation of 1. range maps min and max to -1 and 1,
+            and quantile maps q01 and q99 there. A value that never changes is only shifted.
+        rotation: The format that the loader was given.
+        scale_rotation: Scale the rotation's components too. Turn it off if you augment, because the
+            statistics are those of the stored rows.
     """
 
     centre: torch.Tensor

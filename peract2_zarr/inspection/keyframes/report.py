@@ -14,7 +14,7 @@ from peract2_zarr.schema import hand_names
 
 @dataclass(frozen=True)
 class KeyframeReport:
-    """`str()` gives the tables. Distances are in metres and rotations in degrees."""
+    """The keyframes of a source, in metres and degrees. Printing it gives the tables."""
 
     preset: str
     compare: str | None
