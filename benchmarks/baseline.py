@@ -8,6 +8,7 @@ INFO is what `peract2-zarr info --episodes --json` prints. It spares the baselin
 the episodes, and gives it the same order. Only RLBench's own layout of a recording is understood.
 """
 
+import gc
 import json
 import pickle
 import sys
@@ -139,6 +140,7 @@ def load(store: str, workers: str) -> None:
     loader = torch.utils.data.DataLoader(
         rows, 64, shuffle=True, num_workers=int(workers), persistent_workers=int(workers) > 0
     )
+    gc.collect()  # As for our loaders, see read_rate.py.
     began = time.perf_counter()
     count = sum(len(batch["action"]) for _epoch in range(3) for batch in loader)
     print(count / (time.perf_counter() - began))

@@ -1,6 +1,7 @@
 """One measurement of rows per second, in a process of its own: `read_rate WAY STORE EPOCHS`."""
 
 import collections
+import gc
 import importlib
 import os
 import sys
@@ -91,6 +92,7 @@ def first_batch(store: str, _epochs: int) -> float:
 
 
 if __name__ == "__main__":
+    gc.collect()  # Importing torch makes a pass of 0.1 s due, which would fall on the clock.
     way, store, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
     others = {"bare": decompressing, "tensorstore": with_tensorstore, "first": first_batch}
     print(others[way](store, epochs) if way in others else loading(way, store, epochs))
