@@ -47,7 +47,8 @@ def run(*command: object, fresh: Path | None = None, statuses: Sequence[int] = (
         out.seek(0)
         errors.seek(0)
         if process.returncode not in statuses:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{out.read()}{errors.read()}")
+            last = "".join([*out, *errors][-40:])
+            sys.exit(f"{' '.join(map(str, command))} failed. Its output ended with:\n{last}")
         return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, out.read(), process.returncode)
 
 
