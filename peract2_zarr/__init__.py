@@ -1,4 +1,4 @@
-"""RLBench and PerAct2 demonstrations as keyframe Zarr datasets.
+"""Robot demonstrations from RLBench, LeRobot and HDF5 as keyframe Zarr datasets.
 
 The public names are those in `__all__` here and in `training`, `transforms`, `geometry`,
 `keyframes` and `export`. `__init__.pyi` lists them, and each is imported on first use.

@@ -16,6 +16,7 @@ from .edit import split as split
 from .edit import subset as subset
 from .episode import Episode as Episode
 from .inspection.audit.run import audit as audit
+from .inspection.drafting import draft_robot as draft_robot
 from .inspection.keyframes.analyse import inspect_keyframes as inspect_keyframes
 from .inspection.statistics import stats as stats
 from .inspection.summary import info as info
@@ -29,6 +30,7 @@ from .messages.errors import RemoteError as RemoteError
 from .messages.errors import UsageError as UsageError
 from .policy import PolicyAdapter as PolicyAdapter
 from .sample import make_sample as make_sample
+from .sources.robot.arms import hand_poses as hand_poses
 from .store.reading.store import Store as Store
 from .store.reading.store import open_store as open_store
 

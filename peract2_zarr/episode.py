@@ -8,15 +8,16 @@ import numpy as np
 
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import DEFAULT_FPS, UNIT_TOLERANCE, Array
+from peract2_zarr.schema import Array, Mend
 
 
 @dataclass
 class Findings:
     """What came to light while an episode was being read."""
 
-    warnings: dict[str, str] = field(default_factory=dict)  # By kind: values that may be wrong.
-    depth_units: dict[str, str] = field(default_factory=dict)  # By camera, where it was guessed.
+    warnings: dict[str, str] = field(default_factory=dict)  # By kind.
+    mended: set[Mend] = field(default_factory=set)
+    depth_units: dict[str, str] = field(default_factory=dict)  # By camera, for depth in floats.
 
 
 class Cameras(Protocol):
@@ -24,17 +25,31 @@ class Cameras(Protocol):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The cameras that have calibration."""
+        """The cameras that can be used."""
+
+    @property
+    def may_lack(self) -> bool:
+        """Whether a camera may have been without colour or depth. If not, those were lost."""
+
+    @property
+    def how_to_restore(self) -> str:
+        """What to do about a missing frame, as the start of a sentence."""
 
     @property
     def findings(self) -> Findings:
         """It grows as frames are read."""
+
+    def is_calibrated(self, camera: str) -> bool:
+        """Whether it has extrinsics and intrinsics."""
 
     def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
         """Camera to world (4, 4) and the camera matrix (3, 3)."""
 
     def has_frames(self, camera: str, kind: str) -> bool:
         """Whether frames of this kind were recorded at all."""
+
+    def proves_metres(self, camera: str) -> bool | None:
+        """Whether its depth exceeds 1. None unless it comes in floats whose unit is open."""
 
     def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
         """Name the frames among `steps` that are absent, if any are."""
@@ -53,6 +68,15 @@ class Cameras(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Command:
+    """What the robot was told at each step, in the shapes and units of what was measured."""
+
+    gripper_open: Array
+    poses: Array | None = None
+    joint_positions: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Episode:
     """One demonstration as plain arrays. With two hands, hand 0 is the left.
 
@@ -62,7 +86,7 @@ class Episode:
         task: The task's name.
         variation: The task's variation.
         poses: (steps, hands, 7), the position in the world and then an xyzw quaternion.
-        gripper_open: (steps, hands), with 1 for open.
+        gripper_open: (steps, hands), from 0 for closed to 1 for open.
         cameras: The calibration and the frames, which are read on demand.
         joint_positions: (steps, hands, joints).
         joint_velocities: (steps, hands, joints).
@@ -71,8 +95,12 @@ class Episode:
         instructions: Texts that describe the episode.
         checksum: A checksum of the recording, without its frames.
         notes: What a user should be told about how it was read.
-        fps: The steps a second.
+        fps: The steps a second, if that is known.
         finger_positions: (steps, hands, fingers), if a setting asks for it.
+        command: What was commanded. It has `gripper_open`, and may have `poses` and
+            `joint_positions`.
+        keyposes: The steps that are its keyframes, if it was made from keyframes.
+        is_last_step_only_a_target: Whether it was made from rows, and so has no last frame.
     """
 
     task: str
@@ -87,15 +115,17 @@ class Episode:
     instructions: tuple[str, ...] = ()
     checksum: int = 0
     notes: tuple[str, ...] = ()
-    fps: float = DEFAULT_FPS
+    fps: float | None = None
     finger_positions: Array | None = None
+    command: Command | None = None
+    keyposes: tuple[int, ...] | None = None
+    is_last_step_only_a_target: bool = False
 
     def __post_init__(self) -> None:
-        finite = np.isfinite(self.poses).all(axis=(1, 2)) & np.isfinite(self.gripper_open).all(1)
-        _refuse(~finite, "the gripper pose or state is NaN or infinite")
-        _refuse((np.abs(self.poses) > 1e6).any(axis=(1, 2)), "the gripper pose is beyond 1e6")
-        lengths = np.linalg.norm(self.poses[..., 3:], axis=-1)
-        _refuse((lengths < 1e-6).any(axis=1), "the gripper's quaternion is zero")
+        _check_states(self.poses, self.gripper_open, "the gripper")
+        if self.command is not None:
+            poses = self.poses if self.command.poses is None else self.command.poses
+            _check_states(poses, self.command.gripper_open, "the commanded gripper")
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -109,10 +139,13 @@ class Episode:
         """(steps, hands, 8): each pose followed by its gripper."""
         return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
 
-    @property
-    def has_unit_quaternions(self) -> bool:
-        lengths = np.linalg.norm(self.poses[..., 3:], axis=-1)
-        return bool((np.abs(lengths - 1) <= UNIT_TOLERANCE).all())
+
+def _check_states(poses: Array, gripper_open: Array, name: str) -> None:
+    finite = np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gripper_open).all(axis=1)
+    _refuse(~finite, f"{name} pose or state is NaN or infinite")
+    _refuse((np.abs(poses) > 1e6).any(axis=(1, 2)), f"{name} pose is beyond 1e6")
+    lengths = np.linalg.norm(poses[..., 3:], axis=-1)
+    _refuse((lengths < 1e-6).any(axis=1), f"{name}'s quaternion is zero")
 
 
 def _refuse(bad: Any, what: str) -> None:

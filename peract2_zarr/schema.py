@@ -1,5 +1,6 @@
 """Every array of a store: its name, axes, type, unit and frame."""
 
+import enum
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 FORMAT_VERSION = 1
-DEFAULT_FPS = 20.0  # Steps a second, wherever a setting or a store does not say.
+RLBENCH_FPS = 20.0  # Steps a second.
 GRIPPER_THRESHOLD = 0.5
+GRIPPER_SWING = 0.15
+COMMANDS = ("gripper_open", "poses", "joint_positions")  # The parts that can be commanded.
 MOST_TASKS = 65536
 BIMANUAL_CAMERAS = ("front", "wrist_left", "wrist_right")
 SINGLE_ARM_CAMERAS = ("front", "wrist", "left_shoulder", "right_shoulder", "overhead")
@@ -82,8 +85,28 @@ ID_ARRAYS = ("task_id", "variation", "episode_id", "frame_id")
 CAMERA_ARRAYS = tuple(name for name, field in FIELDS.items() if "camera" in field.axes)
 POSE_ARRAYS = ("proprioception", "action")
 JOINT_ARRAYS = ("proprioception_joints", "action_joints")
+CALIBRATION = ("extrinsics", "intrinsics")
 CALIBRATED_DEPTH = ("depth", "intrinsics", "extrinsics")  # In the order that `unproject` takes.
 REQUIRED_ARRAYS = (*POSE_ARRAYS, "task_id", "variation")
+
+
+class Mend(str, enum.Enum):
+    """A fault of a recording that is put right as it is read. A store records the value."""
+
+    MODULO_DEPTH = "depth_modulo_255"
+    METRIC_PNG = "depth_png_in_metres"
+    INTRINSICS = "intrinsics_rescaled"
+    MATRIX_POSE = "pose_from_matrix"
+    QUATERNIONS = "quaternions_normalised"
+
+
+MEND_TEXTS: dict[str, str] = {
+    Mend.MODULO_DEPTH: "the depth was written modulo 255, and is recovered",
+    Mend.METRIC_PNG: "the depth PNGs are read as metres, and their clipped pixels as holes",
+    Mend.INTRINSICS: "the intrinsics were made for another size of frame, and are rescaled",
+    Mend.MATRIX_POSE: "the poses are read from gripper_matrix",
+    Mend.QUATERNIONS: "the quaternions are brought to unit length",
+}
 
 
 @dataclass(frozen=True)
@@ -114,7 +137,7 @@ def is_small(name: str, spec: ArraySpec) -> bool:
 
 
 def is_open(gripper: Array, threshold: float | Array = GRIPPER_THRESHOLD) -> Array:
-    """The one definition of an open gripper. Compared in float32, as a store holds the values."""
+    """For a gripper that has only two values. Compared in float32, as a store holds them."""
     with np.errstate(over="ignore"):
         return np.asarray(gripper, np.float32) > np.asarray(threshold, np.float32)
 

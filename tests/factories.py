@@ -1,5 +1,7 @@
 """Small recordings in RLBench's classes and layout, made without the package's own code."""
 
+import functools
+import io
 import pickle
 import sys
 import types
@@ -48,6 +50,16 @@ def change_demo(folder, change=lambda demo: None, protocol=4):
     )
 
 
+def each_step(source, change):
+    """`change` edits each observation of every recording, or returns what replaces it."""
+
+    def whole(demo):
+        demo._observations = [change(step) or step for step in demo._observations]
+
+    for path in source.rglob("low_dim_obs.pkl"):
+        change_demo(path.parent, whole)
+
+
 def make_demo(seed=0, steps=12, hands=2, cameras=CAMERAS, size=(8, 8), variation=0):
     """Hands move 3 cm a step, rest at step 4, close at step 7, and rest again at the end."""
     random = np.random.default_rng(seed)
@@ -88,6 +100,12 @@ def pixels(seed, camera, kind, step, size=(8, 8)):
     return random.integers(0, 256, (*size, 3), np.uint8)
 
 
+@functools.lru_cache(5000)
+def _png(*which):
+    Image.fromarray(pixels(*which)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def unit_depth(frame):
     return (frame.astype(np.int64) * [65536, 256, 1]).sum(axis=-1) / (2**24 - 1)
 
@@ -104,8 +122,9 @@ def make_episode(folder, seed=0, *, kinds=("rgb", "depth"), variation=0, extras=
         for kind in kinds:
             (folder / f"{camera}_{kind}").mkdir()
             for step in range(len(demo._observations)):
-                frame = pixels(seed, camera, kind, step, options.get("size", (8, 8)))
-                Image.fromarray(frame).save(folder / f"{camera}_{kind}/{kind}_{step:04d}.png")
+                data = _png(seed, camera, kind, step, tuple(options.get("size", (8, 8))))
+                with open(f"{folder}/{camera}_{kind}/{kind}_{step:04d}.png", "wb") as file:
+                    file.write(data)
     return folder
 
 

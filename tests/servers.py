@@ -39,14 +39,21 @@ class Handler(BaseHTTPRequestHandler):
         path = self.server.root / unquote(urlsplit(self.path).path).lstrip("/")
         if trouble == "drop":
             return self.hang_up()
+        if isinstance(trouble, tuple):
+            return self.send(*trouble, b"")
         if isinstance(trouble, int) or not path.is_file():
             return self.send(trouble if isinstance(trouble, int) else 404, {}, b"no")
         status, size = path.stat(), path.stat().st_size
         headers = {"ETag": f'"{status.st_mtime_ns}"'}
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if trouble == "chunked":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            return self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (size, path.read_bytes()))
         if not asked or trouble == "no ranges":
             return self.send(200, headers, path.read_bytes(), trouble)
         first, last = int(asked[1]), min(int(asked[2]), size - 1)
+        if trouble == "pieces":
+            last = min(last, first + 2999)
         if first >= size:
             return self.send(416, headers | {"Content-Range": f"bytes */{size}"}, b"")
         with open(path, "rb") as file:
@@ -80,7 +87,7 @@ class Server(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(root, delay=0.0, tls=None):
-    """`trouble(number, request)` may give a status, drop, short, less or no ranges."""
+    """`trouble(number, request)` may give a status, one with headers, or a word from `answer`."""
     with Server(("127.0.0.1", 0), Handler) as server:
         vars(server).update(root=root, delay=delay, trouble=lambda *_: None, lock=threading.Lock())
         vars(server).update(requests=[], sent=0, flying=0, most_flying=0)

@@ -23,6 +23,7 @@ _os.environ["PATH"] = _os.path.dirname(_sys.executable) + _os.pathsep + _os.envi
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, demo_folder):
     script = PRELUDE + "".join(
         text

@@ -66,6 +66,7 @@ print(convert.__name__, "open_store" in dict(inspect.getmembers(peract2_zarr)))
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.slow
 def test_installed_outside_the_checkout(way, tmp_path):
     """Dependencies come from this environment, so that only the package itself is installed."""
 

@@ -45,6 +45,7 @@ def test_3dfa_digests_of_the_test_set_from_a_folder_and_a_zip(shared, tmp_path, 
         assert digests(out) == expected(shared, "digests")["data/peract2_test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", " --tasks 2 --episodes 11"])
 def test_3dfa_digests_of_the_corpus(shared, tmp_path, out, options):
     cache = tmp_path.parent / "mosaics"
@@ -54,6 +55,7 @@ def test_3dfa_digests_of_the_corpus(shared, tmp_path, out, options):
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_quality_of_default_and_bounded(shared):
     source = shared / "data/peract2_test"
     default, bounded = (
@@ -61,8 +63,11 @@ def test_the_quality_of_default_and_bounded(shared):
         for p in ("default", "bounded")
     )
     published = default["total"]["compared"]["rows"]
-    assert default["total"]["idle_share"] <= 0.005
-    assert default["total"]["rows"] <= 1.25 * published
+    assert (default["total"]["idle_share"], default["total"]["max_path_error"] <= 0.05) == (0, True)
+    unbounded = inspect_keyframes(
+        source, keyframes={"rules": ["gripper", "waypoint", "pose_change"]}
+    )
+    assert unbounded.to_json()["total"]["rows"] == 269 > default["total"]["rows"] / 1.1
     assert bounded["total"]["rows"] <= 0.85 * published
     assert bounded["total"]["max_path_error"] <= 0.05
     for *chosen, dense in zip(
@@ -85,7 +90,7 @@ def test_each_folder_converts_or_its_remedy_works(shared, out, cli, folder):
     if result.status:
         remedies = re.findall(r"[Pp]ass (--.*?) to convert the rest", result.err)
         assert cli(*command, *" ".join(remedies).split()).status == 0
-    assert (result.status == 0) == (folder in ("peract2_test", "single_arm", "no_cameras"))
+    assert (result.status == 0) == (folder != "five_frames")
     assert validate(out, deep=True).ok
 
 
@@ -135,6 +140,7 @@ def test_paths_never_turn_further_than_the_recording(shared, tmp_path, out):
         assert (rotation_angle(quats[:, 1:], quats[:, :-1]).sum(axis=1) <= recorded + 1e-4).all()
 
 
+@pytest.mark.slow
 def test_every_episode_replays_to_its_poses(shared, tmp_path):
     replay = export_replay(shared / "data/peract2_test", tmp_path / "replay")
     assert validate(replay).ok
@@ -222,6 +228,20 @@ def test_only_the_recording_from_the_faulty_generator_draws_a_warning(
     assert [re.search(r"depth_encoding='(\w+)", warning)[1] for warning in warnings] == warned
 
 
+@pytest.mark.parametrize("folder", ["peract2_test", "single_arm", "no_cameras"])
+def test_no_sound_recording_is_mended(shared, out, folder):
+    (report,) = convert(shared / "data" / folder, out).stores
+    assert (report.warnings, report.metadata.describe_mends()) == ([], [])
+
+
+def test_the_real_robots_depth_lies_on_its_sensors_millimetres(shared, out):
+    options = {"joints": False, "default_variation": 0, "depth_dtype": "float32"}
+    convert(shared / "data/real_robot", out, embedded_depth="metres", **options)
+    depth = 1000 * open_store(out).read("depth")
+    assert 0.7 < (depth == 0).mean() < 0.8 and depth.max() < 1000  # Most of it is clipped.
+    assert (np.abs(depth - np.rint(depth))[depth > 0] < 0.1).mean() > 0.95
+
+
 def test_the_inputs_shaped_like_other_projects(shared, tmp_path):
     def converted(name, **options):
         convert(shared / "faults/inputs" / name, tmp_path / f"{name}.zarr", **options)
@@ -231,13 +251,16 @@ def test_the_inputs_shaped_like_other_projects(shared, tmp_path):
     store = converted("voxactb", ignore_collisions=True)
     assert store.cameras == ("front", "wrist", "wrist2")
     assert store[0]["action"][0, :, 1].tolist() == np.float32([0.3, -0.3]).tolist()
-    assert (converted("depth_npy").read("depth") == np.float16(1.1325)).all()
-    assert converted("group_folders", task_level=2).tasks == ("close_jar", "open_drawer")
+    with pytest.raises(peract2_zarr.UsageError, match="its unit cannot be told"):
+        converted("depth_npy")
+    assert (converted("depth_npy", embedded_depth="unit").read("depth") == np.float16(1.1325)).all()
+    store = converted("group_folders", task_level=2, embedded_depth="unit")
+    assert store.tasks == ("close_jar", "open_drawer")
     assert converted("keyframe_pngs_only", preset="3dfa").read("frame_id").tolist() == [0, 3, 6, 9]
-    store = converted("pose_in_matrix", pose_from="matrix")
+    store = converted("pose_in_matrix")
     x = store.read("proprioception")[:, -1, 0, 0]
     np.testing.assert_allclose(x, 0.1 + 0.04 * store.read("frame_id"), atol=1e-6)
-    centre = converted("stale_intrinsics", rescale_intrinsics=True)[0]["intrinsics"][0, :2, 2]
+    centre = converted("stale_intrinsics")[0]["intrinsics"][0, :2, 2]
     assert centre.tolist() == [8, 8]
 
     theirs = {p.parent.name: open_store(p) for p in shared.glob("faults/inputs/*/train.zarr")}

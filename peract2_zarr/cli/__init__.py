@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -10,10 +9,11 @@ from typing import Any
 
 import peract2_zarr
 from peract2_zarr.messages.errors import Peract2ZarrError
+from peract2_zarr.messages.options import speaking_in, worded
 from peract2_zarr.messages.text import printable, unknown
 
 _MODULES = {
-    "converting": ("sample", "convert"),
+    "converting": ("sample", "robot", "convert"),
     "inspecting": ("info", "validate", "audit", "stats", "keyframes", "view"),
     "editing": ("subset", "merge", "split", "rechunk", "pack", "annotate"),
     "exporting": ("export",),
@@ -27,7 +27,7 @@ def _load(name: str) -> Callable[[Any], int | None]:
 
 def _usage() -> str:
     text = "usage: peract2-zarr COMMAND [OPTIONS]\n\n"
-    text += "Turn RLBench and PerAct2 demonstrations into keyframe Zarr datasets.\n"
+    text += "Turn RLBench, PerAct2, LeRobot and HDF5 demonstrations into keyframe Zarr datasets.\n"
     for module, names in _MODULES.items():
         text += f"\n{module}:\n"
         for name in names:
@@ -46,20 +46,13 @@ def _run(name: str, arguments: list[str], own_process: bool) -> int:
         gc.disable()
     from peract2_zarr.cli.call import Call
 
-    call, logger = Call(name, arguments, own_process), logging.getLogger("peract2_zarr")
-
-    def reword(record: logging.LogRecord) -> bool:
-        record.msg = call.worded(record.msg)
-        return True
-
-    logger.addFilter(reword)
-    try:
-        return _load(name)(call) or 0
-    except Peract2ZarrError as error:
-        print(f"error: {call.worded(str(error))}", file=sys.stderr)
-        return error.exit_status
-    finally:
-        logger.removeFilter(reword)
+    call = Call(name, arguments, own_process)
+    with speaking_in(call.flags):
+        try:
+            return _load(name)(call) or 0
+        except Peract2ZarrError as error:
+            print(f"error: {worded(str(error))}", file=sys.stderr)
+            return error.exit_status
 
 
 def _discard_output() -> None:

@@ -16,17 +16,20 @@ from peract2_zarr.cli.options import REQUIRED, WRITING, Option, Words, options_o
 from peract2_zarr.config import load_settings
 from peract2_zarr.config.marks import Group
 from peract2_zarr.config.settings import SETTING_FLAGS
-from peract2_zarr.filetree.places import place_of
-from peract2_zarr.messages.options import as_flags, flags_of
+from peract2_zarr.filetree.places import as_url, place_of
+from peract2_zarr.messages.options import flags_of, worded
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import StoreLike, open_store
 
 JSON = Option(bool, False, "Print JSON instead of text.", Group.OUTPUT)
 TASK_NAMES = options_of(open_store, "task_names")
+OWN_ARRAYS = options_of(open_store, "own_arrays")
 _CONFIG = Option(Path | None, None, "Read the settings from this TOML file. Flags override it.")
 _METAVARS = {
     "out": "OUT",
     "size": "N|{HEIGHT WIDTH}",
+    "calibrated_size": "HEIGHT WIDTH",
+    "gripper_range": "CLOSED OPEN [CLOSED OPEN]",
     "rules": "RULE [RULE ...]",
     "variations": "N [N ...]",
     "depth_units": "CAMERA UNIT [CAMERA UNIT ...]",
@@ -36,9 +39,26 @@ _METAVARS = {
 
 class Call:
     def __init__(self, name: str, arguments: list[str], own_process: bool) -> None:
-        self.name, self.arguments, self._own_process = name, arguments, own_process
+        self.name, self._own_process = name, own_process
         self.progress = sys.stderr.isatty()
-        self._flags = dict(SETTING_FLAGS)
+        self.flags = dict(SETTING_FLAGS)
+        # The parser quotes what it rejects, so it sees no login and no query.
+        self._secrets: dict[str, list[str]] = {}
+        self.arguments = list(map(self._without_secrets, arguments))
+
+    def _without_secrets(self, argument: str) -> str:
+        flag, equals, value = argument.partition("=") if argument[:1] == "-" else ("", "", argument)
+        url = as_url(value)
+        if url is None or not (url.login or url.query):
+            return argument
+        self._secrets.setdefault(str(url), []).append(value)
+        return f"{flag}{equals}{url}"
+
+    def _with_secrets(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._with_secrets, value))
+        whole = self._secrets.get(value) if isinstance(value, str) else None
+        return whole.pop(0) if whole else value
 
     def parse(
         self, command: Callable[..., object], options: Mapping[str, Option], **positional: str
@@ -50,7 +70,7 @@ class Call:
         """
         groups: dict[Group | None, list[Any]] = {group: [] for group in (None, *Group)}
         for name, option in options.items():
-            self._flags |= {} if name in positional else flags_of([name], option.prefix)
+            self.flags |= {} if name in positional else flags_of([name], option.prefix)
         for name, option in options.items():
             if metavar := positional.get(name):
                 hint = Words if metavar.endswith("...") else str
@@ -61,17 +81,20 @@ class Call:
         for group, own in groups.items():
             if group and own:
                 section: Any = _record(" ", own)
-                fields.append((group.name, Annotated[section, tyro.conf.arg(name=group.value)]))
+                fields.append(
+                    (group.name, Annotated[section, tyro.conf.arg(name=group.value, help="")])
+                )
         parsed: Any = tyro.cli(
             _record(inspect.getdoc(command) or "", fields),
             prog=f"peract2-zarr {self.name}",
             args=self.arguments,
-            config=(tyro.conf.DisallowNone,),
+            config=(tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff),
         )
         if self._own_process:  # All is imported now: see `cli._run`.
             gc.freeze()
             gc.enable()
         values = vars(parsed)
+        values |= {name: self._with_secrets(values[name]) for name in positional}
         for group in Group:
             values |= vars(values.pop(group.name)) if group.name in values else {}
         return values
@@ -83,7 +106,7 @@ class Call:
         marks: list[Any] = [
             tyro.conf.arg(
                 metavar=option.metavar or _metavar(name, hint),
-                help=self.worded(option.help),
+                help=worded(option.help),
                 help_behavior_hint=behaviour,
                 aliases=["-o"] if name == "out" and not option.positional else None,
                 prefix_name=bool(option.prefix),
@@ -101,7 +124,7 @@ class Call:
         writes: bool = False,
         **positional: str,
     ) -> dict[str, Any]:
-        """As `parse`, with `config`: the settings of `--config`, changed by their flags."""
+        """As `parse`, with `config` and with those settings that a flag gives."""
         early = argparse.ArgumentParser(self.name, add_help=False, allow_abbrev=False)
         early.add_argument("--config", nargs="?")
         base = load_settings(early.parse_known_args(self.arguments)[0].config)
@@ -110,23 +133,24 @@ class Call:
         }
         rules = setting_options(base.keyframes, "keyframes.")
         given = self.parse(command, {**options, "config": _CONFIG} | settings | rules, **positional)
-        changes = {name: given.pop(name) for name in settings}
-        keyframes = {name: given.pop(name) for name in rules}
-        return given | {"config": load_settings(base, keyframes=keyframes, **changes)}
+        changes = self._take_flagged(given, settings)
+        changes["keyframes"] = self._take_flagged(given, rules)
+        return given | changes
 
-    def worded(self, value: Any) -> Any:
-        """With flags for keywords, in a text or throughout a JSON document."""
-        if isinstance(value, dict):
-            return {key: self.worded(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.worded(item) for item in value]
-        return as_flags(value, self._flags) if isinstance(value, str) else value
+    def _take_flagged(self, given: dict[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+        """A flag that repeats the default counts too, since a store's own setting may differ."""
+        typed = {argument.partition("=")[0].replace("_", "-") for argument in self.arguments}
+        flagged = {}
+        for name, option in options.items():
+            value = given.pop(name)
+            flags = flags_of([name, f"no_{name}"], option.prefix).values()
+            if value != option.default or not typed.isdisjoint(flags):
+                flagged[name] = value
+        return flagged
 
-    def print(self, result: object) -> None:
-        print(self.worded(str(result)))
 
-    def print_json(self, document: Any) -> None:
-        print(json.dumps(self.worded(document), indent=2))
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
 
 
 def _record(description: str, fields: list[Any]) -> type:

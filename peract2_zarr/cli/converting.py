@@ -20,8 +20,21 @@ def sample(call: Call) -> None:
     print(f"The sample is in {printable(path)}.")
 
 
+def robot(call: Call) -> None:
+    """Write the draft of a robot file, for a LeRobot dataset or HDF5 files.
+
+    It lists the source's columns and cameras, and marks what you have to fill in.
+
+    Example: peract2-zarr robot data/lerobot -o data/robot.toml
+    """
+    options = options_of(peract2_zarr.draft_robot)
+    print(peract2_zarr.draft_robot(**call.parse(robot, options, source="SOURCE")))
+
+
 def convert(call: Call) -> int:
     """Turn demonstrations into a keyframe store.
+
+    It reads RLBench and PerAct2 as they are, and LeRobot datasets and HDF5 files with --robot.
 
     If a run is interrupted, the same command carries on where it stopped.
 
@@ -32,5 +45,5 @@ def convert(call: Call) -> int:
     options["quiet"] = Option(bool, False, "Show no progress bar.", Group.RUNNING)
     given = call.parse_with_settings(convert, options, writes=True, source="SOURCE...")
     report = peract2_zarr.convert(progress=not given.pop("quiet"), **given)
-    call.print(report.summary(warnings=False))
+    print(report.summary(warnings=False))
     return 0 if report.ok else 1

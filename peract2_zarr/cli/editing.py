@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import peract2_zarr
-from peract2_zarr.cli.call import TASK_NAMES, Call, named
+from peract2_zarr.cli.call import OWN_ARRAYS, TASK_NAMES, Call
 from peract2_zarr.cli.options import options_of
 
 
 def _edit(call: Call, command: Callable[[Call], None], function: Callable[..., Any]) -> Any:
-    given = call.parse(command, options_of(function) | TASK_NAMES, store="STORE")
-    return function(named(given.pop("store"), given.pop("task_names")), **given)
+    given = call.parse(command, options_of(function) | TASK_NAMES | OWN_ARRAYS, store="STORE")
+    opening = {name: given.pop(name) for name in (*TASK_NAMES, *OWN_ARRAYS)}
+    return function(peract2_zarr.open_store(given.pop("store"), **opening), **given)
 
 
 def subset(call: Call) -> None:
@@ -21,7 +22,7 @@ def subset(call: Call) -> None:
 
     Example: peract2-zarr subset data/sample.zarr -o data/few.zarr --first 1
     """
-    call.print(_edit(call, subset, peract2_zarr.subset))
+    print(_edit(call, subset, peract2_zarr.subset))
 
 
 def merge(call: Call) -> None:
@@ -29,10 +30,13 @@ def merge(call: Call) -> None:
 
     Example: peract2-zarr merge data/sides/train.zarr data/sides/val.zarr -o data/all.zarr
     """
-    given = call.parse(merge, options_of(peract2_zarr.merge) | TASK_NAMES, stores="STORE...")
-    names = given.pop("task_names")
-    stores = [named(path, names, only_foreign=True) for path in given.pop("stores")]
-    call.print(peract2_zarr.merge(stores, **given))
+    options = options_of(peract2_zarr.merge) | TASK_NAMES | OWN_ARRAYS
+    given = call.parse(merge, options, stores="STORE...")
+    names, arrays = given.pop("task_names"), given.pop("own_arrays")
+    stores = [peract2_zarr.open_store(path, own_arrays=arrays) for path in given.pop("stores")]
+    if names is not None:
+        stores = [store.with_task_names(names) if store.is_foreign else store for store in stores]
+    print(peract2_zarr.merge(stores, **given))
 
 
 def split(call: Call) -> None:
@@ -41,7 +45,7 @@ def split(call: Call) -> None:
     Example: peract2-zarr split data/sample.zarr -o data/sides --val-fraction 0.2
     """
     for report in _edit(call, split, peract2_zarr.split):
-        call.print(report)
+        print(report)
 
 
 def rechunk(call: Call) -> None:
@@ -51,7 +55,7 @@ def rechunk(call: Call) -> None:
 
     Example: peract2-zarr rechunk data/sample.zarr -o data/compact.zarr --compact
     """
-    call.print(_edit(call, rechunk, peract2_zarr.rechunk))
+    print(_edit(call, rechunk, peract2_zarr.rechunk))
 
 
 def pack(call: Call) -> None:
@@ -59,7 +63,7 @@ def pack(call: Call) -> None:
 
     Example: peract2-zarr pack data/sample.zarr -o data/sample.zarr.zip
     """
-    call.print(_edit(call, pack, peract2_zarr.pack))
+    print(_edit(call, pack, peract2_zarr.pack))
 
 
 def annotate(call: Call) -> None:
@@ -73,4 +77,4 @@ def annotate(call: Call) -> None:
     options["values"] = options["values"]._replace(help="A NumPy file with one entry for each row.")
     given = call.parse(annotate, options, store="STORE", name="NAME", values="VALUES.npy")
     given["values"] = read_values(Path(given["values"]))
-    call.print(peract2_zarr.annotate(**given))
+    print(peract2_zarr.annotate(**given))

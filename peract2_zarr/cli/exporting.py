@@ -1,39 +1,41 @@
 """The command that writes other tools' formats."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 import peract2_zarr
-from peract2_zarr.cli.call import Call, shown
-from peract2_zarr.cli.options import REQUIRED, Option, options_of
+from peract2_zarr.cli.call import TASK_NAMES, Call, shown
+from peract2_zarr.cli.options import Option, options_of
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import printable
+from peract2_zarr.messages.text import printable, unknown
 
-_FORMAT = Option(
-    Literal["replay", "rerun", "lerobot", "dp3"],
-    REQUIRED,
-    "replay writes a folder of JSONL files for Unity and other tools. rerun writes an .rrd file "
-    "with cameras and depth.",
-)
 _CHOOSING = ("tasks", "variations", "episodes", "exclude", "exclude_file", "cameras")
 
 
 def export(call: Call) -> None:
     """Write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording.
 
-    Name the format first. `peract2-zarr export FORMAT --help` shows its options, and those below
-    are the ones of replay and rerun.
+    Name the format first. `peract2-zarr export FORMAT --help` shows its options.
 
     Example: peract2-zarr export replay data/sample -o data/replay
     """
-    if call.arguments and call.arguments[0] in FORMATS:
-        name = call.arguments.pop(0)
-        call.name += f" {name}"
-        path = FORMATS[name](call)
-    else:
-        path = _for_viewing(call, export)
-    print(f"Wrote {printable(path)}.")
+    name = call.arguments.pop(0) if call.arguments else ""
+    if name in ("-h", "--help"):
+        print(_usage())
+        return
+    if name not in FORMATS:
+        raise UsageError(f"Name the format first. {unknown('format', name, FORMATS)}")
+    call.name += f" {name}"
+    print(f"Wrote {printable(FORMATS[name](call))}.")
+
+
+def _usage() -> str:
+    text = f"usage: peract2-zarr export FORMAT [OPTIONS]\n\n{inspect.getdoc(export)}\n\nformats:"
+    for name, command in FORMATS.items():
+        summary, *_ = (command.__doc__ or "").split("\n")
+        text += f"\n  {name:<9}{summary}"
+    return text
 
 
 def replay(call: Call) -> Path:
@@ -41,7 +43,7 @@ def replay(call: Call) -> Path:
 
     Example: peract2-zarr export replay data/sample -o data/replay
     """
-    return _for_viewing(call, replay)
+    return _for_viewing(call, replay, peract2_zarr.export.export_replay)
 
 
 def rerun(call: Call) -> Path:
@@ -49,26 +51,15 @@ def rerun(call: Call) -> Path:
 
     Example: peract2-zarr export rerun data/sample.zarr -o data/sample.rrd --per-task 1
     """
-    return _for_viewing(call, rerun)
+    return _for_viewing(call, rerun, peract2_zarr.export.export_rerun)
 
 
-def _for_viewing(call: Call, command: Callable[[Call], object]) -> Path:
-    """These two share their options, so their name may also come after some of them."""
-    options = options_of(peract2_zarr.export.export_replay)
-    options["out"] = options["out"]._replace(help="The replay's folder, or Rerun's .rrd file.")
-    options |= options_of(peract2_zarr.open_store, "task_names")
-    positional = {"source": "STORE|SOURCE..."}
-    if command is export:
-        options = {"format": _FORMAT} | options
-        positional["format"] = "{replay,rerun,lerobot,dp3}"
-    given = call.parse_with_settings(command, options, False, **positional)
-    name, overwrite = given.pop("format", command.__name__), given.pop("overwrite")
-    given = shown(given) | {"progress": call.progress}
-    if name == "replay":
-        return peract2_zarr.export.export_replay(**given, overwrite=overwrite)
-    if name == "rerun":
-        return peract2_zarr.export.export_rerun(**given)
-    raise UsageError(f"Name the format first: peract2-zarr export {name} STORE ...")
+def _for_viewing(
+    call: Call, command: Callable[[Call], object], function: Callable[..., Path]
+) -> Path:
+    options = options_of(function) | TASK_NAMES
+    given = call.parse_with_settings(command, options, source="STORE|SOURCE...")
+    return function(**shown(given), progress=call.progress)
 
 
 def _options(function: Callable[..., Path]) -> dict[str, Option]:
@@ -91,7 +82,7 @@ def lerobot(call: Call) -> Path:
 def dp3(call: Call) -> Path:
     """Write a store as a replay buffer for DP3 and Diffusion Policy.
 
-    Example: peract2-zarr export dp3 data/sample.zarr -o data/dp3.zarr
+    Example: peract2-zarr export dp3 data/sample.zarr -o data/dp3.zarr --horizon 4
     """
     options = _options(peract2_zarr.export.export_dp3)
     corners = tuple[float, float, float, float, float, float] | None

@@ -1,7 +1,7 @@
 """The commands that look at data and change nothing."""
 
 import peract2_zarr
-from peract2_zarr.cli.call import JSON, TASK_NAMES, Call, named, shown
+from peract2_zarr.cli.call import JSON, TASK_NAMES, Call, named, print_json, shown
 from peract2_zarr.cli.options import Option, options_of
 from peract2_zarr.config.marks import Group
 from peract2_zarr.inspection.statistics import format_stats
@@ -18,7 +18,7 @@ def info(call: Call) -> None:
     given = call.parse(info, options, store="STORE")
     store = named(given["store"], given["task_names"])
     found = peract2_zarr.info(store, episodes=given["episodes"])
-    call.print_json(found) if given["json"] else call.print(format_info(found))
+    print_json(found) if given["json"] else print(format_info(found))
 
 
 def validate(call: Call) -> int:
@@ -31,7 +31,7 @@ def validate(call: Call) -> int:
     options = options_of(peract2_zarr.validate) | TASK_NAMES
     given = call.parse(validate, options, path="STORE|REPLAY_FOLDER")
     path = named(given["path"], given["task_names"])
-    call.print(report := peract2_zarr.validate(path, deep=given["deep"], progress=call.progress))
+    print(report := peract2_zarr.validate(path, deep=given["deep"], progress=call.progress))
     return 0 if report.ok else 1
 
 
@@ -47,7 +47,7 @@ def audit(call: Call) -> int:
     as_json, names = given.pop("json"), given.pop("task_names")
     given["source"] = [named(path, names, only_foreign=True) for path in given["source"]]
     report = peract2_zarr.audit(**given, progress=call.progress)
-    call.print_json(report.to_json()) if as_json else call.print(report)
+    print_json(report.to_json()) if as_json else print(report)
     return 0 if report.ok else 1
 
 
@@ -63,7 +63,7 @@ def stats(call: Call) -> None:
     store = named(given["store"], given["task_names"])
     store = peract2_zarr.open_store(store, tasks=given["tasks"])
     found = peract2_zarr.stats(store, depth=given["depth"], progress=call.progress)
-    call.print_json(found) if given["json"] else call.print(format_stats(found))
+    print_json(found) if given["json"] else print(format_stats(found))
 
 
 def keyframes(call: Call) -> None:
@@ -77,9 +77,9 @@ def keyframes(call: Call) -> None:
     as_json, short = given.pop("json"), given.pop("summary")
     report = peract2_zarr.inspect_keyframes(**given, progress=call.progress)
     if as_json:
-        call.print_json(report.to_json())
+        print_json(report.to_json())
     else:
-        call.print(report.summary() if short else report)
+        print(report.summary() if short else report)
 
 
 def view(call: Call) -> None:
@@ -91,4 +91,4 @@ def view(call: Call) -> None:
     """
     options = options_of(peract2_zarr.view) | TASK_NAMES
     given = call.parse_with_settings(view, options, source="STORE|SOURCE...")
-    call.print(peract2_zarr.view(**shown(given), progress=call.progress))
+    print(peract2_zarr.view(**shown(given), progress=call.progress))

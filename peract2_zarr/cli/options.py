@@ -1,5 +1,6 @@
 """A command's options, as a library function or the settings declare them."""
 
+import functools
 import inspect
 import os
 import typing
@@ -14,6 +15,7 @@ from peract2_zarr.config.episode_paths import Episodes, FilePath
 from peract2_zarr.config.instructions import InstructionsLike
 from peract2_zarr.config.marks import Group, Use, marks_of
 from peract2_zarr.config.selection import Names, Numbers
+from peract2_zarr.config.settings import Range, Size
 
 REQUIRED = inspect.Parameter.empty
 Words = tuple[str, ...]
@@ -29,13 +31,18 @@ _TYPED: dict[Any, Any] = {
     FilePath: Path | None,
     InstructionsLike | None: Path | None,
     Path | dict[str, Any] | None: Path | None,
+    Size | dict[str, Size] | None: Size | None,
+    float | dict[str, float] | None: float | None,
+    tuple[Range, ...] | tuple[float, ...] | None: tuple[float, ...] | None,
 }
+# Which their flags cannot show.
+_MAY_BE_TABLES = ("instructions", "calibrated_size", "gripper_range", "depth_scale")
 _PYTHON_ONLY = ("self", "config", "rule", "progress", "batch_size")
 _GROUPS = {
     **dict.fromkeys(("out", "overwrite", "append", "dry_run", "plot", "max_mb"), Group.OUTPUT),
     **dict.fromkeys(("variations", "episodes", "per_task", "first", "random"), Group.SELECTION),
     "drop_idle": Group.SELECTION,
-    **dict.fromkeys(("task_names", "fill_missing"), Group.SOURCE),
+    **dict.fromkeys(("task_names", "own_arrays", "fill_missing"), Group.SOURCE),
     "scheduler": Group.RUNNING,
 }
 
@@ -51,10 +58,13 @@ class Option(NamedTuple):
     negatable: bool = False  # Whether a switch that is off has a --no- form too.
 
 
-def help_texts(declaration: Any) -> dict[str, str]:
+def _help_texts(declaration: Any) -> dict[str, str]:
     style = docstring_parser.DocstringStyle.GOOGLE
     parsed = docstring_parser.parse_from_object(declaration, style)
     return {param.arg_name: " ".join((param.description or "").split()) for param in parsed.params}
+
+
+help_texts: Callable[[Any], dict[str, str]] = functools.cache(_help_texts)
 
 
 def _group(name: str) -> Group | None:
@@ -83,7 +93,7 @@ def setting_options(values: Any, prefix: str = "") -> dict[str, Option]:
     return {
         name: Option(
             _TYPED.get(hints[name], hints[name]),
-            None if name == "instructions" else getattr(values, name),  # It may be a table.
+            None if name in _MAY_BE_TABLES else getattr(values, name),
             texts[name],
             next((mark for mark in marks if isinstance(mark, Group)), Group.KEYFRAMES),
             prefix=prefix,

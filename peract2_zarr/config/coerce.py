@@ -1,5 +1,6 @@
 """Check values against the type hints of a settings class, forgiving only what is unambiguous."""
 
+import contextlib
 import dataclasses
 import functools
 import numbers
@@ -12,6 +13,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from peract2_zarr.config.files import local_path
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, unknown
 
@@ -31,6 +33,33 @@ def coerce_fields(settings: Any) -> None:
             raise UsageError(
                 f"`{name}` is {reprlib.repr(value)}, but has to be {_describe(hint)}."
             ) from None
+
+
+def built(kind: type[T], table: Mapping[str, Any], place: str = "") -> T:
+    """A dataclass from a file's table, with those inside it. Errors name the key in full."""
+    hints, values = _hints(kind), {}
+    for key, value in table.items():
+        name = field_name(key)
+        if name not in hints:
+            raise UsageError(f"In [{place}]: " * bool(place) + unknown("key", key, hints))
+        path = f"{place}.{name}".lstrip(".")
+        if name in values:
+            raise UsageError(f"{path} is given twice. Keep one.")
+        values[name] = _built_value(value, hints[name], path)
+    return kind(**values)
+
+
+def _built_value(value: Any, hint: Any, path: str) -> Any:
+    for option in (hint, *typing.get_args(hint)) if isinstance(value, Mapping) else ():
+        if typing.get_origin(option) is dict:
+            inner = typing.get_args(option)[1]
+            return {key: _built_value(item, inner, f"{path}.{key}") for key, item in value.items()}
+        if isinstance(option, type) and dataclasses.is_dataclass(option):
+            return built(option, value, path)
+    with contextlib.suppress(TypeError, OverflowError):
+        if not isinstance(value, Mapping):
+            return _coerce(value, hint)
+    raise UsageError(f"{path} is {reprlib.repr(value)}, but has to be {_describe(hint)}.")
 
 
 def field_name(key: str) -> str:
@@ -86,7 +115,7 @@ def _coerce(value: Any, hint: Any) -> Any:
     elif hint is str and isinstance(value, Path):
         return str(value)
     elif hint is Path and isinstance(value, str | os.PathLike):
-        return Path(value).expanduser()
+        return local_path(value)
     elif dataclasses.is_dataclass(hint) and isinstance(hint, type) and isinstance(value, Mapping):
         return update(hint(), value)
     elif hint is Any or isinstance(value, hint):

@@ -4,10 +4,9 @@ import numbers
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
-from peract2_zarr.config.load import read_text
+from peract2_zarr.config.files import local_path, read_text
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import counted, listing, one_line, spans, unknown
@@ -29,7 +28,7 @@ def episode_names(value: Episodes) -> list[int | str]:
 
 def exclusions(exclude: Episodes, file: FilePath) -> list[int | str]:
     """Those given, and those in a file with one path a line and `#` before comments."""
-    lines = [] if file is None else read_text(Path(file).expanduser(), _LIST_BYTES).splitlines()
+    lines = [] if file is None else read_text(local_path(file), _LIST_BYTES).splitlines()
     names = (_COMMENT.sub("", line).strip().rstrip(",;").strip("\"'") for line in lines)
     return [*episode_names(exclude), *episode_names(list(filter(None, names)))]
 
@@ -65,6 +64,13 @@ class EpisodePaths:
         ends = (parts[at:] for at in range(len(parts)))  # It may be a longer path, to the folder.
         return next((self._whole[end] for end in ends if end in self._whole), [])
 
+    def is_whole(self, name: str) -> bool:
+        return _parts(name) in self._whole
+
+    def has_end(self, name: str) -> bool:
+        """Whether a name fits any episode, or several."""
+        return _parts(name) in self._by_end or bool(self.matches(name))
+
     def find(self, names: Iterable[int | str], other_splits_pass: bool = False) -> list[int]:
         """The episodes' numbers, in order and once each. A name that matches none is an error.
 
@@ -79,7 +85,7 @@ class EpisodePaths:
                     f"{self._where} has no episode {name}. Those that exist: "
                     f"{spans(self._paths, 30)}."
                 )
-            elif other_splits_pass and self._is_of_another_split(name):
+            elif other_splits_pass and self.is_of_another_split(name):
                 passed.append(name)
             else:
                 raise UsageError(
@@ -91,6 +97,39 @@ class EpisodePaths:
             )
         return list(dict.fromkeys(found))
 
-    def _is_of_another_split(self, name: str) -> bool:
+    def is_of_another_split(self, name: str) -> bool:
         own = {parts[0] for parts in self._whole}
-        return own <= {*_SPLITS} and not {*_parts(name)[:1]}.isdisjoint({*_SPLITS} - own)
+        return bool(own) and own <= {*_SPLITS} and _parts(name)[:1] in _other_splits(own)
+
+
+def _other_splits(own: set[str]) -> list[tuple[str]]:
+    return [(split,) for split in _SPLITS if split not in own]
+
+
+def paths_by_key(
+    file: object,
+    keys: Iterable[str],
+    chosen: Sequence[str],
+    others: Sequence[str],
+    tasks: Iterable[str] = (),
+) -> dict[str, str]:
+    """For the keys of a user's file, the whole path of the chosen episode that each means.
+
+    A key may also mean an episode that is not chosen, or one of another split. Any other is an
+    error, whose message suggests `tasks` too.
+    """
+    among, beyond = (EpisodePaths(dict(enumerate(paths)), file) for paths in (chosen, others))
+    keys_by_path: dict[str, str] = {}
+    for key in keys:
+        if beyond.is_whole(key) and not among.is_whole(key):
+            continue
+        if found := among.matches(key):
+            path = chosen[found[0]]
+            if keys_by_path.setdefault(path, key) != key:
+                raise UsageError(
+                    f"{file}: {keys_by_path[path]} and {key} are one episode. Keep one."
+                )
+        elif not (beyond.has_end(key) or among.is_of_another_split(key)):
+            problem = unknown("key", key, [*sorted(tasks), *chosen], 4)
+            raise UsageError(f"{file}: {problem} Correct the key, or delete its entry.")
+    return {key: path for path, key in keys_by_path.items()}

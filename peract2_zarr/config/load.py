@@ -1,72 +1,108 @@
-"""Read settings from a TOML file."""
+"""Gather the settings that a caller gives, in a TOML file, an object and keywords."""
 
+import dataclasses
 import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from peract2_zarr.config.coerce import update
+from peract2_zarr.config.coerce import field_name, update
+from peract2_zarr.config.files import local_path, read_text, read_toml_file
 from peract2_zarr.config.settings import Settings
-from peract2_zarr.filetree.documents import JSON_BYTES, TOML_BYTES, parse_json, parse_toml
+from peract2_zarr.filetree.documents import TOML_BYTES
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import byte_size
+from peract2_zarr.messages.text import listing
 
 Config = Settings | str | os.PathLike[str] | None
 
 
+@dataclass(frozen=True)
+class Given:
+    """A caller's settings, and which were named. A rule's threshold is named `keyframes.NAME`."""
+
+    settings: Settings
+    in_config: frozenset[str]
+    as_keywords: frozenset[str]
+
+    @classmethod
+    def read(cls, config: Config, changes: Mapping[str, Any]) -> "Given":
+        """A change that is None counts as not given."""
+        if config is None:
+            base, in_config = Settings(), frozenset[str]()
+        elif isinstance(config, Settings):
+            base, in_config = config, _names(vars(config))
+        else:
+            base, in_config = _from_file(local_path(config))
+        changes = {name: value for name, value in changes.items() if value is not None}
+        return cls(update(base, changes), in_config, _names(changes))
+
+    def states(self, name: str) -> bool:
+        """Whether the caller has settled a setting, which None and auto do not."""
+        named = name in self.in_config or name in self.as_keywords
+        return named and _value(self.settings, name) not in (None, "auto", {})
+
+    def over(self, recorded: Mapping[str, Any]) -> Settings:
+        """These settings, with a store's own wherever the caller gives none."""
+        changes = self._unstated(recorded, self.settings)
+        rules = self._unstated(recorded["keyframes"], self.settings.keyframes, "keyframes.")
+        if changes.get("preset", self.settings.preset) != recorded["preset"]:
+            rules.pop("rules", None)
+        try:
+            return update(self.settings, changes | {"keyframes": rules})
+        except UsageError:  # They contradict the store's, which comparing the two will show.
+            return self.settings
+
+    def _unstated(self, recorded: Mapping[str, Any], own: Any, prefix: str = "") -> dict[str, Any]:
+        names = [name for name in recorded if name in vars(own)]
+        return {name: recorded[name] for name in names if not self.states(prefix + name)}
+
+    def refuse(self, names: Collection[str], why: str, even_in_config: bool = False) -> None:
+        """Raise if a setting is changed that would have no effect.
+
+        One file of settings serves several commands, so it may usually hold such a setting.
+        """
+        named = self.as_keywords | self.in_config if even_in_config else self.as_keywords
+        defaults, unused = Settings(), []
+        for name in sorted(named):
+            changed = _value(self.settings, name) != _value(defaults, name)
+            if changed and name.partition(".")[0] in names:
+                unused.append(f"`{name.rpartition('.')[2]}`")
+        if unused:
+            raise UsageError(f"{listing(unused)} would have no effect: {why}. Leave that out.")
+
+
 def load_settings(config: Config = None, **changes: Any) -> Settings:
-    """The defaults, overridden by `config` (a TOML file or `Settings`), then by `changes`.
-
-    A change that is None counts as not given.
-    """
-    if config is None:
-        config = Settings()
-    elif not isinstance(config, Settings):
-        config = _from_file(Path(config).expanduser())
-    return update(config, {name: value for name, value in changes.items() if value is not None})
+    """The defaults, overridden by `config` (a TOML file or `Settings`), then by `changes`."""
+    return Given.read(config, changes).settings
 
 
-def read_text(path: Path, limit: int) -> str:
-    """A text file as editors on any system save it."""
-    import ftfy  # It is slow to import, and most commands read no such file.
-
-    try:
-        with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-            if file.read(1) or len(data) > limit:
-                raise UsageError(f"{path} is over the limit of {byte_size(limit)}. Check the path.")
-        text = ftfy.guess_bytes(data)[0].removeprefix("\ufeff")
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-    except UnicodeError as error:
-        raise UsageError(f"{path} is damaged text ({error}). Save it again as UTF-8.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a")
+def _value(settings: Settings, name: str) -> Any:
+    table, _, key = name.rpartition(".")
+    return getattr(settings.keyframes if table else settings, key)
 
 
-def read_json_file(path: Path, example: str) -> dict[str, Any]:
-    """A JSON object that a user gives. `example` shows in an error how it is written."""
-    text = read_text(path, JSON_BYTES)
-    try:
-        if not isinstance(document := parse_json(text), dict):
-            raise ValueError("it is no object")
-    except ValueError as error:
-        raise UsageError(f"{path} is not usable JSON ({error}). Write it as {example}.") from error
-    return document
+def _names(changes: Mapping[str, Any]) -> frozenset[str]:
+    names = set()
+    for key, value in changes.items():
+        if field_name(key) != "keyframes":
+            names.add(field_name(key))
+            continue
+        table = vars(value) if dataclasses.is_dataclass(value) else value
+        names |= {f"keyframes.{field_name(inner)}" for inner in table}
+    return frozenset(names)
 
 
-def _from_file(path: Path) -> Settings:
-    text = read_text(path, TOML_BYTES)
-    if not text.strip():
+def _from_file(path: Path) -> tuple[Settings, frozenset[str]]:
+    table = read_toml_file(path, 'Settings are written as `history = 3` or `preset = "3dfa"`')
+    if not table and not read_text(path, TOML_BYTES).strip():
         notice(f"{path} is empty, so the defaults apply.")
     try:
-        settings = update(Settings(), parse_toml(text))
+        settings = update(Settings(), table)
     except UsageError as error:
         in_the_file = str(error).replace("`", "")  # Its keys are neither keywords nor flags.
         raise UsageError(f"{path}: {in_the_file}") from error
-    except ValueError as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. Settings are written as `history = 3` or "
-            '`preset = "3dfa"`, with straight quotes around text and a point in decimals.'
-        ) from error
     files = {name: value for name, value in vars(settings).items() if isinstance(value, Path)}
-    return update(settings, {name: path.parent / file for name, file in files.items()})
+    beside = {name: path.parent / file for name, file in files.items()}
+    return update(settings, beside), _names(table)

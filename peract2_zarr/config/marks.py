@@ -23,10 +23,10 @@ class Group(enum.Enum):
 
 
 class Use(enum.Enum):
-    """Without a mark, a store records a setting if it differs from its default."""
+    """Without a mark, a store records a setting, and an append has to agree with it."""
 
-    ALWAYS_RECORDED = enum.auto()  # As the first release did. A new setting must not be.
-    UNRECORDED = enum.auto()  # It selects episodes or arrays, which a store shows by itself.
+    UNRECORDED = enum.auto()  # It concerns one run, or the store's arrays show it by themselves.
+    CHANGEABLE = enum.auto()  # It is recorded, but an append may give another value.
     LIVE = enum.auto()  # It decides a live observation's values, so a policy's adapter needs it.
     NO_FLAG = enum.auto()
 
@@ -58,7 +58,14 @@ def check_limits(settings: Any) -> None:
     kind: type = type(settings)
     for name, marks in marks_of(kind).items():
         value = getattr(settings, name)
-        numbers = value if isinstance(value, tuple) else () if value is None else (value,)
         for limit in (mark for mark in marks if isinstance(mark, Limit)):
-            if not all(map(limit.allows, numbers)):
+            if not all(map(limit.allows, _numbers_in(value))):
                 raise UsageError(f"`{name}` is {value}, but has to be {limit.words}.")
+
+
+def _numbers_in(value: Any) -> list[float]:
+    if isinstance(value, dict):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        return [number for item in value for number in _numbers_in(item)]
+    return [] if value is None else [value]

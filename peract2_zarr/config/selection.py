@@ -17,7 +17,6 @@ from peract2_zarr.config.episode_paths import (
 )
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.schema import Array
 
@@ -91,14 +90,11 @@ class Choice:
         return self
 
     def splits(self, names: Names) -> "Choice":
-        """One that is absent draws only a notice, as long as another is there."""
-
         def check(held: set[str]) -> list[str]:
             wanted = several(names)
-            for name in (name for name in wanted if name not in held):
-                if held.isdisjoint(wanted):
-                    raise UsageError(unknown("split", name, sorted(held)))
-                notice(unknown("split", name, sorted(held)))
+            for name in wanted:
+                if name not in held:
+                    raise UsageError(f"{self._where}: {unknown('split', name, sorted(held))}")
             return wanted
 
         return self if names is None else self._narrow("split", check)

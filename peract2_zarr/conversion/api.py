@@ -1,20 +1,24 @@
 """The `convert` call."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from typing import Any
 
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
+from peract2_zarr.conversion import room
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
 from peract2_zarr.conversion.plan import Plan, make_plans, with_agreed_tasks
 from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
+from peract2_zarr.conversion.task_ids import clash_with_splits
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.errors import UsageError, WriteError
 from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.writing.journal import peek_at_journal
 from peract2_zarr.workers.pool import Workers, local_workers
 
 _REMOTE_WORKERS = 4  # They mostly wait, and more would burden the server.
@@ -36,12 +40,13 @@ def convert(
     """Convert demonstrations to a keyframe store. The same call resumes an interrupted one.
 
     Args:
-        source: One or more folders, .zip files or .squashfs files. Each may hold splits, tasks, one
-            task or one episode. An archive may also be a URL, of which only the needed parts are
-            fetched.
+        source: One or more folders with RLBench demonstrations, LeRobot datasets or HDF5 files.
+            Each may hold splits, tasks, one task or one episode. RLBench's may also be .zip or
+            .squashfs files, or their URLs, of which only the needed parts are fetched.
         out: The new store, such as train.zarr. If the source has splits, name a folder, which gets
             a store for each.
-        append: Add the episodes that an existing store lacks.
+        append: Add the episodes that an existing store lacks. Any setting that you do not give is
+            the store's own.
         overwrite: Replace an existing store, once the new one is complete.
         dry_run: Write nothing, but report every problem, and the rows and the size to expect.
         config: A TOML file of settings, or a `Settings` object.
@@ -62,8 +67,8 @@ def convert(
     start, fetched = time.perf_counter(), traffic.add(0)
     if append and overwrite:
         raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
-    chosen = load_settings(config, **settings)
-    plans = make_plans(source, out, chosen, rule)
+    given = Given.read(config, settings)
+    plans = make_plans(source, out, given, rule, afresh=overwrite)
     with _workers(plans, scheduler) as workers, contextlib.ExitStack() as stack:
         destinations = [
             stack.enter_context(open_destination(plan.out, append, overwrite, live=False))
@@ -77,23 +82,47 @@ def convert(
             for plan, base in zip(with_agreed_tasks(plans, bases), bases, strict=True)
         ]
         stores = [run.rehearse() for run in runs] if dry_run else _write(runs, destinations)
+    needed, free = sum(store.size for store in stores), room.free_bytes(plans[0].out)
+    if is_too_large := dry_run and free is not None and needed > free:
+        notes = (*stores[0].notes, f"{room.describe_lack(plans[0], needed, free or 0)}.")
+        stores[0] = dataclasses.replace(stores[0], notes=notes)
     blocked = any(
         store.status == "dry run"
         and store.skipped
-        and (chosen.on_error == "stop" or not store.episodes)
+        and (given.settings.on_error == "stop" or not store.episodes)
         for store in stores
     )
     seconds = time.perf_counter() - start
-    return ConversionReport(stores, seconds, not blocked, traffic.add(0) - fetched)
+    return ConversionReport(
+        stores, seconds, not (blocked or is_too_large), traffic.add(0) - fetched
+    )
+
+
+def _check_room(runs: list[Run], destinations: list[Destination]) -> None:
+    """What an unfinished run has written is either kept or freed, so it counts as room."""
+    free = room.free_bytes(destinations[0].out)
+    if free is None or sum(room.most_bytes(run.plan, run.todo) for run in runs) <= free:
+        return
+    for destination in destinations:
+        _, entries = peek_at_journal(destination.staging.folder)
+        free += sum(entry.get("size", 0) for entry in entries)
+    needed = sum(room.likely_bytes(run.plan, run.todo, run.workers) for run in runs)
+    if needed > free:
+        raise WriteError(f"{room.describe_lack(runs[0].plan, needed, free)}.")
 
 
 def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport]:
     """No store gets its name before all are complete, so old and new splits never mix."""
+    _check_room(runs, destinations)
     reports = []
     try:
         for run, destination in zip(runs, destinations, strict=True):
             with destination.writing():
                 reports.append(run.write(destination))
+        for run, report in zip(runs, reports, strict=True):
+            outs = [destination.out for destination in destinations]
+            if clash := clash_with_splits(report.metadata.tasks, run.hands, report.path, outs):
+                raise BadEpisodeError(f"{clash}. It appeared meanwhile: run this command again.")
     except BadEpisodeError:
         for destination in destinations:
             with destination.writing():

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.agreement import describe
 from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Recipe
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
-from peract2_zarr.store.instructions import add_instructions
 from peract2_zarr.store.publishing import staged
+from peract2_zarr.store.publishing.instructions import fill_gaps, publish_stores
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import check_free, is_taken, write_errors
 from peract2_zarr.store.publishing.staging import Staging
-from peract2_zarr.store.publishing.swap import publish
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.builder import StoreBuilder
 
@@ -48,12 +48,13 @@ class Destination:
 
     def header(self, recipe: Recipe, sources: list[list[object]] | None) -> Json:
         """The first line of the journal: all that a later run has to agree with."""
-        made = existing.describe(recipe.metadata(), recipe.metas)
+        made = describe(recipe.metadata(), recipe.metas)
         return {
             "made": made | {"appended to": existing.identity(self.base)},
             "after": self.known,
             "layout": vars(recipe.layout),
             "tasks": recipe.tasks,
+            "chosen cameras": recipe.settings.cameras,
             "sources": sources,
         }
 
@@ -65,28 +66,26 @@ class Destination:
         self.builder = StoreBuilder(
             self.staging.folder, header, metadata, recipe.metas, entries, durable=self.live
         )
-        self._watch = Watch(self.builder.metadata().episodes)
+        self._watch = Watch(self.builder.metadata().episodes, metadata.settings)
         return self.builder
 
     def commit(self, done: Converted, name: str) -> None:
         assert self.builder is not None
-        self.builder.commit(self._watch.see(done.record, name), done.encoded, done.instructions)
+        self._watch.see(done.record, name)
+        self.builder.commit(done.record, done.encoded, done.instructions)
 
     def finish(self) -> None:
         """Complete the new store. The old one is looked at again: a user may have added to it."""
         base = self.base
         if self.builder is None:
-            metadata = None if base is None else base.metadata
+            if base is not None:
+                fill_gaps(self.out.parent, base.metadata.instructions)
+            return
+        if base is None:
+            check_free(self.out, STORE, self.overwrite)
         else:
-            if base is None:
-                check_free(self.out, STORE, self.overwrite)
-            else:
-                base = existing.open_unchanged(base)
-            self.builder.finish(base)
-            metadata = self.builder.metadata()
-        # Before the store has its name, so that no kill leaves it without them.
-        if metadata is not None:
-            add_instructions(self.out.parent, metadata.instructions, self.builder is None)
+            base = existing.open_unchanged(base)
+        self.builder.finish(base)
 
 
 def open_base(out: Path, append: bool, overwrite: bool) -> Store | None:
@@ -113,4 +112,4 @@ def complete(destinations: Sequence[Destination]) -> None:
     if changed := [d for d in destinations if d.builder is not None]:
         durable = any(d.live or d.base is not None for d in changed)
         with changed[0].writing():
-            publish([d.staging for d in changed], durable)
+            publish_stores([d.staging for d in changed], durable)

@@ -2,20 +2,19 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import deflate
 
 from peract2_zarr.config.tasks import current_name
+from peract2_zarr.conversion.agreement import describe, disagreements
 from peract2_zarr.conversion.job import Failed, Recipe
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import bullets, differences, listing
+from peract2_zarr.messages.text import bullets, listing
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import check_free
@@ -24,17 +23,6 @@ from peract2_zarr.store.reading.store import Store, open_store
 from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
-
-
-def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
-    """All that has to be equal for two runs to write into one store."""
-    arrays = {}
-    for name, meta in metas.items():
-        codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
-        odd = "" if meta.direct and meta.separator == "." else ", laid out by zarr"
-        arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}{odd}"
-    shape = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
-    return (metadata.settings or {}) | shape
 
 
 def identity(base: Store | None) -> int | None:
@@ -102,19 +90,24 @@ def check_extendable(base: Store) -> None:
 
 def check_same_settings(base: Store, recipe: Recipe) -> None:
     metas = {name: base.stored(name).meta for name in base.arrays if name in FIELDS}
-    found = differences(describe(base.metadata, metas), describe(recipe.metadata(), recipe.metas))
-    if found:
+    old, new = describe(base.metadata, metas), describe(recipe.metadata(), recipe.metas)
+    if found := disagreements(old, new, base.metadata.episodes):
         raise UsageError(
             f"{base.path} already exists, and was made in another way:{bullets(found)}"
             "Use the same settings, choose another output, or pass `overwrite=True` to replace it."
         )
 
 
-def metadata_to_extend(base: Store, refs: Sequence[EpisodeRef] = ()) -> StoreMetadata:
+def metadata_to_extend(
+    base: Store, recipe: Recipe, refs: Sequence[EpisodeRef] = ()
+) -> StoreMetadata:
     """With any labels edited by hand, and without the skips of `refs`, which are tried again."""
     again = {ref.origin for ref in refs}
     skipped = [entry for entry in base.metadata.skipped if entry["origin"] not in again]
-    return dataclasses.replace(base.metadata, skipped=skipped, episodes=base.records())
+    settings = (base.metadata.settings or {}) | (recipe.metadata().settings or {})
+    return dataclasses.replace(
+        base.metadata, settings=settings, skipped=skipped, episodes=base.records()
+    )
 
 
 class _Namesakes:

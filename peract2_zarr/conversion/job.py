@@ -2,27 +2,28 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import deflate
 
 from peract2_zarr.config import Settings
-from peract2_zarr.conversion.doubts import doubts
+from peract2_zarr.config.recorded import ROBOT_FILE
+from peract2_zarr.conversion.doubts import warnings_of
 from peract2_zarr.episode import Episode
-from peract2_zarr.geometry.cameras import is_rigid
 from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.messages.text import listing
-from peract2_zarr.rows.build import Block, build_rows
+from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import dimension_names, is_small
 from peract2_zarr.sources.pickles.unpickle import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc
-from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.sources.robot.file import read_robot
+from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, unmasked_fill
+from peract2_zarr.store.format.metadata import EpisodeRecord, Grip, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
 
 
@@ -59,6 +60,7 @@ class Recipe:
                 spec,
                 chunk_rows=COMPACT_ROWS if self.settings.compact and is_small(name, spec) else 1,
                 codecs=(blosc(self.settings.codec),),
+                fill_value=unmasked_fill(spec),
                 dimension_names=dimension_names(name, spec),
             )
             for name, spec in self.layout.specs(self.settings).items()
@@ -68,13 +70,18 @@ class Recipe:
     def metadata(self) -> StoreMetadata:
         """That of a store with no episodes yet."""
         name = None if self.rule is None else getattr(self.rule, "__qualname__", "custom")
+        settings = self.settings.recorded(name)
+        if self.settings.robot is not None:
+            settings[ROBOT_FILE] = read_robot(self.settings.robot).recorded()
         return StoreMetadata(
             tasks=self.tasks,
             cameras=list(self.layout.cameras),
             action=self.settings.action,
             blank=list(self.layout.blank),
             absent=self.layout.absent(self.settings),
-            settings=self.settings.recorded() | {"rule": name},
+            commanded=list(self.layout.commanded) or None,
+            lacking=self.layout.lacking() or None,
+            settings=settings,
         )
 
     def steps(self, episode: Episode, listed: Sequence[int] | None) -> list[int]:
@@ -85,18 +92,9 @@ class Recipe:
         timeline = Timeline.of(steps, self.settings.observe_every)
         task_id = self.tasks.index(episode.task)
         blocks = build_rows(episode, timeline, self.layout, self.settings, task_id)
-        encoded = encode_rows(_watched(blocks, notes), self.metas, self.spool, self.keep)
-        if not episode.has_unit_quaternions:
-            notes.append("some quaternions are not of unit length, and are stored as they are")
-        findings, warnings = (
-            episode.cameras.findings,
-            doubts(episode, self.settings, self.rule, listed),
-        )
-        if guessed := [camera for camera, unit in findings.depth_units.items() if unit == "unit"]:
-            notes.append(
-                f"the depth of {listing(guessed)} never exceeds 1, so it is read as 0..1 between "
-                "the clipping planes; pass `embedded_depth='metres'` if it is in metres"
-            )
+        encoded = encode_rows(blocks, self.metas, self.spool, self.keep)
+        findings = episode.cameras.findings
+        units = {c: unit for c, unit in findings.depth_units.items() if c in self.layout.cameras}
         record = EpisodeRecord(
             task=episode.task,
             variation=episode.variation,
@@ -108,10 +106,18 @@ class Recipe:
             instructions=list(episode.instructions),
             keyframes=None if self.settings.observe_every is None else steps,
             observe_every=self.settings.observe_every,
-            warnings=warnings or None,
-            depth_units=dict(findings.depth_units) or None,
+            warnings=warnings_of(episode) or None,
+            depth_units=units or None,
+            mended=sorted(mend.value for mend in findings.mended) or None,
+            grips=self._grips(episode),
         )
         return Converted(record, encoded, episode.instructions, notes)
+
+    def _grips(self, episode: Episode) -> list[Grip] | None:
+        """Unless the rows show them by themselves, as they do for a gripper of two values."""
+        if episode.command is None and all(map(has_two_values, episode.gripper_open.T)):
+            return None
+        return grips_of(episode, self.settings.keyframes_for(episode.task))
 
     def _fingerprint(self, episode: Episode, steps: list[int]) -> str:
         frames = frames_checksum(
@@ -137,10 +143,3 @@ class Recipe:
                 return self._fingerprint(episode, self.steps(episode, ref.steps))
         except DataError as error:
             return Failed(str(error))
-
-
-def _watched(blocks: Iterator[Block], notes: list[str]) -> Iterator[Block]:
-    for name, rows in blocks:
-        if name == "extrinsics" and not is_rigid(rows).all():
-            notes.append("some extrinsics are not rigid transforms, and are stored as they are")
-        yield name, rows

@@ -2,28 +2,28 @@
 
 import dataclasses
 import os
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.load import Given
 from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
+from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
 from peract2_zarr.conversion.job import Recipe
+from peract2_zarr.conversion.probing import probe
 from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import listing, unknown
-from peract2_zarr.rows.layout import Layout, choose_layout
-from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE
-from peract2_zarr.sources.pickles.unpickle import one_recording
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import listing
+from peract2_zarr.rows.depth_units import with_proven_units
+from peract2_zarr.schema import Mend
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
-from peract2_zarr.sources.select import find_episodes
+from peract2_zarr.sources.select import find_episodes, in_row_order
+from peract2_zarr.store.publishing.instructions import check_instructions_file
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import checked_path, output_path
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.store import Store
-
-_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,38 @@ class Plan:
     refs: list[EpisodeRef]
     recipe: Recipe
     excluded: list[EpisodeRef]
+    mends: set[Mend]  # Those that a first look at the episodes has shown to be needed.
+    usual_rows: int  # Of an episode, at most, as that look suggests.
 
 
 def make_plans(
-    source: Source, out: str | os.PathLike[str], settings: Settings, rule: Rule | None
+    source: Source, out: str | os.PathLike[str], given: Given, rule: Rule | None, afresh: bool
 ) -> list[Plan]:
+    """Unless `afresh`, each store that is there, or on its way, keeps its own settings."""
     paths = source_paths(source)
     output_path(out)  # Refuses a URL before anything is read.
-    chosen, names, excluded = find_episodes(paths, settings)
-    plans = []
-    for path, refs in _outputs(chosen, Path(out), settings).items():
+    chosen, names, excluded = find_episodes(paths, given.settings)
+    outputs = _outputs(chosen, Path(out), given.settings)
+    earlier = {}
+    for path, refs in outputs.items():
         _check_outside_episodes(checked_path(path, STORE, paths), refs)
-        layout = _probe(refs, settings)
-        tasks = extend_tasks(standard_tasks(layout.hands), names)
-        plans.append(Plan(path, refs, Recipe(settings, layout, tasks, rule), excluded))
+        check_instructions_file(path.parent)
+        earlier[path] = None if afresh else of_store(path) or of_unfinished_run(path, live=False)
+    of_any_split = next(filter(None, earlier.values()), None)
+    proven = with_proven_units(chosen, settings_for(given, of_any_split))
+    outputs = _outputs(proven, Path(out), given.settings)
+    plans = []
+    for path, refs in outputs.items():
+        inheritance = earlier[path] or of_any_split
+        settings = settings_for(given, inheritance)
+        refs = in_row_order(refs, names, settings)
+        look = probe(refs, settings, rule)
+        if inheritance and settings.cameras is None and look.layout.cameras != inheritance.cameras:
+            settings = dataclasses.replace(settings, cameras=inheritance.cameras)
+            look = probe(refs, settings, rule)
+        tasks = extend_tasks(standard_tasks(look.layout.hands), names)
+        recipe = Recipe(settings, look.layout, tasks, rule)
+        plans.append(Plan(path, refs, recipe, excluded, look.mends, look.rows))
     return plans
 
 
@@ -61,10 +79,10 @@ def with_agreed_tasks(plans: list[Plan], bases: list[Store | None]) -> list[Plan
             for other, base in zip(plans, bases, strict=True)
             if other.recipe.layout.hands == recipe.layout.hands
         ]
-        splits = [other.out for other, _ in alike if other.out.stem == other.refs[0].split]
+        outs = [other.out for other, _ in alike]
         stores = [base for _, base in alike if base is not None]
         listed = list(map(current_name, recipe.settings.task_list))
-        fixed = agreed_tasks(listed, recipe.layout.hands, stores, splits)
+        fixed = agreed_tasks(listed, recipe.layout.hands, stores, outs)
         recipe = dataclasses.replace(recipe, tasks=extend_tasks(fixed, recipe.tasks))
         agreed.append(dataclasses.replace(plan, recipe=recipe))
     return agreed
@@ -97,28 +115,3 @@ def _check_outside_episodes(out: Path, refs: list[EpisodeRef]) -> None:
     inside = next((r for r in refs if f"{out}/".startswith(f"{r.location}/")), None)
     if inside is not None:
         raise UsageError(f"The output {out} is inside an episode. Choose another output.")
-
-
-def _probe(refs: list[EpisodeRef], settings: Settings) -> Layout:
-    """The layout that most of a few episodes suggest, so that one odd episode does not set it."""
-    has_frames = any(ref.recording.has_frames for ref in refs)
-    spread = dict.fromkeys([0, len(refs) // 2, len(refs) - 1, *range(len(refs))])
-    layouts: Counter[Layout] = Counter()
-    cameras: dict[str, None] = {}
-    for ref in (refs[at] for at in spread):
-        try:
-            with one_recording():
-                episode = ref.load(settings)
-                layouts[choose_layout(episode, settings, ref.steps, has_frames)] += 1
-                cameras |= dict.fromkeys(episode.cameras.names)
-                del episode
-        except DataError:  # Reported when its turn comes.
-            continue
-        if max(layouts.values()) > _PROBES // 2 or sum(layouts.values()) == _PROBES:
-            break
-    if not layouts:
-        return Layout(2, BIMANUAL_CAMERAS, (), (), IMAGE_SIZE, 7)
-    for camera in (*(settings.cameras or ()), *settings.depth_units):
-        if camera not in cameras:
-            raise UsageError(unknown("camera", camera, [*cameras, "none"]))
-    return layouts.most_common(1)[0][0]

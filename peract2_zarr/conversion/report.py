@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import byte_size, counted, printable, table
 from peract2_zarr.rows.layout import NO_FRAMES
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
@@ -48,7 +49,7 @@ class StoreReport:
 
     @property
     def warnings(self) -> list[str]:
-        """Signs that values are wrong. The store records them too."""
+        """Faults of the recordings that are stored as they are. The store records them too."""
         return self.metadata.describe_warnings()
 
     def __str__(self) -> str:
@@ -70,19 +71,24 @@ class StoreReport:
             lines = [task_table(self.metadata.episodes), "", head[self.status]]
         if self.resumed:
             lines.append(f"Resumed after {counted(self.resumed, 'episode')}.")
-        lines += self.metadata.describe_absences()
+        messages = [*self.metadata.describe_absences(), *self.metadata.describe_mends()]
+        if targets := self.metadata.describe_targets():
+            messages.append(targets)
         if NO_FRAMES in self.metadata.absent.values():
-            lines.append("For code that insists on them, `blank_images=True` adds both as zeros.")
-        lines += self.notes
+            messages.append("For code that insists on frames, `blank_images=True` adds zeros.")
+        messages += self.notes
         if warnings or self.resumed or self.status in ("up to date", "appended"):
-            lines += self.warnings
+            messages += self.warnings
         elif self.warnings:
             recorded = "" if self.status == "dry run" else " The store records them for `info`."
-            lines.append(f"See {counted(len(self.warnings), 'warning')} above.{recorded}")
+            messages.append(f"See {counted(len(self.warnings), 'warning')} above.{recorded}")
+        lines += map(worded, messages)
         if self.skipped:
             verb = "Problems in" if self.status == "dry run" else "Skipped"
             lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
-            lines += ["  " + line.replace("\n", "\n  ") for line in self.skipped]
+        for entry in self.metadata.skipped:
+            reason = worded(entry["reason"]).replace("\n", "\n  ")
+            lines.append(f"  {entry['origin']}: {reason}")
         return printable("\n".join(lines))
 
 
@@ -119,7 +125,7 @@ class ConversionReport:
 
     @property
     def warnings(self) -> list[str]:
-        """Signs that values are wrong."""
+        """Faults of the recordings that are stored as they are, as under the preset 3dfa."""
         return [line for store in self.stores for line in store.warnings]
 
     def __str__(self) -> str:

@@ -7,15 +7,16 @@ run would have written too. Live episodes cannot, so none of them is ever delete
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from peract2_zarr.conversion.agreement import check_values_right, disagreements
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
 from peract2_zarr.conversion.job import Failed, Recipe
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import bullets, counted, differences
+from peract2_zarr.messages.text import bullets, counted
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
@@ -28,6 +29,11 @@ from peract2_zarr.workers.pool import Workers
 def _staged_run(destination: Destination, journal: Journal, recipe: Recipe) -> StagedRun:
     rows, episodes = (journal.header or {}).get("after", destination.known)
     return StagedRun(journal, recipe.metas, rows, episodes)
+
+
+def _records(entries: Iterable[Json | None]) -> list[EpisodeRecord]:
+    committed = [entry for entry in entries if entry and "episode" in entry]
+    return [EpisodeRecord.from_json(entry["episode"]) for entry in committed]
 
 
 def usable_entries(
@@ -58,7 +64,12 @@ def usable_entries(
                 "Run it as before to finish it, or pass `overwrite=True` to start again."
             )
 
-    changes = differences(old["made"], header["made"])
+    records = _records(entries)
+    changes = disagreements(old["made"], header["made"], records)
+    try:
+        check_values_right(folder, records, recipe.settings)
+    except UsageError:
+        changes.append("its episodes have a fault that is now mended or refused")
     if journal.is_live:
         changes.append("it was fed by a StoreWriter")
     moved = [] if changes else _source_changes(old["sources"], header["sources"], entries)
@@ -114,6 +125,7 @@ def resume_live(
     destination: Destination,
     resume: bool,
     prepare: Callable[[Layout], tuple[Recipe, StoreMetadata]],
+    renumber: bool = False,
 ) -> Recipe | None:
     """Start the builder on an unfinished live run's episodes. None if there are none to keep."""
     staging = destination.staging
@@ -132,16 +144,14 @@ def resume_live(
     # The episodes can follow any store that was made in the same way, but must not replace theirs.
     rebased = old["made"]["appended to"] != header["made"]["appended to"]
     same = {} if destination.overwrite else {"appended to": None}
-    if found := differences(old["made"] | same, header["made"] | same):
+    if found := disagreements(old["made"] | same, header["made"] | same, _records(journal.entries)):
         raise UsageError(
             f"{staging.folder} was written in another way:{bullets(found)}Use the same settings."
         )
     run = _staged_run(destination, journal, recipe)
     sound, lost = run.losses()
-    if (
-        not (lost or rebased or old["tasks"] != header["tasks"])
-        and journal.folder == staging.folder
-    ):
+    is_moved = journal.folder != staging.folder
+    if not (lost or rebased or is_moved or renumber or old["tasks"] != header["tasks"]):
         destination.start(recipe, header, metadata, sound)
         return recipe
 

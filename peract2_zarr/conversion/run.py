@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.agreement import check_values_right
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Failed, Recipe
@@ -29,17 +30,19 @@ class Run:
     def __init__(
         self, plan: Plan, base: Store | None, workers: Workers, append: bool, progress: bool
     ) -> None:
-        self._plan, self._base, self._workers, self._progress = plan, base, workers, progress
+        self.plan, self._base, self.workers, self._progress = plan, base, workers, progress
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
-        self._todo, self._metadata = plan.refs, plan.recipe.metadata()
+        self.todo, self._metadata = plan.refs, plan.recipe.metadata()
+        self.hands = plan.recipe.layout.hands
         if base is not None:
-            self._todo = self._lacking(base, append)
-            self._metadata = existing.metadata_to_extend(base, self._todo)
+            self.todo = self._lacking(base, append)
+            self._metadata = existing.metadata_to_extend(base, plan.recipe, self.todo)
 
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
-        recipe, workers = self._plan.recipe, self._workers
+        recipe, workers = self.plan.recipe, self.workers
+        check_values_right(base.folder, base.metadata.episodes, recipe.settings, self.plan.mends)
         existing.check_same_settings(base, recipe)
-        todo, gone = existing.find_new(base, self._plan.refs, recipe, workers)
+        todo, gone = existing.find_new(base, self.plan.refs, recipe, workers)
         skipped = {entry["origin"] for entry in base.metadata.skipped}
         if recipe.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
             results = list(workers.map(dataclasses.replace(recipe, keep=False).convert, todo))
@@ -52,7 +55,7 @@ class Run:
                 f"{bullets(changes)}Pass `append=True` to add what it lacks, or "
                 "`overwrite=True` to replace it."
             )
-        unwanted = {ref.path for ref in self._plan.excluded}
+        unwanted = {ref.path for ref in self.plan.excluded}
         if held := [record.name for record in gone if record.name in unwanted]:
             raise UsageError(
                 f"{base.path} already holds {listing(held, 3)}, and an append removes nothing. Use "
@@ -66,38 +69,40 @@ class Run:
         return wanted
 
     def _up_to_date(self) -> StoreReport:
-        return StoreReport(self._plan.out, "up to date", self._metadata, notes=self._told())
+        return StoreReport(self.plan.out, "up to date", self._metadata, notes=self._told())
 
     def rehearse(self) -> StoreReport:
         """Do all the work, and drop the chunks: only so is every problem found."""
-        if not self._todo:
+        if not self.todo:
             return self._up_to_date()
-        records, skipped, size, watch = [], [], 0, Watch(self._metadata.episodes)
-        for ref, result in self._results(dataclasses.replace(self._plan.recipe, keep=False), 0):
+        records, skipped, size = [], [], 0
+        watch = Watch(self._metadata.episodes, self._metadata.settings)
+        for ref, result in self._results(dataclasses.replace(self.plan.recipe, keep=False), 0):
             if isinstance(result, Failed):
                 skipped.append(_skip_entry(ref, result))
             else:
-                records.append(watch.see(result.record, ref.name))
+                watch.see(result.record, ref.name)
+                records.append(result.record)
                 size += result.encoded.size
         metadata = dataclasses.replace(self._metadata, episodes=records, skipped=skipped)
-        notes = (*self._told(), *survey([*self._plan.refs, *self._plan.excluded]))
-        return StoreReport(self._plan.out, "dry run", metadata, len(records), 0, size, notes)
+        notes = (*self._told(), *survey([*self.plan.refs, *self.plan.excluded]))
+        return StoreReport(self.plan.out, "dry run", metadata, len(records), 0, size, notes)
 
     def write(self, destination: Destination) -> StoreReport:
         """Commit every episode. The caller completes and publishes the store."""
-        if not self._todo:
+        if not self.todo:
             return self._up_to_date()
-        recipe, todo = self._plan.recipe, self._todo
+        recipe, todo = self.plan.recipe, self.todo
         header = destination.header(
             recipe, [[ref.origin, ref.split, ref.recording.size] for ref in todo]
         )
-        entries = usable_entries(destination, header, todo, recipe, self._workers)
+        entries = usable_entries(destination, header, todo, recipe, self.workers)
         if not entries:
             destination.staging.start_afresh(discard=True)
         builder = destination.start(recipe, header, self._metadata, entries)
         before = len(self._metadata.episodes)
         resumed = builder.episodes - before
-        if self._workers.can_reach(builder.spool):
+        if self.workers.can_reach(builder.spool):
             recipe = dataclasses.replace(recipe, spool=builder.spool)
         try:
             self._commit_all(destination, builder, recipe)
@@ -107,12 +112,12 @@ class Run:
                 destination.staging.clear()
             raise
         return StoreReport(
-            path=self._plan.out,
+            path=self.plan.out,
             status="written" if self._base is None else "appended",
             added=builder.episodes - before,
             resumed=resumed,
             size=sum(entry.get("size", 0) for entry in builder.entries),
-            notes=(*self._told(), *survey([*self._plan.refs, *self._plan.excluded])),
+            notes=(*self._told(), *survey([*self.plan.refs, *self.plan.excluded])),
             metadata=builder.metadata(),
         )
 
@@ -125,7 +130,7 @@ class Run:
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:
                     more = " Or pass `on_error='skip'` to leave the episode out."
-                    more = more if len(self._plan.refs) > 1 else ""
+                    more = more if len(self.plan.refs) > 1 else ""
                     raise BadEpisodeError(f"{ref.location}: {result.reason}{more}")
         if not builder.episodes:
             reasons = [f"{e['origin']}: {e['reason']}" for e in builder.metadata().skipped]
@@ -134,10 +139,10 @@ class Run:
     def _results(
         self, recipe: Recipe, done: int
     ) -> Generator[tuple[EpisodeRef, Converted | Failed], None, None]:
-        refs: Sequence[EpisodeRef] = self._todo
+        refs: Sequence[EpisodeRef] = self.todo
         with (
-            progress_bar(len(refs), self._plan.out.name, "episode", self._progress, done) as bar,
-            contextlib.closing(self._workers.map(recipe.convert, refs[done:])) as results,
+            progress_bar(len(refs), self.plan.out.name, "episode", self._progress, done) as bar,
+            contextlib.closing(self.workers.map(recipe.convert, refs[done:])) as results,
         ):
             for ref, result in zip(refs[done:], results, strict=True):
                 for note in result.notes if isinstance(result, Converted) else ():

@@ -1,12 +1,14 @@
 """One list of tasks for stores that belong together, so that an id means the same in each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from peract2_zarr.config.tasks import extend_tasks, standard_tasks
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.progress import notice
+from peract2_zarr.sources.rlbench.paths import is_split_name
+from peract2_zarr.store.format.array_meta import read_array_meta
 from peract2_zarr.store.reading.group import read_own_attribute
 from peract2_zarr.store.reading.store import Store
 
@@ -19,13 +21,9 @@ def _clash(a: Sequence[str], b: Sequence[str]) -> str | None:
 
 
 def agreed_tasks(
-    task_list: Sequence[str], hands: int, bases: Sequence[Store], splits: Sequence[Path] = ()
+    task_list: Sequence[str], hands: int, bases: Sequence[Store], outs: Sequence[Path]
 ) -> list[str]:
-    """The ids that are fixed already: by `task_list`, by `bases`, and by the other splits.
-
-    `splits` are the outputs that are named after their split. Stores of other splits beside them
-    are followed where they can be.
-    """
+    """The ids that are fixed already: by `task_list`, `bases` and the other splits of `outs`."""
     tasks = extend_tasks(standard_tasks(hands), task_list)
     fixed_by = "`task_list=`" if task_list else "PerAct2's list"
     if bases and not task_list:
@@ -38,18 +36,43 @@ def agreed_tasks(
             )
         if len(base.metadata.tasks) > len(tasks):
             tasks, fixed_by = list(base.metadata.tasks), str(base.path)
-    for path, others in _other_splits(splits, hands):
-        if clash := _clash(tasks, others):
-            notice(f"{path} numbers the tasks differently: {clash}. Convert the splits together.")
-        else:
+    for out in outs:
+        for path, others in _other_splits(out, hands, outs):
+            if clash := _clash(tasks, others):
+                raise UsageError(
+                    f"{out} and {path} would number the tasks differently: {clash}. Convert the "
+                    "splits together with `overwrite=True`, or move one to another folder."
+                )
             tasks = extend_tasks(tasks, others)
     return tasks
 
 
-def _other_splits(outs: Sequence[Path], hands: int) -> Iterator[tuple[Path, list[str]]]:
-    for path in sorted({path for out in outs for path in out.parent.glob("*.zarr")} - set(outs)):
+def clash_with_splits(
+    tasks: Sequence[str], hands: int, out: Path, outs: Sequence[Path]
+) -> str | None:
+    """For the end of a run, since another split may have been written at the same time."""
+    for path, others in _other_splits(out, hands, outs):
+        if clash := _clash(tasks, others):
+            return f"{out} and {path} number the tasks differently: {clash}"
+    return None
+
+
+def _family(path: Path) -> tuple[str, ...] | None:
+    """What a name has besides its split: train.zarr goes with val.zarr, a_train with a_val."""
+    words = re.split(r"[._-]", path.name.removesuffix(".zarr"))
+    for at, word in enumerate(words):
+        if is_split_name(word):
+            return tuple(words[:at])
+    return None
+
+
+def _other_splits(out: Path, hands: int, outs: Sequence[Path]) -> Iterator[tuple[Path, list[str]]]:
+    """The stores beside `out` that belong with it, other than `outs`, and their tasks."""
+    family = _family(out)
+    for path in sorted(out.parent.glob("*")) if family is not None else ():
+        if path in outs or _family(path) != family or ".aside-" in path.name:
+            continue
         metadata = read_own_attribute(FolderTree(path))
-        if metadata and {record.split for record in metadata.episodes} - {None} == {path.stem}:
-            two_arms = tuple(metadata.tasks[: len(standard_tasks(2))]) == standard_tasks(2)
-            if two_arms == (hands == 2):
-                yield path, metadata.tasks
+        action = metadata and read_array_meta(FolderTree(path), "action")
+        if metadata and action and action.spec.shape[1:2] == (hands,):
+            yield path, metadata.tasks

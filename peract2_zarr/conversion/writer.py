@@ -9,25 +9,35 @@ from typing import Any
 import deflate
 
 from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.tasks import current_name, extend_tasks
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.agreement import check_values_right
 from peract2_zarr.conversion.destination import complete, open_destination
+from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
 from peract2_zarr.conversion.job import Recipe
 from peract2_zarr.conversion.resume import resume_live
-from peract2_zarr.conversion.task_ids import agreed_tasks
+from peract2_zarr.conversion.task_ids import agreed_tasks, clash_with_splits
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.rows.layout import Layout, choose_layout
+from peract2_zarr.messages.text import unknown
+from peract2_zarr.rows.checks import describe_extra_cameras
+from peract2_zarr.rows.layout import Layout, choose_layout, in_usual_order
 from peract2_zarr.sources.arrays import episode_from_arrays
 from peract2_zarr.sources.pickles.inert import whole_number
-from peract2_zarr.sources.protocol import with_instructions
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
-from peract2_zarr.store.format.metadata import StoreMetadata
+from peract2_zarr.store.format.metadata import StoreMetadata, label_of
+from peract2_zarr.store.publishing.instructions import check_instructions_file
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import checked_path
+
+_CHOOSING = ("tasks", "splits", "exclude", "exclude_file", "keyframes_file", "on_error")
+_FOR_SOURCES = (
+    *("mix_splits", "task_level", "workers"),
+    *("depth_encoding", "ignore_extra_frames", "robot"),
+)
 
 
 class StoreWriter:
@@ -38,12 +48,12 @@ class StoreWriter:
 
     Args:
         out: The new store.
-        append: Add to a finished store that was made with the same settings.
+        append: Add to a finished store. Any setting that you do not give is the store's own.
         overwrite: Replace an existing store, once the new one is complete.
         resume: Keep the episodes of a writer that crashed, or that was left by an exception.
         config: A TOML file of settings, or a `Settings` object.
         rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
-        **settings: Any field of `Settings`, as for `convert`.
+        **settings: The fields of `Settings`, other than those that choose a source's episodes.
     """
 
     def __init__(
@@ -60,9 +70,17 @@ class StoreWriter:
         if append and overwrite:
             raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
         self.path = checked_path(out, STORE)
-        self._settings, self._rule = load_settings(config, **settings), rule
-        given = self._settings.instructions
-        self._supplied = None if given is None else Supplied.read(given)
+        check_instructions_file(self.path.parent)
+        given = Given.read(config, settings)
+        given.refuse(_CHOOSING, "a writer takes what it is handed", even_in_config=True)
+        given.refuse(_FOR_SOURCES, "a writer reads no source")
+        inheritance = of_unfinished_run(self.path, live=True) if resume else None
+        if inheritance is None and append:
+            inheritance = of_store(self.path)
+        self._settings, self._rule = settings_for(given, inheritance), rule
+        texts = self._settings.instructions
+        self._supplied = None if texts is None else Supplied.read(texts)
+        self._lacked_texts = False
         self._told: set[str] = set()
         self._closed = False
         with contextlib.ExitStack() as stack:
@@ -74,8 +92,13 @@ class StoreWriter:
                         f"{self.path} already exists. Pass `append=True` or `overwrite=True`."
                     )
                 existing.check_extendable(destination.base)
+            if destination.base is not None and not resume:  # Any unfinished run may be finished.
+                check_values_right(self.path, destination.base.metadata.episodes, self._settings)
             with destination.writing():
                 self._recipe = resume_live(destination, resume, self._prepare)
+            self._resumed = destination.builder.metadata().episodes if destination.builder else []
+            if resume and destination.base is not None:
+                self._resumed += destination.base.metadata.episodes
             self._lock = stack.pop_all()
 
     def __enter__(self) -> "StoreWriter":
@@ -124,15 +147,16 @@ class StoreWriter:
                 variation=None if variation is None else whole_number(variation, "variation"),
                 instructions=[instructions] if isinstance(instructions, str) else instructions,
             )
+            self._carry_over_units(episode)
             checksum = deflate.crc32(episode.poses.tobytes())
             return self._add(dataclasses.replace(episode, checksum=checksum), keyframes, origin)
 
     def add_arrays(
         self,
         task: str,
-        variation: int = 0,
+        variation: int | None = None,
         *,
-        poses: Any,
+        poses: Any = None,
         gripper_open: Any,
         keyframes: Sequence[int] | None = None,
         origin: str | None = None,
@@ -142,14 +166,18 @@ class StoreWriter:
 
         Args:
             task: The task's name.
-            variation: The task's variation.
+            variation: The task's variation. The default is `default_variation`, or else 0.
             poses: (T, hands, 7), the position and then an xyzw quaternion. Hand 0 is the left.
-            gripper_open: (T, hands), with 1 for open.
+                `hand_poses` computes them from joints.
+            gripper_open: (T, hands) as measured, from 0 for closed to 1 for open. For other units,
+                give the writer a `gripper_range`.
             keyframes: The exact steps to use as keyframes, in place of the rules.
             origin: The name to record for the episode.
             **more: Any of the arguments below.
 
         Other Parameters:
+            command (dict): What was commanded at each step: `gripper_open`, and if they were
+                recorded `poses` and `joint_positions`, each like what was measured.
             joint_positions (Array): (T, hands, joints), in radians.
             joint_velocities (Array): (T, hands, joints).
             finger_positions (Array): (T, hands, fingers).
@@ -158,15 +186,18 @@ class StoreWriter:
             instructions (list[str]): Texts that describe the episode.
             extrinsics (dict): By camera name, camera to world as (4, 4) or (T, 4, 4).
             intrinsics (dict): By camera name, the camera matrix as (3, 3) or (T, 3, 3).
-            rgb (dict): By camera name, (T, H, W, 3). Frames may be anything that can be indexed,
-                such as an HDF5 dataset, and only those of the keyframes are read.
-            depth (dict): By camera name, (T, H, W) in metres.
+            rgb (dict): By camera name, (T, H, W, 3), or the bytes of a JPEG or PNG for each step.
+                Frames may be anything that can be indexed, such as an HDF5 dataset, and only
+                those of the keyframes are read. A camera needs no calibration and no depth.
+            depth (dict): By camera name, (T, H, W) in metres. Holes are 0, NaN, infinity or 65535.
             mask (dict): By camera name, (T, H, W) object handles.
             fps (float): The steps a second, if this episode differs from the setting.
 
         Returns:
             The number of rows that the episode gave.
         """
+        if variation is None:
+            variation = self._settings.default_variation or 0
         with self._adding(task):
             episode = episode_from_arrays(
                 self._settings,
@@ -176,7 +207,10 @@ class StoreWriter:
                 gripper_open=gripper_open,
                 **more,
             )
-            return self._add(episode, keyframes, origin)
+            cameras = in_usual_order(episode, episode.cameras.names)
+            if self._settings.images == "none":
+                cameras = tuple(filter(episode.cameras.is_calibrated, cameras))
+            return self._add(episode, keyframes, origin, cameras)
 
     def close(self) -> None:
         """Complete the store and give it its name."""
@@ -192,7 +226,40 @@ class StoreWriter:
                     destination.staging.clear()
                 if destination.base is None:
                     notice(f"No episode was added, so {self.path} is not written.")
+            self._follow_other_splits()
             complete([destination])
+        self._check_texts()
+
+    def _follow_other_splits(self) -> None:
+        """Another writer may have given the tasks their ids while this one was open."""
+        builder = self._destination.builder
+        if builder is None or self._recipe is None:
+            return
+        if clash_with_splits(builder.tasks, self._recipe.layout.hands, self.path, [self.path]):
+            with self._destination.writing():
+                resume_live(self._destination, True, self._prepare, renumber=True)
+
+    def _check_texts(self) -> None:
+        """Only now is it known which entries match nothing. The episodes are safe by then."""
+        builder = self._destination.builder
+        if self._supplied is None or builder is None or not self._lacked_texts:
+            return
+        labels = [label_of(record) for record in builder.metadata().episodes]
+        try:
+            self._supplied.matched(labels, [], builder.tasks)
+        except UsageError as error:
+            raise UsageError(
+                f"{self.path} is written, but not with all its texts. {error} Then pass the file "
+                "to the loader as `instructions=`."
+            ) from error
+
+    def _carry_over_units(self, episode: Episode) -> None:
+        """A camera that an earlier demo has proved to be metric is so in this one too."""
+        builder = self._destination.builder
+        for entry in builder.entries if builder else ():
+            units = entry["episode"].get("depth_units") or {}
+            metric = {camera: unit for camera, unit in units.items() if unit == "metres"}
+            episode.cameras.findings.depth_units |= metric
 
     @contextlib.contextmanager
     def _adding(self, task: str) -> Iterator[None]:
@@ -213,22 +280,53 @@ class StoreWriter:
 
     def _prepare(self, layout: Layout) -> tuple[Recipe, StoreMetadata]:
         base = self._destination.base
-        tasks = agreed_tasks(self._settings.task_list, layout.hands, [] if base is None else [base])
+        bases = [] if base is None else [base]
+        tasks = agreed_tasks(self._settings.task_list, layout.hands, bases, [self.path])
         recipe = Recipe(self._settings, layout, tasks, self._rule)
         if base is None:
             return recipe, recipe.metadata()
         existing.check_same_settings(base, recipe)
-        return recipe, existing.metadata_to_extend(base)
+        return recipe, existing.metadata_to_extend(base, recipe)
 
-    def _add(self, episode: Episode, keyframes: Sequence[int] | None, origin: str | None) -> int:
+    def _with_supplied_texts(self, episode: Episode, origin: str | None) -> Episode:
+        if self._supplied is None:
+            return episode
+        texts = self._supplied.texts(episode.task, episode.variation, origin)
+        self._lacked_texts |= texts is None
+        return episode if texts is None else dataclasses.replace(episode, instructions=texts)
+
+    def _first_layout(
+        self, episode: Episode, keyframes: Sequence[int] | None, cameras: tuple[str, ...] | None
+    ) -> Layout:
+        settings, base = self._settings, self._destination.base
+        for camera in settings.named_cameras() if base is None else ():
+            if camera not in episode.cameras.names:
+                raise UsageError(unknown("camera", camera, [*episode.cameras.names, "none"]))
+        if settings.cameras is None:
+            cameras = cameras if base is None else base.cameras
+            settings = dataclasses.replace(settings, cameras=cameras)
+        return choose_layout(episode, settings, keyframes)
+
+    def _add(
+        self,
+        episode: Episode,
+        keyframes: Sequence[int] | None,
+        origin: str | None,
+        cameras: tuple[str, ...] | None = None,
+    ) -> int:
+        """`cameras` have to be stored, unless the settings choose others."""
         if not isinstance(episode.task, str) or not isinstance(origin, str | None):
             raise UsageError(f"task is {episode.task!r} and origin {origin!r}, but both are text.")
-        episode = with_instructions(episode, self._supplied, origin)
+        episode = self._with_supplied_texts(episode, origin)
+        check_values_right(self.path, self._resumed, self._settings)
         keyframes = None if keyframes is None else list(keyframes)
         destination, recipe = self._destination, self._recipe
         builder, metadata = destination.builder, None
         if recipe is None or builder is None or not builder.entries:  # This one sets the layout.
-            recipe, metadata = self._prepare(choose_layout(episode, self._settings, keyframes))
+            recipe, metadata = self._prepare(self._first_layout(episode, keyframes, cameras))
+        more = [camera for camera in cameras or () if camera not in recipe.layout.cameras]
+        if more and self._settings.cameras is None:
+            raise DataError(describe_extra_cameras(more, recipe.layout))
         known = recipe.tasks if metadata or builder is None else builder.tasks
         own = dataclasses.replace(recipe, tasks=extend_tasks(known, [episode.task]))
         done = own.encode(episode, keyframes)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.files import local_path
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
 from peract2_zarr.geometry.backend import to_numpy
@@ -87,8 +88,9 @@ def annotate(
 
 def read_values(path: Path) -> Array:
     """A `.npy` file, mapped rather than read, so that it may be larger than memory."""
+    path = local_path(path)
     try:
-        return np.lib.format.open_memmap(path.expanduser(), "r")
+        return np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError, EOFError) as error:
         raise UsageError(
             f"{path} is no readable .npy file ({error}). Save it with np.save."

@@ -9,7 +9,13 @@ from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import byte_size, unknown
 from peract2_zarr.schema import ArraySpec, dimension_names, is_small
-from peract2_zarr.store.format.array_meta import COMPACT_ROWS, MOST_SHARD_CHUNKS, ArrayMeta, blosc
+from peract2_zarr.store.format.array_meta import (
+    COMPACT_ROWS,
+    MOST_SHARD_CHUNKS,
+    ArrayMeta,
+    blosc,
+    unmasked_fill,
+)
 
 SHARD_ROWS = 256
 _MOST_CHUNK_BYTES = 1 << 30
@@ -69,7 +75,8 @@ class Chunking:
             0,
             rows,
             codecs,
-            old.fill_value,
+            old.fill_value
+            or (unmasked_fill(spec) if spec.dtype.kind in "fiub" else old.fill_value),
             zarr_format,
             shard,
             old.attributes,

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.config.recorded import binding
 from peract2_zarr.config.tasks import extend_tasks
+from peract2_zarr.edit.attributes import array_attributes, group_attributes
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
@@ -17,7 +19,6 @@ from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import FIELDS, ID_ARRAYS, ArraySpec, is_small
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
-from peract2_zarr.store.instructions import add_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
@@ -37,7 +38,8 @@ def write_parts(
     """Write the parts one after another. `edit` is the entry for the store's history."""
     chunking, notes = chunking or Chunking(), list(notes)
     metadata = _metadata(parts, edit)
-    first = parts[0].store
+    stores = [part.store for part in parts]
+    first = stores[0]
     zarr_format = chunking.zarr_format or first.zarr_format
     metas = {}
     for name in parts[0].names:
@@ -51,6 +53,7 @@ def write_parts(
         )
         old = first.stored(name).meta if first.holds(name) else like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
+        old = dataclasses.replace(old, attributes=array_attributes(stores, name))
         metas[name] = chunking.meta(name, spec, old, zarr_format)
         shape = first.stored(name).spec.shape if first.holds(name) else ()
         cut = list(first.cameras) != first.metadata.cameras
@@ -68,18 +71,17 @@ def write_parts(
             notes.append(f"{name} has the same texts, now as strings of any length.")
     _write_arrays(staging, parts, metas, progress)
 
-    attributes: dict[str, Any] = {}
-    for store in (part.store for part in reversed(parts)):
-        attributes |= store.attributes
+    for store in stores:
         if others := store.other_members:
             why = "having no value for each row or an unusual type"
             notes.append(f"Not carried along, {why}: {listing(others)}.")
     own_names = {TASK_NAMES: metadata.tasks, "camera_names": metadata.cameras}
-    attributes |= {key: names for key, names in own_names.items() if key in attributes}
+    attributes, conflicts = group_attributes(stores, own_names)
+    if conflicts:
+        notes.append(f"Now a list of each input's value, since they differ: {listing(conflicts)}.")
     if not metadata.episodes:
         notes.append("The store has no episode ids: an input's could not be recovered.")
     finish_group(staging.new, metadata, attributes, zarr_format)
-    add_instructions(staging.out.parent, metadata.instructions)
     rows = sum(len(part.store) for part in parts)
     return EditReport(staging.out, rows, len(metadata.episodes) or None, tuple(notes))
 
@@ -96,7 +98,7 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
                 "task_id", np.array([tasks.index(t) for t in part.store.tasks], dtype)[old]
             )
     known = [store.metadata for store in stores]
-    same = all(metadata.settings == known[0].settings for metadata in known)
+    same = all(binding(metadata.settings) == binding(known[0].settings) for metadata in known)
     settings = known[0].settings if same and not edit.get("drop_idle") else None
     records: list[EpisodeRecord] = []
     if all(store.has_episodes for store in stores):
@@ -107,7 +109,7 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
 
     used = {record.task for record in records} or set(tasks)
     own = [{r.task: {str(r.variation): r.instructions}} for r in records if r.instructions]
-    instructions = unite_instructions([*(metadata.instructions for metadata in known), *own])
+    instructions = unite_instructions([*(store.pooled_instructions() for store in stores), *own])
     inputs = [{"name": s.path.name, "rows": len(s.whole())} for s in stores]
     if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
@@ -119,6 +121,7 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         cameras=list(stores[0].cameras),
         settings=settings,
         blank=[name for name in known[0].blank if name in stores[0].arrays],
+        lacking=stores[0].lacking() or None,
         removed=_removed(parts, records),
         instructions={task: texts for task, texts in instructions.items() if task in used},
         episodes=records,

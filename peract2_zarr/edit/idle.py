@@ -4,9 +4,11 @@ import numpy as np
 
 from peract2_zarr.edit.part import Part
 from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.keyframes.stored import idle_rows, stored_grips, stored_limits
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.states import Timeline, chain, target_indices
-from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.schema import GRIPPER_THRESHOLD, POSE_ARRAYS, Array
+from peract2_zarr.sources.grippers import looks_like_a_width
 from peract2_zarr.store.reading.episodes import same_state
 from peract2_zarr.store.reading.store import Store
 
@@ -22,22 +24,25 @@ def without_idle_rows(store: Store) -> Part:
         )
     store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
     current, targets = store.read("proprioception")[:, -1], store.next_keyframes()
-    thresholds = store.gripper_thresholds()
+    _check_gripper_units(store, current)
+    is_idle_row = idle_rows(store)
     kept, values, keyframes = [], dict[str, list[Array]](), {}
     for episode in store.episodes:
         rows, was_key, record = episode.rows, store.is_keyframe(episode), store.record(episode.id)
-        states, threshold = current[rows], thresholds[rows[0]]
+        track = np.concatenate([current[rows], targets[rows[-1:]]])
+        progress = stored_grips(store, rows, record).progress
         is_key = was_key.copy()
-        is_key[:-1][was_key[:-1]] = _moving(states[was_key[:-1]], targets[rows[-1]], threshold)
-        track = np.concatenate([states, targets[rows[-1:]]])
-        if not same_state(targets[rows], chain(track, 1, 1, was_key)[1][:, 0]).all():
-            # The actions are commands, which must stay.
-            still = is_idle(states, np.concatenate([states[1:], states[-1:]]), threshold)
-            is_key[:-1] = ~(still & is_idle(states, targets[rows], threshold))
+        if _are_reached(store, targets[rows], chain(track, 1, 1, was_key)[1][:, 0]):
+            is_key[was_key] = _moving(track[was_key], progress[was_key])
+        else:  # The actions are commands, which must stay.
+            reached = np.concatenate([track[1:-1], track[-2:-1]])
+            still = is_idle(track[:-1], reached, progress[1:] != progress[:-1])
+            is_key[:-1] = ~(still & is_idle_row[rows])
         stays, more = is_key.copy(), {}
         if record and record.observe_every and is_key[:-1].any():
             steps = np.append(store.read("frame_id", rows), record.last_step or 0)
-            moves = ~is_idle(states, track[target_indices(is_key, 1)[0][:, 0]], threshold)
+            ahead = target_indices(is_key, 1)[0][:, 0]
+            moves = ~is_idle(track[:-1], track[ahead], progress[ahead] != progress[:-1])
             stays[:-1] |= moves & (steps[:-1] % record.observe_every == 0)
             stays[: is_key.argmax()] = False
             keyframes[episode.id] = steps[is_key].tolist()
@@ -52,6 +57,34 @@ def without_idle_rows(store: Store) -> Part:
     order = np.argsort(rows := np.concatenate(kept))
     replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
     return Part(store.take(rows[order]), replaced, keyframes)
+
+
+def _check_gripper_units(store: Store, states: Array) -> None:
+    """Without a range or a threshold, the grasps of such a gripper would pass for idle rows."""
+    limits = [stored_limits(store, record.task, record) for record in store.records()]
+    has_threshold = any(own.gripper_threshold != GRIPPER_THRESHOLD for own in limits)
+    has_moves = any(record.grips for record in store.records())
+    if not (has_threshold or has_moves) and any(map(looks_like_a_width, states[..., -1].T)):
+        raise UsageError(
+            f"A gripper of {store.path} moves, but only near 0, like a width in metres. Convert "
+            "it again with its `gripper_range=`, or leave out `drop_idle=True`."
+        )
+
+
+def _are_reached(store: Store, targets: Array, reached: Array) -> bool:
+    """Whether the targets are the later rows' poses, whatever was commanded of the gripper."""
+    commanded = store.metadata.commanded
+    if commanded:
+        return commanded == ["gripper_open"]
+    return bool(same_state(targets, reached).all())
+
+
+def _commands(store: Store, old: Array, stays: Array, is_key: Array) -> Array:
+    """The actions of the rows that stay, in a store that says what its commands are."""
+    aims = np.concatenate([old[:1, 0], old[:, 0]])  # The row before a keyframe holds its target.
+    if store.metadata.commanded != ["gripper_open"]:  # Each row keeps its own command.
+        return chain(aims[np.append(True, stays[:-1])], 1, old.shape[1])[1]
+    return chain(aims[stays], 1, old.shape[1], is_key[stays])[1]
 
 
 def _chained(
@@ -74,6 +107,8 @@ def _chained(
             ):
                 is_chain = same_state(stored, expected).all()
                 values[name] = new.astype(stored.dtype) if is_chain else stored[stays[:-1]]
+            if store.metadata.commanded:
+                values[action] = _commands(store, old[1], stays, is_key)
     if store.holds("action_mask"):
         values["action_mask"] = target_indices(keys, store.spec("action_mask").shape[0])[1]
     if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
@@ -82,10 +117,11 @@ def _chained(
     return values
 
 
-def _moving(states: Array, target: Array, threshold: float) -> Array:
+def _moving(states: Array, progress: Array) -> Array:
     """Going backwards, the keyframes that differ from the next one kept, so slow motion adds up."""
-    keep = np.zeros(len(states), bool)
-    for at in reversed(range(len(states))):
-        if not is_idle(states[at], target, threshold):
-            keep[at], target = True, states[at]
+    keep, ahead = np.zeros(len(states), bool), len(states) - 1
+    keep[ahead] = True
+    for at in reversed(range(ahead)):
+        if not is_idle(states[at], states[ahead], progress[at] != progress[ahead]):
+            keep[at], ahead = True, at
     return keep

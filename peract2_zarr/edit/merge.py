@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from peract2_zarr.config.recorded import binding
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
@@ -63,7 +64,8 @@ def merge(
         notes.append(
             f"{counted(len(repeats), 'repeated episode')}, {fate}:{bullets(repeats).rstrip()}"
         )
-    if any(store.metadata.settings != inputs[0].metadata.settings for store in inputs):
+    settings = [binding(store.metadata.settings) for store in inputs]
+    if settings.count(settings[0]) < len(settings):
         notes.append("The inputs' keyframe rules or other settings differ, or are not recorded.")
     with publishing([out], STORE, [store.path for store in inputs], overwrite) as (staging,):
         edit = {"command": "merge", "drop_repeats": drop_repeats}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, printable
 from peract2_zarr.schema import REQUIRED_ARRAYS
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
@@ -31,12 +32,22 @@ class EditReport:
     def __str__(self) -> str:
         episodes = "" if self.episodes is None else f"{counted(self.episodes, 'episode')}, "
         head = f"Wrote {self.path}: {episodes}{counted(self.rows, 'row')}."
-        return printable("\n".join([head, *self.notes]))
+        return printable("\n".join([head, *map(worded, self.notes)]))
 
 
 def open_input(store: StoreLike, fill_missing: bool) -> Store:
-    """Strictly: a damaged chunk must not be copied under a fresh checksum."""
-    store = open_store(store).reopened(fill_missing=fill_missing, strict=True)
+    """Refuses a store of which the edit would lose a part."""
+    store = open_store(store, fill_missing=fill_missing)
+    if not store.all_found:
+        raise UsageError(
+            f"{store.path} cannot be listed over HTTP, so any array that was added to it with zarr "
+            "would be lost. Open it with `own_arrays='none'`, or name those arrays there."
+        )
+    if store.has_supplied_texts and "instruction" in store.arrays:
+        raise UsageError(
+            f"{store.path} has an array called instruction, which would hide the given "
+            "instructions in the new store. Select the other arrays, or replace it with `annotate`."
+        )
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
     if lacking := [name for name in REQUIRED_ARRAYS if name not in store.arrays]:

@@ -13,7 +13,6 @@ from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
-from peract2_zarr.store.instructions import add_instructions
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import PACKED_STORE
 from peract2_zarr.store.reading.arrays import StoredArray
@@ -50,11 +49,18 @@ def pack(
     unselected = (given.arrays, given.cameras) == (whole.arrays, whole.cameras)
     if not (unselected and np.array_equal(given.source_rows, whole.source_rows)):
         raise UsageError(f"pack takes all of {whole.path}. Write the selection with subset first.")
+    if given.has_supplied_texts:
+        raise UsageError(f"pack keeps the texts of {whole.path}. Write yours with subset first.")
     whole.check_current()
     tree = open_tree(whole.path)
     # A foreign store's instructions lie beside it; from here on they travel inside.
     edits = [*whole.metadata.edits, {"command": "pack"}]
-    metadata = dataclasses.replace(whole.metadata, tasks=list(whole.tasks), edits=edits)
+    metadata = dataclasses.replace(
+        whole.metadata,
+        tasks=list(whole.tasks),
+        instructions=whole.pooled_instructions(),
+        edits=edits,
+    )
     documents = group_documents(metadata, whole.attributes, whole.zarr_format)
     prefix = f"{find_root(tree)}/".lstrip("/")
     with (
@@ -83,7 +89,6 @@ def pack(
                         size = min(_PIECE_BYTES, entry.file_size - start)
                         file.write(tree.read_part(member, start, size))
         whole.check_current()
-        add_instructions(staging.out.parent, metadata.instructions)
     return EditReport(staging.out, len(whole), len(whole.episodes) if whole.has_episodes else None)
 
 

@@ -9,6 +9,8 @@ from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.store import Store
 
+_THRESHOLD = "gripper_threshold"
+
 
 @dataclass
 class Part:
@@ -49,14 +51,16 @@ class Part:
             dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes))
             for e, r in pairs
         ]
-        return (
-            records
-            if with_settings
-            else [
-                dataclasses.replace(r, gripper_threshold=metadata.gripper_threshold(r.task, r))
-                for r in records
-            ]
-        )
+        if with_settings:
+            return records
+        return [
+            dataclasses.replace(
+                record,
+                gripper_threshold=metadata.gripper_limits(record.task, record).get(_THRESHOLD),
+                fps=metadata.rate_of(record),
+            )
+            for record in records
+        ]
 
     def left_out(self) -> list[EpisodeRecord] | None:
         """The named episodes that this or an earlier edit has left out, if that is known."""

@@ -1,6 +1,7 @@
 """Write the replay buffer that 3D Diffusion Policy (DP3) and Diffusion Policy read."""
 
 import functools
+import json
 import os
 from pathlib import Path
 from typing import Any, Literal
@@ -8,9 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from peract2_zarr.export.stored import Exported, choose_rows, exported_folder, write_provenance
+from peract2_zarr.export.suiting import are_steps, unsampled
+from peract2_zarr.export.workspace import training_store, workspace
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
+from peract2_zarr.messages.text import counted
+from peract2_zarr.policy import PolicyAdapter
 from peract2_zarr.schema import CALIBRATED_DEPTH, Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
@@ -21,6 +26,7 @@ from peract2_zarr.transforms.step import POINTS, as_box
 from peract2_zarr.workers.pool import in_parallel
 
 _BUFFER = exported_folder("a replay buffer", ".zattrs")
+RECIPE = "recipe.json"
 _CHUNK_ROWS = 100
 _JOB_ROWS = 10
 
@@ -29,6 +35,9 @@ def export_dp3(
     store: StoreLike,
     out: str | os.PathLike[str],
     *,
+    horizon: int = 16,
+    action_steps: int | None = None,
+    observation_steps: int = 2,
     points: int = 1024,
     box: Any = None,
     margin: float = 0.25,
@@ -44,14 +53,20 @@ def export_dp3(
     """Write a store as the replay buffer of DP3 and Diffusion Policy (extra `points`).
 
     The buffer has `data/point_cloud` (rows, points, 6), `data/state` and `data/action` (rows, 8 *
-    hands), `data/img` (rows, H, W, 3) from the first chosen camera, and `meta/episode_ends`.
+    hands), `data/img` (rows, H, W, 3) from the first chosen camera, and `meta/episode_ends`. With
+    its `recipe.json`, `PolicyAdapter.load` makes the same clouds from live observations.
 
     Args:
         store: The store to read. It is not changed.
         out: The new Zarr folder. It appears only when it is complete.
+        horizon: The policy's horizon, if you have shortened it. It decides how many rows at an
+            episode's end are never sampled, and changes nothing in the buffer.
+        action_steps: The policy's n_action_steps. The default is half its horizon.
+        observation_steps: The policy's n_obs_steps.
         points: How many points each cloud has. With 0 there are no clouds, and no depth is needed.
         box: Crop the clouds to the box between these two corners in the world. The default is the
-            space that the hands visit, plus `margin`.
+            space that the hands visit in the whole store, or for val.zarr in the train.zarr beside
+            it, plus `margin`.
         margin: How many metres the default box reaches beyond the hands.
         colour_scale: The largest value of a point's colour.
         joints: Give states and actions as joint angles, not as poses.
@@ -76,13 +91,17 @@ def export_dp3(
             "a point cloud", CALIBRATED_DEPTH, "Pass `points=0` for a buffer without clouds"
         )
         require("fpsample")
-        box = (_workspace(rows, margin) if box is None else as_box("box", box)).tolist()
-        sampler = SamplePoints(points, box, "farthest", colour=rows.has("rgb"))
+        if box is None:
+            box = workspace(training_store(rows.store), margin)
+        box = as_box("box", box).tolist()
+        sampler = SamplePoints(points, box, "farthest", rows.has("rgb"), colour_scale, int(seed))
+    _check_sampled(rows, horizon, action_steps, observation_steps)
+    recipe = _recipe(rows, sampler, joints)
     if not rows.has("rgb"):
         notice(f"No colour of {rows.store.path.name} is exported, so the buffer has no img.")
     total, writers = len(rows.store), dict[str, ArrayWriter]()
     jobs = [range(at, min(at + _JOB_ROWS, total)) for at in range(0, total, _JOB_ROWS)]
-    job = functools.partial(_block, rows, sampler, colour_scale, seed)
+    job = functools.partial(_block, rows, sampler)
     with (
         publishing([out], _BUFFER, [rows.store.path], overwrite) as (staging,),
         progress_bar(total, staging.out.name, "row", progress) as bar,
@@ -101,18 +120,47 @@ def export_dp3(
         for group in ("data", "meta", ""):
             write_documents(staging.new / group, {".zgroup": {"zarr_format": 2}})
         clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)} if points else {}
+        (staging.new / RECIPE).write_text(json.dumps(recipe, indent=1))
         write_provenance(staging.new, ".zattrs", rows, clouds)
     if points:
         notice(f"The clouds are cropped to `box={np.ravel(box).tolist()}`.")
     return staging.out
 
 
-def _workspace(rows: Exported, margin: float) -> Array:
-    """Rounded outwards to centimetres, so that it can be typed again for another store."""
-    poses = [rows.store.read("proprioception")[:, -1], rows.store.next_keyframes()]
-    positions = np.concatenate(poses)[..., :3].reshape(-1, 3).astype(np.float64)
-    low, high = positions.min(axis=0) - margin, positions.max(axis=0) + margin
-    return as_box("the hands' workspace", [np.floor(100 * low) / 100, (100 * high // 1 + 1) / 100])
+def _check_sampled(rows: Exported, horizon: int, acted: int | None, observed: int) -> None:
+    """A sample is `horizon` rows, and is padded by `acted` - 1 rows past an episode's end."""
+    acted = max(horizon // 2, 1) if acted is None else acted
+    if min(horizon, acted, observed) < 1:
+        raise UsageError("`horizon`, `action_steps` and `observation_steps` have to be 1 or more.")
+    at_each_end = max(horizon - observed - acted + 1, 0)
+    lost, total = unsampled(rows, at_each_end), len(rows.store)
+    if lost <= total / 2:
+        return
+    found = (
+        f"With a horizon of {horizon}, the policy never starts a sample in an episode's last "
+        f"{counted(at_each_end, 'row')}, which are {lost:,} of the {total:,} rows of "
+        f"{rows.store.path.name}."
+    )
+    if are_steps(rows):  # No export could have more rows.
+        notice(f"{found} Train with a shorter horizon.")
+        return
+    raise UsageError(
+        f"{found} Convert with `preset='dense'`. Or train with a shorter horizon, and say so, as "
+        "with `horizon=4` `action_steps=3`."
+    )
+
+
+def _recipe(rows: Exported, sampler: SamplePoints | None, joints: bool) -> dict[str, Any]:
+    arrays = ["proprioception"]
+    if joints:
+        arrays.append("proprioception_joints")
+    if rows.has("rgb"):
+        arrays.append("rgb")
+    state = PolicyAdapter(rows.store, arrays=arrays, augment=sampler).state_dict()
+    if rows.first_side is not None:
+        state["inputs"]["settings"]["continuous_quaternions"] = True
+        state["inputs"]["first_side"] = rows.first_side.tolist()
+    return state
 
 
 def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
@@ -121,9 +169,7 @@ def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
     return ArrayWriter(folder, ArrayMeta(spec, chunk_rows=chunk_rows, codecs=(blosc("zstd"),)))
 
 
-def _block(
-    rows: Exported, sampler: SamplePoints | None, colour_scale: int, seed: int, wanted: range
-) -> dict[str, Array]:
+def _block(rows: Exported, sampler: SamplePoints | None, wanted: range) -> dict[str, Array]:
     store, images, clouds = rows.store, [], []
     for row in wanted:
         names = [*["rgb"] * rows.has("rgb"), *(CALIBRATED_DEPTH if sampler else ())]
@@ -131,7 +177,7 @@ def _block(
         if "rgb" in batch:
             images.append(batch["rgb"][0, 0].transpose(1, 2, 0).copy())
         if sampler:
-            generator = np.random.default_rng([seed, store.source_rows[row]])
+            generator = np.random.default_rng(sampler.seed)
             try:
                 clouds.append(sampler.apply(batch, [generator])[POINTS][0])
             except DataError as error:
@@ -140,8 +186,6 @@ def _block(
                     f"{store.path}: row {store.source_rows[row]}, of {episode.path}, has no point "
                     f"within {sampler.box}. Pass a wider `box=` or `margin=`, or `exclude=` it."
                 ) from error
-            if colour_scale == 255:
-                clouds[-1][:, 3:] = np.rint(255 * clouds[-1][:, 3:])
     pictures = {"img": images, "point_cloud": clouds}
     block = {"state": rows.state[wanted], "action": rows.action[wanted]}
     return block | {name: np.stack(values) for name, values in pictures.items() if values}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.episode_paths import Episodes
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
 from peract2_zarr.export.selection import chosen_tracks, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
@@ -60,7 +60,7 @@ def export_rerun(
         The path of the file.
     """
     rr = require("rerun")
-    tracks = open_tracks(source, load_settings(config, **settings), rule)
+    tracks = open_tracks(source, Given.read(config, settings), rule)
     with (
         publishing([out], _RECORDING, tracks.paths) as (staging,),
         _through_a_pipe(staging.new) as (pipe, check),
@@ -160,27 +160,27 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
             stream.log("keyframes", rr.TextLog(", ".join(track.keyframes[at]) or "keyframe"))
         if at in track.keyframes or at in track.pairs[0]:
             for shot in track.shots(at):
-                _log_shot(rr, stream, with_positive_focals(shot), showing)
+                _log_shot(rr, stream, shot, showing)
     frames |= showing
     return float(times[-1])
 
 
 def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
     """`showing` are the entities that have a frame now."""
-    entity, pose = (
-        f"world/cameras/{rr.escape_entity_path_part(one_line(shot.camera))}",
-        shot.camera_to_world,
-    )
-    stream.log(
-        entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=nearest_rotation(pose[:3, :3]))
-    )
-    pinhole = rr.Pinhole(
-        image_from_camera=shot.intrinsics,
-        resolution=shot.size[::-1],
-        camera_xyz=rr.ViewCoordinates.RDF,
-        image_plane_distance=0.1,
-    )
-    stream.log(f"{entity}/image", pinhole)
+    entity = f"cameras/{rr.escape_entity_path_part(one_line(shot.camera))}"
+    if shot.is_calibrated:
+        entity, shot = f"world/{entity}", with_positive_focals(shot)
+        pose = shot.camera_to_world
+        stream.log(
+            entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=nearest_rotation(pose[:3, :3]))
+        )
+        pinhole = rr.Pinhole(
+            image_from_camera=shot.intrinsics,
+            resolution=shot.size[::-1],
+            camera_xyz=rr.ViewCoordinates.RDF,
+            image_plane_distance=0.1,
+        )
+        stream.log(f"{entity}/image", pinhole)
     for kind, frame in (("rgb", shot.rgb), ("depth", shot.depth)):
         child = f"{entity}/image/{kind}"
         if frame is None:

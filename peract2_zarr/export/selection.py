@@ -34,7 +34,7 @@ def chosen_tracks(
 
 
 def times_of(track: Track) -> Array:
-    """In seconds. Where a store does not know the steps, keyframes are a nominal second apart."""
-    if track.steps is None:
+    """In seconds. Where the steps or the rate are unknown, records are a nominal second apart."""
+    if track.steps is None or track.fps is None:
         return np.arange(len(track.states)) * NOMINAL_SECONDS
     return np.round(track.steps / track.fps, 9)

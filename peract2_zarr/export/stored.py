@@ -13,6 +13,8 @@ import numpy as np
 import peract2_zarr
 from peract2_zarr.config.selection import first_of_each_task
 from peract2_zarr.export.selection import check_episodes
+from peract2_zarr.export.signs import usual_first_poses, with_continuous_signs
+from peract2_zarr.export.workspace import training_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
 from peract2_zarr.messages.errors import DataError, UsageError
@@ -34,18 +36,27 @@ class Exported:
     names: list[str]  # Of the columns of `state` and `action`.
     state: Array
     action: Array
+    first_side: Array | None  # (hands, 8) on whose side each episode's quaternions start.
 
     def rows(self, episode: int) -> range:
         return range(int(self.ends[episode - 1]) if episode else 0, int(self.ends[episode]))
 
+    @property
+    def knows_steps(self) -> bool:
+        """Negative ones tell only the order of the rows."""
+        return "frame_id" in self.store and self.store.read("frame_id").min() >= 0
+
     def has(self, name: str) -> bool:
         """Whether a camera array holds data for the chosen cameras."""
-        return bool(self.cameras) and name in self.store and not self.store.is_blank(name)
+        any_has_it = len(self.store.cameras_without(name)) < len(self.cameras)
+        return any_has_it and name in self.store and not self.store.is_blank(name)
 
     def require(self, what: str, names: Iterable[str], remedy: str) -> None:
         for name in names:
             if not self.has(name):
                 cause = self.store.metadata.absent.get(name, "not in the store")
+                if self.store.cameras_without(name):
+                    cause = "not recorded for the chosen cameras"
                 why = f"it is absent ({cause if self.cameras else 'no cameras'})"
                 why = "it is blank" if self.store.is_blank(name) else why
                 raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
@@ -75,16 +86,32 @@ def choose_rows(
             f"{store.path}: {observed} or {target} is NaN or infinite in row "
             f"{spans(store.source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
         )
+    ends = np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64)
+    usual = None
+    if not joints:
+        usual = _first_side(store)
+        state, action = with_continuous_signs(state, action, ends, usual)
     parts = [*(f"joint_{n}" for n in range(1, state.shape[2])), POSE_NAMES[-1]]
     prefixes = [f"{hand}_" for hand in hand_names(store.hands)] if store.hands > 1 else [""]
     return Exported(
         store,
         episodes,
-        np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64),
+        ends,
         () if unfilmed else store.cameras,
         [prefix + part for prefix in prefixes for part in (parts if joints else POSE_NAMES)],
-        *(values.reshape(len(store), -1).astype(np.float32) for values in (state, action)),
+        state.reshape(len(store), -1).astype(np.float32),
+        action.reshape(len(store), -1).astype(np.float32),
+        usual,
     )
+
+
+def _first_side(store: Store) -> Array:
+    """By the training store, so that every split and selection gets the same signs."""
+    training = training_store(store)
+    if not training.has_episodes:
+        training = store.whole()
+    firsts = training.read("proprioception", [e.rows[0] for e in training.episodes])[:, -1]
+    return usual_first_poses(np.nan_to_num(firsts, posinf=0, neginf=0))
 
 
 def _files(folder: Path) -> list[str]:
@@ -108,6 +135,7 @@ def write_provenance(folder: Path, member: str, rows: Exported, options: dict[st
         "version": peract2_zarr.__version__,
         "store": store.path.name,
         "settings": store.metadata.settings,
+        "commanded": store.metadata.commanded or [],
         "names": rows.names,
         "cameras": rows.cameras,
         **options,

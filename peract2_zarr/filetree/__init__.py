@@ -16,15 +16,15 @@ from peract2_zarr.filetree.folder import FolderTree
 from peract2_zarr.filetree.places import ARCHIVE_SUFFIXES, Place, Stamp, Url
 from peract2_zarr.filetree.remote.file import RemoteFile
 from peract2_zarr.filetree.remote.folder import RemoteFolder
-from peract2_zarr.filetree.remote.requesting import concurrently, stamp_at
-from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.filetree.remote.requesting import concurrently, fetch, stamp_at
+from peract2_zarr.messages.errors import DataError, RemoteError, UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _UNPACK = "Unpack it, and give the folder"
 _OTHER_FORMATS = {  # By the place and the bytes of a signature.
-    (0, b"\x89HDF"): ("an HDF5 file", "Read it with h5py, and use StoreWriter.add_arrays"),
+    (0, b"\x89HDF"): ("an HDF5 file", "`convert` takes it from a disk, if its name ends in .hdf5"),
     (0, b"\x1f\x8b"): ("a gzip file", _UNPACK),
     (0, b"\xfd7zXZ"): ("an xz file", _UNPACK),
     (0, b"\x28\xb5\x2f\xfd"): ("a zstd file", _UNPACK),
@@ -51,6 +51,8 @@ def open_folder(path: Place) -> Tree:
 
 def open_tree(path: Place) -> Tree:
     """Open a folder or an archive. Trees may be shared between threads and across a fork."""
+    if isinstance(path, Url) and path.is_dir() and path.suffix != ".zarr":
+        path = _pinned_if_archive(path)
     if path.is_dir():
         return open_folder(path)
     if isinstance(path, Url):
@@ -65,6 +67,15 @@ def open_tree(path: Place) -> Tree:
         raise DataError(
             f"{path} cannot be read ({error.strerror or error}). Check the path and its rights."
         ) from error
+
+
+def _pinned_if_archive(url: Url) -> Url:
+    """An address such as .../files/123/content shows only by its bytes that it is an archive."""
+    try:
+        magic, stamp = fetch(url, range(4))
+    except (FileNotFoundError, RemoteError):  # Servers answer in all these ways for a folder.
+        return url
+    return dataclasses.replace(url, stamp=stamp) if magic in (b"PK\3\4", b"hsqs") else url
 
 
 def can_list(tree: Tree) -> bool:
@@ -84,7 +95,7 @@ def _open_archive(path: Place, _version: Stamp) -> Tree:
     magic = head[:4]
     for (start, signature), (name, remedy) in _OTHER_FORMATS.items():
         if head.startswith(signature, start):
-            raise DataError(f"{path} is {name}, a format that is not supported. {remedy}.")
+            raise DataError(f"{path} is {name}, a format that is not supported here. {remedy}.")
     if magic[:2] == b"PK" or (magic != b"hsqs" and path.suffix.lower() == ".zip"):
         from peract2_zarr.filetree.zip import ZipTree
 

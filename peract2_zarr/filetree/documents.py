@@ -1,5 +1,6 @@
 """JSON and TOML from other people's files, within limits on size and nesting."""
 
+import functools
 import json
 import re
 import sys
@@ -17,9 +18,19 @@ _KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*\.[ \t]*"""
 _LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{NESTING}}}", re.MULTILINE)
 
 
-def parse_json(text: str | bytes) -> Any:
-    """Raises `ValueError`."""
-    return _shallow(json.loads, text)
+def parse_json(text: str | bytes, unique_keys: bool = False) -> Any:
+    """Raises `ValueError`. In a file that people type, a key that comes twice is a mistake."""
+    hook = _without_repeats if unique_keys else None
+    return _shallow(functools.partial(json.loads, object_pairs_hook=hook), text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    table = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"the key {key!r} comes twice; join its two entries")
+        table[key] = value
+    return table
 
 
 def parse_toml(text: str) -> dict[str, Any]:

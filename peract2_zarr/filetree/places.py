@@ -71,8 +71,8 @@ class Url:
         return self.member.suffix
 
     def is_dir(self) -> bool:
-        """By its name, since HTTP has no folders to ask about."""
-        return self.suffix.lower() not in ARCHIVE_SUFFIXES
+        """By its name, since HTTP has no folders to ask about, unless it is an opened archive."""
+        return self.stamp is None and self.suffix.lower() not in ARCHIVE_SUFFIXES
 
 
 Place = Path | Url

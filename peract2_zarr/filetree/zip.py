@@ -15,7 +15,7 @@ import deflate
 
 from peract2_zarr.filetree import open_tree
 from peract2_zarr.filetree.archive import Archive, Cursor
-from peract2_zarr.filetree.base import NO_LIMIT, check_size, not_found
+from peract2_zarr.filetree.base import NO_LIMIT, cannot_read, check_size, not_found
 from peract2_zarr.filetree.places import Stamp
 from peract2_zarr.messages.errors import DataError
 
@@ -82,10 +82,22 @@ class ZipTree:
         elif entry.flag_bits & 1:
             method = _ENCRYPTED
         raw = entry.orig_filename.encode("utf-8" if entry.flag_bits & 0x800 else "cp437")
-        self._folder("/".join(parts[:-1]))[parts[-1]] = _Member(
+        member = _Member(
             *(entry.header_offset, entry.compress_size, entry.file_size, method, entry.CRC),
             *(len(raw), deflate.crc32(raw)),
         )
+        folder = self._folder("/".join(parts[:-1]))
+        if earlier := folder.get(parts[-1]):
+            self._check_twins(name, earlier, member)
+        folder[parts[-1]] = member
+
+    def _check_twins(self, name: str, *members: _Member) -> None:
+        """A name may come twice after an update, and also because one of the two is damaged."""
+        try:
+            for member in members:
+                self._start(member, 0)
+        except OSError as error:
+            raise DataError(cannot_read(self.path / name, error)) from error
 
     def _folder(self, folder: str) -> dict[str, _Member | None]:
         if folder not in self._folders:

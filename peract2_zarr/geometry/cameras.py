@@ -97,3 +97,9 @@ def is_rigid(transform: Array) -> Array:
     skew = np.abs(rotation @ rotation.swapaxes(-1, -2) - np.eye(3)).max(axis=(-1, -2))
     bottom = np.abs(matrix[..., 3, :] - [0, 0, 0, 1]).max(axis=-1)
     return (np.maximum(skew, bottom) <= RIGID_TOLERANCE) & (np.linalg.det(rotation) > 0)
+
+
+def is_camera_matrix(intrinsics: Array) -> Array:
+    """(...) whether each (..., 3, 3) has two focal lengths, and 0 0 1 as its last row."""
+    has_focals = (intrinsics[..., 0, 0] != 0) & (intrinsics[..., 1, 1] != 0)
+    return has_focals & (intrinsics[..., 2, :] == [0, 0, 1]).all(axis=-1)

@@ -1,12 +1,10 @@
 """Poses: position, then rotation, then anything else (the gripper), which passes through."""
 
-import functools
 from typing import Literal
 
 from peract2_zarr.geometry import rotations
-from peract2_zarr.geometry.backend import Tensor, floating, join, length, like, namespace, unit
+from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, unit
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
 
 RotationFormat = Literal["xyzw", "wxyz", "6d"]
@@ -76,78 +74,50 @@ def relative_pose(
     Args:
         target_xyzw: (..., 7 or more), where the motion ends.
         current_xyzw: (..., 7 or more), where it starts.
-        rotation: The format of both poses and of the result. Without it, 6d is recognised by its
-            width, and four numbers are taken for xyzw.
+        rotation: The format of both poses and of the result. Poses of 7 or 8 numbers are xyzw
+            unless you say otherwise, and for wider ones you have to say it.
 
     Returns:
         The difference of the positions, the rotation `target * inverse(current)` with w >= 0, and
             the target's gripper, in the target's shape.
     """
-    target, current, rotation = _in_xyzw(target_xyzw, current_xyzw, rotation)
+    target, current = _in_xyzw(target_xyzw, rotation), _in_xyzw(current_xyzw, rotation)
     turn = rotations.compose(unit(target[..., 3:7]), rotations.inverse(unit(current[..., 3:7])))
     turn = namespace(turn).where(turn[..., 3:] < 0, -turn, turn)
     motion = join(target[..., :3] - current[..., :3], turn, target[..., 7:])
-    return convert_pose(motion, "xyzw", rotation)
+    return convert_pose(motion, "xyzw", rotation or "xyzw")
 
 
 def absolute_pose(
     motion_xyzw: Tensor, current_xyzw: Tensor, rotation: RotationFormat | None = None
 ) -> Tensor:
-    """Undo `relative_pose`. Pass the loader's `rotation`, since wxyz looks just like xyzw.
+    """Undo `relative_pose`.
 
     Args:
         motion_xyzw: (..., 7 or more), a relative pose.
         current_xyzw: (..., 7 or more), where the motion starts.
-        rotation: The format of both poses and of the result. Without it, 6d is recognised by its
-            width, and four numbers are taken for xyzw.
+        rotation: As for `relative_pose`. Pass the loader's.
 
     Returns:
         The pose in the world at which the motion ends, in the motion's shape.
     """
-    motion, current, found = _in_xyzw(motion_xyzw, current_xyzw, rotation)
-    if rotation is None and found == "xyzw" and _looks_like_wxyz(motion):
-        _warn_of_wxyz()
+    motion, current = _in_xyzw(motion_xyzw, rotation), _in_xyzw(current_xyzw, rotation)
     turned = rotations.compose(unit(motion[..., 3:7]), unit(current[..., 3:7]))
     pose = join(current[..., :3] + motion[..., :3], turned, motion[..., 7:])
-    return convert_pose(pose, "xyzw", found)
+    return convert_pose(pose, "xyzw", rotation or "xyzw")
 
 
-def _in_xyzw(
-    pose: Tensor, current: Tensor, rotation: RotationFormat | None
-) -> tuple[Tensor, Tensor, RotationFormat]:
-    pose, current = floating(pose), floating(current)
-    own = rotation
-    if rotation is None:
-        own = "6d" if _is_6d(current) else "xyzw"
-        rotation = "6d" if (own == "6d" and pose.shape[-1] in (9, 10)) or _is_6d(pose) else "xyzw"
-    return (
-        convert_pose(pose, rotation, "xyzw"),
-        convert_pose(current, own or rotation, "xyzw"),
-        rotation,
-    )
-
-
-def _is_6d(pose: Tensor) -> bool:
-    """A quaternion followed by more values can be as wide, but is not two unit vectors."""
-    if pose.shape[-1] not in (9, 10):
-        return False
-    return bool((abs(length(pose[..., 3:6]) - 1) + abs(length(pose[..., 6:9]) - 1) < 0.01).all())
-
-
-def _looks_like_wxyz(motion: Tensor) -> bool:
-    """Most motions turn little, so w is their largest component. A GPU is not made to wait."""
-    if str(getattr(motion, "device", "cpu")) != "cpu":
-        return False
-    first = unit(motion[..., 3:7])[..., 0]
-    return bool((first >= 0).all() and (first > 0.8).sum() > (first <= 0.8).sum())
-
-
-@functools.cache
-def _warn_of_wxyz() -> None:
-    notice(
-        "absolute_pose got motions that look like wxyz, and read them as xyzw. Pass "
-        'rotation="wxyz", or rotation="xyzw" if that is right.'
-    )
+def _in_xyzw(pose: Tensor, rotation: RotationFormat | None) -> Tensor:
+    pose = floating(pose)
+    width = pose.shape[-1]
+    if rotation is None and width > 8:
+        raise UsageError(
+            f"A pose of {width} numbers does not show its rotation's format. Pass "
+            'rotation="6d", or rotation="xyzw".'
+        )
+    if rotation == "6d" and width < 9:
+        raise UsageError(f"A pose of {width} numbers is not 6d. Give both poses in one format.")
+    return convert_pose(pose, rotation or "xyzw", "xyzw")
 
 
 def interpolate_pose(a_xyzw: Tensor, b_xyzw: Tensor, fraction: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.geometry import convert_pose, relative_pose
-from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.keyframes.stored import idle_rows
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
@@ -53,7 +53,7 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
         )
     samples["relative_action"] = relative_pose(action, current[:, None])[real]
 
-    idle = is_idle(current, store.next_keyframes(), store.gripper_thresholds())
+    idle = idle_rows(store)
     ids = store.episode_ids() if store.has_episodes else None
 
     def counts(chosen: Array) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
     return {
         camera: {"min": float(a), "max": float(b)}
         for camera, a, b in zip(store.cameras, low, high, strict=True)
-        if a <= b
+        if a <= b and camera not in store.cameras_without("depth")
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, printable, table
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.store.reading.store import Store, StoreLike, open_store
@@ -44,6 +45,7 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
             for name in store.arrays
         },
         "absent": metadata.absent,
+        "lacking": store.lacking(),
         "blank": metadata.blank,
         "tasks": {
             store.tasks[task]: {
@@ -55,11 +57,13 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         },
         "instructions": sum(len(t) for v in metadata.instructions.values() for t in v.values()),
         "settings": metadata.settings,
-        "skipped": metadata.skipped,
+        "skipped": [entry | {"reason": worded(entry["reason"])} for entry in metadata.skipped],
         "edits": metadata.edits,
-        "notes": metadata.describe_absences(),
+        "commanded": metadata.commanded or [],
+        "notes": [*metadata.describe_absences(), *filter(None, [metadata.describe_targets()])],
         "fps": sorted({record.fps for record in metadata.episodes if record.fps}),
-        "warnings": metadata.describe_warnings(),
+        "mended": metadata.describe_mends(),
+        "warnings": list(map(worded, metadata.describe_warnings())),
     }
 
 
@@ -68,6 +72,11 @@ def _episode_list(store: Store) -> list[dict[str, Any]]:
         {"id": e.id, "path": e.path, "task": e.task, "variation": e.variation, "rows": len(e.rows)}
         for e in store.episodes
     ]
+
+
+def _rates(rates: list[float]) -> str:
+    ends = dict.fromkeys(f"{rate:g}" for rate in rates[:1] + rates[-1:])
+    return f"; {' to '.join(ends)} steps a second" if rates else ""
 
 
 def format_info(found: dict[str, Any]) -> str:
@@ -91,8 +100,7 @@ def format_info(found: dict[str, Any]) -> str:
     lines = [
         f"{found['path']}: {counted(found['rows'], 'row')}, {episodes}",
         f"{counted(found['hands'], 'hand')}; cameras: {listing(found['cameras'])}; "
-        f"{counted(found['instructions'], 'instruction')}"
-        + "".join(f"; {fps:g} steps a second" for fps in found["fps"]),
+        f"{counted(found['instructions'], 'instruction')}" + _rates(found["fps"]),
         f"Zarr format {found['zarr_format']}; {', then '.join(made)}",
         "",
         table(["array", "shape", "dtype", "holds"], arrays),
@@ -100,6 +108,7 @@ def format_info(found: dict[str, Any]) -> str:
         "",
         table(["id", "task", "episodes", "rows"], tasks),
         *(f"Skipped {entry['origin']}: {entry['reason']}" for entry in found["skipped"]),
+        *found["mended"],
         *found["warnings"],
     ]
     return printable("\n".join(lines))

@@ -13,6 +13,7 @@ from peract2_zarr.keyframes.quality import arc_angle, segment_distance
 from peract2_zarr.schema import Array
 
 _BATCH = 100_000  # Edges or steps that are tested at once, which bounds the memory.
+_STRETCH = 500  # The most steps over which `few_keyframes` looks for the true minimum.
 
 
 class _Path:
@@ -44,6 +45,22 @@ class _Path:
         found = np.full(len(start), -1)
         found[edges] = step[first + strays // 2]
         return found
+
+    def reach(self, start: int, last: int) -> int:
+        """A far step to which an edge from `start` is admissible, by doubling and then halving."""
+
+        def is_admissible(end: int) -> bool:
+            return bool(self.witnesses(np.array([start]), np.array([end]))[0] < 0)
+
+        good, bad = start + 1, last + 1
+        while bad - good > 1:
+            doubled = min(start + 2 * (good - start), last)
+            trial = doubled if bad > last else (good + bad) // 2
+            if is_admissible(trial):
+                good = trial
+            else:
+                bad = trial
+        return good
 
     def connect(self, starts: Array, ends: Array, parent: Array) -> None:
         """Give each of `ends` that has an admissible edge the latest of `starts` as its parent."""
@@ -82,3 +99,25 @@ def fewest_keyframes(poses: Array, metres: float, degrees: float | None = None) 
     while steps[-1]:
         steps.append(int(parent[steps[-1]]))
     return steps[-2:0:-1]
+
+
+def few_keyframes(poses: Array, metres: float, degrees: float | None = None) -> list[int]:
+    """As `fewest_keyframes`, in a time that grows only in proportion to the steps.
+
+    A long path is first cut into stretches at keyframes that a greedy search finds.
+    """
+    path, last = _Path(poses, metres, degrees), len(poses) - 1
+    steps, start = [], 0
+    while last - start > _STRETCH:
+        end = first_reach = path.reach(start, last)
+        while end < last and (further := path.reach(end, last)) - start <= _STRETCH:
+            end = further
+        if end > first_reach:
+            steps += [
+                start + at for at in fewest_keyframes(poses[start : end + 1], metres, degrees)
+            ]
+        if end == last:
+            return steps
+        steps.append(end)
+        start = end
+    return steps + [start + at for at in fewest_keyframes(poses[start:], metres, degrees)]

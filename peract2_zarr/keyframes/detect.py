@@ -12,16 +12,20 @@ from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.settings import PRESET_RULES
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import events
-from peract2_zarr.keyframes.bounded import fewest_keyframes
+from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
+from peract2_zarr.keyframes.gripper import grips_of, keyframes_of, states_at
 from peract2_zarr.keyframes.pose_change import next_pose_change
-from peract2_zarr.keyframes.quality import motion
+from peract2_zarr.keyframes.quality import path_error
+from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import Array, is_open
+from peract2_zarr.schema import Array
+from peract2_zarr.store.format.metadata import Grip
 
 Rule = Callable[[Episode], Iterable[int]]
 """A user's own rule. The first and the last step are added to those that it returns."""
 
 _Marks = defaultdict[int, list[str]]
+_STEPS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -61,23 +65,39 @@ def find_keyframes(
             raise DataError("the list of keyframes has fewer than two steps. List at least two.")
         return [Keyframe(step, ("listed",)) for step in listed]
 
+    if episode.keyposes is not None and rule is None:
+        return [Keyframe(step, ("keypose",)) for step in episode.keyposes]
+
     settings = settings or Settings()
     limits = settings.keyframes_for(episode.task)
     names = rule_names(episode.task, settings, rule)
-    last = len(episode) - 1
-
-    marks = _fixed_marks(episode, names, limits, rule)
+    grips = grips_of(episode, limits)
+    progress = states_at(grips, np.arange(len(episode))).progress
+    marks = _fixed_marks(episode, names, limits, rule, grips)
+    if _seeks_rests(episode, names) and limits.version != 1 and events.holds_only_keyposes(episode):
+        for step in range(1, len(episode) - 1):
+            marks[step].append("keypose")
+        marks[len(episode) - 1].append("last")
+        return _as_keyframes(marks)
     _add_motion_marks(marks, episode, names, limits)
+    _join_stops_to_moves(marks, episode, progress, limits)
     if rule is None and not {"published", "stride", "bounded"} & set(names):
-        _end_without_idling(marks, episode, limits)
+        _end_without_idling(marks, episode, progress, limits, "path" in names)
     else:
-        marks[last].append("last")
-    if "bounded" in names:
-        for a, b in itertools.pairwise(sorted(marks)):
-            poses = episode.poses[a : b + 1]
-            for step in fewest_keyframes(poses, limits.tolerance, limits.angle_tolerance):
-                marks[a + step].append("bounded")
+        marks[len(episode) - 1].append("last")
+    for name, search in (("path", few_keyframes), ("bounded", fewest_keyframes)):
+        for a, b in itertools.pairwise(sorted(marks)) if name in names else ():
+            for step in search(episode.poses[a : b + 1], limits.tolerance, limits.angle_tolerance):
+                marks[a + step].append(name)
+    return _as_keyframes(marks)
+
+
+def _as_keyframes(marks: _Marks) -> list[Keyframe]:
     return [Keyframe(step, tuple(dict.fromkeys(marks[step]))) for step in sorted(marks)]
+
+
+def _seeks_rests(episode: Episode, names: tuple[str, ...]) -> bool:
+    return "rest" in names or ("waypoint" in names and episode.arrivals is None)
 
 
 def rule_names(task: str, settings: Settings, rule: Rule | None) -> tuple[str, ...]:
@@ -100,12 +120,15 @@ def _checked(steps: Iterable[int], episode: Episode, source: str) -> list[int]:
 
 
 def _fixed_marks(
-    episode: Episode, names: tuple[str, ...], limits: KeyframeSettings, rule: Rule | None
+    episode: Episode,
+    names: tuple[str, ...],
+    limits: KeyframeSettings,
+    rule: Rule | None,
+    grips: list[Grip],
 ) -> _Marks:
     found = [(0, "first")]
     if "gripper" in names:
-        changes = events.gripper_changes(episode.gripper_open, limits.gripper_threshold)
-        found += [(step, "gripper") for step in changes]
+        found += [(step, "gripper") for step in keyframes_of(grips)]
     if "published" in names:
         found += events.published(episode, limits.rest_speed)
     if "stride" in names:
@@ -118,9 +141,17 @@ def _fixed_marks(
     return marks
 
 
-def _has_moved(poses: Array, start: Array, limits: KeyframeSettings) -> Array:
-    metres, degrees = motion(start, poses)
-    return (metres.max(axis=-1) >= limits.min_distance) | (degrees.max(axis=-1) >= limits.min_angle)
+def _first_away(
+    poses: Array, steps: Array, start: int, end: int, limits: KeyframeSettings
+) -> int | None:
+    """The first of the sorted `steps` after `start`, up to `end`, at which a hand has moved."""
+    first, stop = np.searchsorted(steps, [start, end], "right")
+    for at in range(first, stop, _STEPS_AT_ONCE):
+        some = steps[at : min(at + _STEPS_AT_ONCE, stop)]
+        moved = has_moved(poses[some], poses[start], limits)
+        if moved.any():
+            return int(some[moved.argmax()])
+    return None
 
 
 def _add_motion_marks(
@@ -130,8 +161,10 @@ def _add_motion_marks(
     stops: dict[str, Array] = {}
     if "waypoint" in names and episode.arrivals is not None:
         stops["waypoint"] = np.array(episode.arrivals, int)
-    if "rest" in names or ("waypoint" in names and episode.arrivals is None):
-        stops["rest"] = np.flatnonzero(events.resting(episode, limits.rest_speed))
+    if _seeks_rests(episode, names) and limits.version == 1:
+        stops["rest"] = np.flatnonzero(resting(episode, limits.rest_speed))
+    elif _seeks_rests(episode, names):
+        stops["rest"] = np.array(rest_steps(episode, limits), int)
     if not stops and "pose_change" not in names:
         return
     poses, at = episode.poses, 0
@@ -139,9 +172,8 @@ def _add_motion_marks(
         while at < end:
             found = []
             for reason, steps in stops.items():
-                steps = steps[(steps > at) & (steps <= end)]
-                if len(steps) and (moved := _has_moved(poses[steps], poses[at], limits)).any():
-                    found.append((int(steps[moved.argmax()]), reason))
+                if (step := _first_away(poses, steps, at, end, limits)) is not None:
+                    found.append((step, reason))
             if "pose_change" in names:
                 until = min([end, *(step for step, _ in found)])
                 if change := next_pose_change(poses[at : until + 1], limits, episode.fps):
@@ -151,13 +183,37 @@ def _add_motion_marks(
                 marks[at].append(reason)
 
 
-def _end_without_idling(marks: _Marks, episode: Episode, limits: KeyframeSettings) -> None:
+def _join_stops_to_moves(
+    marks: _Marks, episode: Episode, progress: Array, limits: KeyframeSettings
+) -> None:
+    """A hand that stops just before or while it closes has one keyframe for both.
+
+    Otherwise there would be an idle row, or a target with the gripper half closed.
+    """
+    for before, step in itertools.pairwise(sorted(marks)):
+        is_stop = set(marks[before]) <= {"waypoint", "rest", "pose_change", "corner"}
+        is_before_move = (progress[before] == progress[step]).all()
+        is_within_move = (progress[before] % 1).any()
+        if not (is_stop and "gripper" in marks[step] and (is_before_move or is_within_move)):
+            continue
+        between = episode.poses[before : step + 1]
+        if has_moved(between[-1], between[0], limits):
+            continue
+        if path_error(between, [0, len(between) - 1]) <= limits.tolerance:
+            marks[step] += marks.pop(before)
+
+
+def _end_without_idling(
+    marks: _Marks, episode: Episode, progress: Array, limits: KeyframeSettings, holds_path: bool
+) -> None:
     """Add the last step, but not as the target of a row in which nothing happens."""
     last, previous = len(episode) - 1, max(marks)
-    grips = is_open(episode.gripper_open[[previous, last]], limits.gripper_threshold)
-    still = (grips[0] == grips[1]).all() and not _has_moved(
-        episode.poses[last], episode.poses[previous], limits
+    tail = episode.poses[previous:]
+    still = (progress[previous] == progress[last]).all() and not has_moved(
+        tail[-1], tail[0], limits
     )
+    if holds_path and path_error(tail, [0, len(tail) - 1]) > limits.tolerance:
+        still = False  # The hand has been away, and has come back.
     if not still or previous in (0, last):
         marks[last].append("last")
     elif "gripper" not in marks[previous]:

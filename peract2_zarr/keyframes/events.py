@@ -3,30 +3,18 @@
 import numpy as np
 
 from peract2_zarr.episode import Episode
-from peract2_zarr.geometry import rotation_angle
-from peract2_zarr.schema import Array, is_open
+from peract2_zarr.keyframes.quality import motion
+from peract2_zarr.keyframes.rests import resting
 
-# Without joints, a hand's speed stands in for theirs: 0.1 rad/s at this lever is 2 cm/s.
-_LEVER_METRES = 0.2
-
-
-def gripper_changes(gripper_open: Array, threshold: float) -> list[int]:
-    """Steps at which a gripper in (steps, hands) has just opened or closed."""
-    states = is_open(gripper_open, threshold)
-    return (np.flatnonzero((states[1:] != states[:-1]).any(axis=1)) + 1).tolist()
+# No arm keeps this up from step to step at a camera's rate.
+_HOP_METRES, _HOP_DEGREES = 0.06, 30.0
 
 
-def resting(episode: Episode, rest_speed: float) -> Array:
-    """(steps,) whether all arms are at rest. Velocities that were not recorded are derived."""
-    if episode.joint_velocities is not None:
-        return np.abs(episode.joint_velocities).max(axis=(1, 2)) <= rest_speed
-    if episode.joint_positions is not None:
-        change = np.abs(np.diff(episode.joint_positions, axis=0)).max(axis=2)
-    else:
-        poses = episode.poses
-        travel = np.linalg.norm(np.diff(poses[..., :3], axis=0), axis=-1) / _LEVER_METRES
-        change = np.maximum(travel, rotation_angle(poses[1:, :, 3:], poses[:-1, :, 3:]))
-    return np.concatenate([[True], (change / (1 / episode.fps) <= rest_speed).all(axis=1)])
+def holds_only_keyposes(episode: Episode) -> bool:
+    """Whether the steps in between were never recorded, so that most steps are a leap."""
+    metres, degrees = motion(episode.poses[:-1], episode.poses[1:])
+    hops = np.maximum(metres / _HOP_METRES, degrees / _HOP_DEGREES).max(axis=1)
+    return episode.arrivals is None and bool((hops > 1).mean() >= 0.5)
 
 
 def published(episode: Episode, rest_speed: float) -> list[tuple[int, str]]:

@@ -7,6 +7,7 @@ import numpy as np
 from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.geometry.rotations import rotation_vector
+from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
 
 # A step shorter than this has no direction worth the name.
@@ -34,11 +35,13 @@ def angle_between(a: Array, b: Array) -> Array:
 
 
 def next_pose_change(
-    poses: Array, settings: KeyframeSettings, fps: float
+    poses: Array, settings: KeyframeSettings, fps: float | None
 ) -> tuple[int, str] | None:
     """The first step of (steps, hands, 7) at which the rule fires, counted from step 0."""
-    window = _WINDOW
-    while (found := _first(poses[:window], settings, 1 / fps)) is None and window < len(poses):
+    if fps is None and settings.half_life is not None:
+        raise UsageError("`half_life` is in seconds, but the rate is unknown. Give it with `fps=`.")
+    window, seconds = _WINDOW, 1 / (fps or 1)
+    while (found := _first(poses[:window], settings, seconds)) is None and window < len(poses):
         window *= 4
     return found
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from peract2_zarr.geometry import rotation_angle
-from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, is_open
+from peract2_zarr.schema import Array
 
 IDLE_METRES = 0.005
 IDLE_DEGREES = 2.0
@@ -21,15 +21,11 @@ def motion(a: Array, b: Array) -> tuple[Array, Array]:
     return metres, np.degrees(rotation_angle(a[..., 3:7], b[..., 3:7]))
 
 
-def is_idle(current: Array, target: Array, threshold: float | Array = GRIPPER_THRESHOLD) -> Array:
-    """(...) whether no hand in (..., hands, 8) moves or changes its gripper.
-
-    `threshold`, a number or (...), is the value above which a gripper is open.
-    """
+def is_idle(current: Array, target: Array, grips_move: Array) -> Array:
+    """(...) whether no hand in (..., hands, 7 or more) moves, and no gripper in (..., hands)."""
     metres, degrees = motion(current, target)
-    threshold = np.asarray(threshold)[..., None]
-    same_grip = is_open(current[..., 7], threshold) == is_open(target[..., 7], threshold)
-    return ((metres < IDLE_METRES) & (degrees < IDLE_DEGREES) & same_grip).all(axis=-1)
+    stands = (metres < IDLE_METRES) & (degrees < IDLE_DEGREES)
+    return np.asarray((stands & ~grips_move).all(axis=-1))
 
 
 def is_still(poses: Array) -> Array:
@@ -38,10 +34,13 @@ def is_still(poses: Array) -> Array:
     return (metres.max(axis=0) < 0.001) & (degrees.max(axis=0) < 0.1)
 
 
-def in_flight(poses: Array, steps: Array, fps: float) -> Array:
+def in_flight(poses: Array, steps: Array, fps: float | None) -> Array:
     """For each of `steps`, whether a hand of (steps, hands, 7) passes through it at speed."""
     metres, degrees = motion(poses[:-1], poses[1:])
-    fast = (metres * fps > MOVING_METRES) | (degrees * fps > MOVING_DEGREES)
+    if fps is None:
+        fast = metres > np.quantile(metres.max(axis=1), 0.9) / 4
+    else:
+        fast = (metres * fps > MOVING_METRES) | (degrees * fps > MOVING_DEGREES)
     fast = np.pad(fast, ((1, 1), (0, 0)))
     return (fast[steps] & fast[steps + 1]).any(axis=1)
 

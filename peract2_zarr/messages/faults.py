@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, printable
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class ValidationReport:
         return self.ok
 
     def __str__(self) -> str:
-        lines, seen = list(self.notes), Counter[str]()
+        lines, seen = list(map(worded, self.notes)), Counter[str]()
         for fault in self.faults:
             seen[fault.place] += 1
             if seen[fault.place] <= _SHOWN_PER_PLACE:
@@ -61,7 +62,7 @@ class ValidationReport:
             if count > _SHOWN_PER_PLACE:
                 lines.append(f"{place}: {count - _SHOWN_PER_PLACE:,} more.")
         if self.ok:
-            return printable("\n".join([*lines, f"{self.path} is valid: {self.content}."]))
+            return printable("\n".join([*lines, f"{self.path} is valid: {worded(self.content)}."]))
         verdict = f"{self.path} has {counted(len(self.faults), 'fault')}."
         remedy = "Copy it again, or make it again from its source."
         return printable("\n".join([*lines, f"{verdict} {remedy}"]))

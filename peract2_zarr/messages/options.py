@@ -1,24 +1,43 @@
 """How a message names an option: as a keyword, which the command line turns into its flag.
 
 Messages are made in workers and kept in stores, so they cannot depend on who is going to read them.
+Only messages are reworded, each by itself as it is shown. Names and other data never are.
 """
 
 import ast
+import contextlib
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from peract2_zarr.messages.text import printable
 
-_KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`\n]*))?`")
+# A keyword stands as a word of its own, and so is no part of a path or of a quoted name.
+_KEYWORD = re.compile(r"(?<![^\s(])`([a-z_]+)(?:=([^`\n]*))?`(?=[.,;:)]*(?:\s|$))")
+_spellings: list[Mapping[str, str]] = []
 
 
 def flags_of(names: Iterable[str], prefix: str = "") -> dict[str, str]:
     return {name: f"--{prefix}{name.replace('_', '-')}" for name in names}
 
 
-def as_flags(text: object, flags: Mapping[str, str]) -> str:
-    """`text`, in which each keyword that stands in backticks and has a flag is written as that.
+@contextlib.contextmanager
+def speaking_in(flags: Mapping[str, str]) -> Iterator[None]:
+    """For the time of a command."""
+    _spellings.append(flags)
+    try:
+        yield
+    finally:
+        _spellings.pop()
+
+
+def worded(message: str) -> str:
+    """A message in the terms of the running command, or as it is in a program."""
+    return as_flags(message, _spellings[-1]) if _spellings else message
+
+
+def as_flags(message: str, flags: Mapping[str, str]) -> str:
+    """`message`, in which each keyword that stands in backticks and has a flag is written as that.
 
     `on_error='skip'` becomes --on-error skip, `joints=False` --no-joints, and `tasks=` --tasks.
     """
@@ -35,4 +54,4 @@ def as_flags(text: object, flags: Mapping[str, str]) -> str:
         words = map(str, value if isinstance(value, list) else [value])
         return printable(shlex.join([flag, *words]))
 
-    return _KEYWORD.sub(rewrite, str(text))
+    return _KEYWORD.sub(rewrite, message)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import one_line, printable
 
 _quiet = contextvars.ContextVar("quiet", default=False)
@@ -24,7 +25,7 @@ def quiet() -> Iterator[None]:
 
 def notice(message: str) -> None:
     if not _quiet.get():
-        logging.getLogger("peract2_zarr").warning(printable(message))
+        logging.getLogger("peract2_zarr").warning(printable(worded(message)))
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool, done: int = 0) -> Any:

@@ -1,22 +1,25 @@
 """The adapter between a simulator or a robot, and a model that was trained on a store."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from peract2_zarr.config.load import load_settings, read_json_file
+from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.config.files import read_json_file
+from peract2_zarr.config.load import load_settings
 from peract2_zarr.geometry.backend import to_numpy, unit
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.keyframes.gripper import GripFollower
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.policy.inputs import Inputs, inputs_of
 from peract2_zarr.policy.observer import Observer
-from peract2_zarr.schema import Array, is_open
+from peract2_zarr.schema import GRIPPER_SWING, Array, is_open
 from peract2_zarr.sources.rlbench.live import simulator_command
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -55,8 +58,12 @@ class PolicyAdapter:
         point_clouds: As it was given to the loader.
         augment: The loader's steps. Of those, only `SamplePoints` is run.
         seed: Decides which points are sampled.
-        embedded_depth: The unit of the live depth, which is `unit` or `metres`.
+        embedded_depth: The unit of RLBench's live depth, which is `unit` or `metres`. Without it,
+            a camera is refused until its depth has exceeded 1.
         depth_units: The same for single cameras, by their names.
+        calibrated_size: The height and width for which the live intrinsics were made, if the
+            frames are resized before they get here.
+        cropped: Whether the live frames are cropped, with intrinsics that allow for it.
         tensors: Give torch tensors, as the dataset does. Otherwise NumPy arrays.
         **selection: `cameras` and `arrays`, as for the loader. Its options for sampling are
             ignored, so one dict of options can serve both.
@@ -73,6 +80,8 @@ class PolicyAdapter:
         seed: int = 0,
         embedded_depth: str | None = None,
         depth_units: Mapping[str, str] | None = None,
+        calibrated_size: tuple[int, int] | None = None,
+        cropped: bool | None = None,
         tensors: bool = True,
         **selection: Any,
     ) -> None:
@@ -80,13 +89,13 @@ class PolicyAdapter:
         given = Pipeline.of(store.cameras, augment, relative_actions, rotation, point_clouds)
         samplers = [step for step in given.augment if isinstance(step, SamplePoints)]
         needs = dataclasses.replace(given, augment=tuple(samplers)).needs(lambda _: False)
+        if point_clouds:
+            store.check_for_clouds()
         inputs = inputs_of(store, needs)
-        if embedded_depth is not None:
-            inputs.settings.update(embedded_depth=embedded_depth, depth_units={})
-        if depth_units is not None:
-            inputs.settings.update(depth_units=dict(depth_units))
+        inputs.describe_live_cameras(embedded_depth, depth_units, calibrated_size, cropped)
         points = [
             {"count": int(step.count), "method": step.method, "colour": step.colour}
+            | {"colour_scale": step.colour_scale, "seed": step.seed}
             | {"box": None if step.box is None else as_box("box", step.box).tolist()}
             for step in samplers
         ]
@@ -98,12 +107,15 @@ class PolicyAdapter:
         samplers = tuple(SamplePoints(**arguments) for arguments in saved.points)
         options = saved.relative_actions, saved.rotation, saved.point_clouds
         self._pipeline = Pipeline(samplers, *options)
-        self._observer = Observer(inputs.layout, load_settings(**inputs.settings))
+        self._observer = Observer(
+            inputs.layout, load_settings(**inputs.settings), inputs.first_side
+        )
         self.reset()
 
     def reset(self, task: str | None = None, instruction: str | None = None) -> None:
         """Begin an episode: forget the history. The texts, if given, are put into every item."""
         self._observer.reset()
+        self._follower: GripFollower | None = None
         self._random = np.random.default_rng(self._saved.seed)
         texts = {"task": task, "instruction": instruction}
         self._texts = {name: text for name, text in texts.items() if text is not None}
@@ -117,7 +129,7 @@ class PolicyAdapter:
             observation: RLBench's, as an object or a dict.
             **arrays: Instead, the arguments of `StoreWriter.add_arrays` for one step: `poses`
                 (hands, 7), `gripper_open` (hands,), and as dicts by camera `rgb`, `depth` in
-                metres, `extrinsics` and `intrinsics`.
+                metres, `extrinsics` and `intrinsics`, as far as the store has them.
 
         Returns:
             Tensors by name, without a batch axis.
@@ -170,33 +182,98 @@ class PolicyAdapter:
         Returns:
             For two arms 18 numbers, the right arm's first. For one arm 8, or 9 with the flag.
         """
-        pose, inputs = to_numpy(pose).astype(np.float64), self._saved.inputs
-        if pose.shape != (inputs.layout.hands, 8):
-            raise UsageError(
-                f"pose has the shape {pose.shape}, but has to be ({inputs.layout.hands}, 8). Pass "
-                "one step of what decode gives, such as poses[0]."
-            )
-        flags = None if ignore_collisions is None else to_numpy(ignore_collisions)
-        return simulator_command(pose[:, :7], is_open(pose[:, 7], inputs.gripper_threshold), flags)
+        pose = self._one_pose(pose)
+        return self._command(pose, self.is_open(pose), ignore_collisions)
 
     def rlbench_steps(self, pose: Any, ignore_collisions: Any = None) -> list[Array]:
         """Like `to_rlbench`, but a change of a gripper gives two actions: move, then change."""
-        held = to_numpy(pose).astype(np.float64)
-        final = self.to_rlbench(held, ignore_collisions)
-        held[:, 7] = self._observer.current()[:, 7]
-        first = self.to_rlbench(held, ignore_collisions)
+        pose = self._one_pose(pose)
+        if self._saved.inputs.gripper_swing is None:
+            was_open = self.is_open(self._observer.current())
+        else:
+            was_open = self._following().is_open
+        first = self._command(pose, was_open, ignore_collisions)
+        final = self.to_rlbench(pose, ignore_collisions)
         return [final] if np.array_equal(first, final) else [first, final]
+
+    def is_open(self, pose: Any) -> Array:
+        """For a robot that can only open or close: whether each gripper is to be open.
+
+        If the store's grippers are continuous, a hand closes when its value has fallen by a swing,
+        and opens when it has risen by one. So pass the poses in the order of their execution.
+
+        Args:
+            pose: (hands, 8), one of those that `decode` gives.
+
+        Returns:
+            (hands,) flags, the left first.
+        """
+        values, inputs = self._one_pose(pose)[:, 7], self._saved.inputs
+        if inputs.gripper_swing is None:
+            return is_open(values, inputs.gripper_threshold)
+        return self._following().follow(values)
+
+    def gripper_readings(self, poses: Any) -> Array:
+        """The grippers of decoded poses in the robot's own unit, by the store's `gripper_range`.
+
+        Args:
+            poses: (..., hands, 8), as `decode` gives them.
+
+        Returns:
+            (..., hands), within the range.
+        """
+        shares = np.clip(to_numpy(poses)[..., 7].astype(np.float64), 0, 1)
+        ranges = self._observer.settings.gripper_ranges(self._saved.inputs.layout.hands)
+        closed, opened = np.array(ranges or [(0, 1)]).T
+        return closed + shares * (opened - closed)
+
+    def _following(self) -> GripFollower:
+        inputs = self._saved.inputs
+        if self._follower is None:
+            limits = KeyframeSettings(
+                gripper_threshold=inputs.gripper_threshold,
+                gripper_swing=inputs.gripper_swing or GRIPPER_SWING,
+            )
+            self._follower = GripFollower(self._observer.current()[:, 7], limits)
+        return self._follower
+
+    def _one_pose(self, pose: Any) -> Array:
+        pose, hands = to_numpy(pose).astype(np.float64), self._saved.inputs.layout.hands
+        if pose.shape != (hands, 8):
+            raise UsageError(
+                f"pose has the shape {pose.shape}, but has to be ({hands}, 8). Pass one step of "
+                "what decode gives, such as poses[0]."
+            )
+        return pose
+
+    @staticmethod
+    def _command(pose: Array, opened: Array, ignore_collisions: Any) -> Array:
+        flags = None if ignore_collisions is None else to_numpy(ignore_collisions)
+        return simulator_command(pose[:, :7], opened, flags)
 
     def state_dict(self) -> dict[str, Any]:
         """The adapter as plain values for a checkpoint. `from_state_dict` restores it."""
         return msgspec.json.decode(msgspec.json.encode(self._saved))
 
     @classmethod
-    def from_state_dict(cls, state: Mapping[str, Any], *, tensors: bool = True) -> "PolicyAdapter":
-        """The adapter that gave `state`, with no history. It needs no store."""
+    def from_state_dict(
+        cls,
+        state: Mapping[str, Any],
+        *,
+        embedded_depth: str | None = None,
+        depth_units: Mapping[str, str] | None = None,
+        calibrated_size: tuple[int, int] | None = None,
+        cropped: bool | None = None,
+        tensors: bool = True,
+    ) -> "PolicyAdapter":
+        """The adapter that gave `state`, with no history. The keywords are those of the class."""
         adapter = cls.__new__(cls)
         try:
-            adapter._set_up(msgspec.convert(state, _Saved), tensors)
+            saved = msgspec.convert(copy.deepcopy(state), _Saved)
+            saved.inputs.describe_live_cameras(
+                embedded_depth, depth_units, calibrated_size, cropped
+            )
+            adapter._set_up(saved, tensors)
         except (msgspec.ValidationError, TypeError) as error:
             raise UsageError(
                 f"This is not what PolicyAdapter.state_dict gives: {error}."
@@ -209,7 +286,6 @@ class PolicyAdapter:
             staging.new.write_bytes(msgspec.json.format(msgspec.json.encode(self._saved)))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, tensors: bool = True) -> "PolicyAdapter":
-        """Read what `save` wrote."""
-        state = read_json_file(Path(path).expanduser(), "PolicyAdapter.save does")
-        return cls.from_state_dict(state, tensors=tensors)
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> "PolicyAdapter":
+        """Read what `save` wrote. `options` are the keywords of `from_state_dict`."""
+        return cls.from_state_dict(read_json_file(path, "PolicyAdapter.save does"), **options)

@@ -13,6 +13,7 @@ from peract2_zarr.rows.cameras import calibration_rows, frame_rows
 from peract2_zarr.rows.checks import check_episode, missing_frames
 from peract2_zarr.rows.layout import Layout, narrowed
 from peract2_zarr.rows.states import Timeline
+from peract2_zarr.rows.targets import as_targets
 from peract2_zarr.schema import Array
 
 Block = tuple[str, Array]
@@ -48,7 +49,7 @@ def observed_rows(
 ) -> Iterator[Block]:
     """The arrays that depend on nothing but the observed step. A live policy's come from here."""
     specs, at = layout.specs(settings), list(steps)
-    if settings.joints:
+    if "proprioception_joints" in specs:
         joints = narrowed(_joint_states(episode)[at, None], _FLOAT32, "joint_positions")
         yield "proprioception_joints", joints
     if settings.fingers and episode.finger_positions is not None:
@@ -63,13 +64,25 @@ def observed_rows(
     for kind in layout.blank:
         zeros = np.zeros((1, *specs[kind].shape), specs[kind].dtype)
         yield from ((kind, zeros) for _ in steps)
-    yield from calibration_rows(episode, steps, layout, settings, specs, sizes)
+    if layout.calibrated:
+        yield from calibration_rows(episode, steps, layout, settings, specs, sizes)
 
 
-def pose_rows(track: Array, settings: Settings, is_key: Array | None = None) -> tuple[Array, Array]:
-    """`proprioception` and `action` from states (n, hands, 8) on a timeline or along a path."""
+def pose_rows(
+    track: Array, settings: Settings, is_key: Array | None = None, aims: Array | None = None
+) -> tuple[Array, Array]:
+    """`proprioception` and `action` from states (n, hands, 8) on a timeline or along a path.
+
+    `aims` are the same moments as targets, if those differ from the states.
+    """
     if settings.continuous_quaternions:
         track = states.make_continuous(track, is_key)
+        aims = None if aims is None else states.on_the_side_of(aims, track)
+    history, actions = _chain(track, settings, is_key)
+    return history, actions if aims is None else _chain(aims, settings, is_key)[1]
+
+
+def _chain(track: Array, settings: Settings, is_key: Array | None) -> tuple[Array, Array]:
     track = narrowed(track, _FLOAT32, "the gripper's state")
     if settings.action == "path":
         return states.chain_paths(track, settings.history, settings.horizon)
@@ -84,15 +97,21 @@ def _joint_states(episode: Episode) -> Array:
 def _chained_rows(episode: Episode, timeline: Timeline, settings: Settings) -> Iterator[Block]:
     horizon, path, steps = settings.horizon, settings.action == "path", timeline.steps
     times = states.path_times(steps, horizon) if path else steps
-    track = states.sample_at(episode.states, times, True) if path else episode.states[steps]
-    poses = pose_rows(track, settings, None if path else timeline.is_key)
+
+    def sampled(values: Array, are_poses: bool) -> Array:
+        return states.sample_at(values, times, are_poses) if path else values[steps]
+
+    aims = None
+    if episode.command is not None:
+        aims = sampled(as_targets(episode, settings, "poses"), True)
+    is_key = None if path else timeline.is_key
+    poses = pose_rows(sampled(episode.states, True), settings, is_key, aims)
     yield from zip(("proprioception", "action"), poses, strict=True)
     targets, real = states.target_indices(timeline.is_key, horizon)
     if settings.action == "rows":
         yield "action_mask", real
-    if settings.joints:
-        joints = _joint_states(episode)
-        track = states.sample_at(joints, times, False) if path else joints[steps]
+    if settings.joints and episode.joint_positions is not None:
+        track = sampled(as_targets(episode, settings, "joint_positions"), False)
         track = narrowed(track, _FLOAT32, "joint_positions")
         yield "action_joints", states.chain_paths(track, 1, horizon)[1] if path else track[targets]
     if settings.ignore_collisions and episode.ignore_collisions is not None:

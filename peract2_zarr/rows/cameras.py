@@ -7,23 +7,24 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
+from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
 from peract2_zarr.rows import resize
-from peract2_zarr.rows.intrinsics import describe_misfit, fitted_intrinsics, intrinsics_fit
+from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import Layout, narrowed, nominal_size
-from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.schema import Array, ArraySpec, Mend
 
-_FARTHEST_METRES = 50
-_NOT_METRES = (
-    f"most of a depth frame is beyond {_FARTHEST_METRES} m, so it is hardly in metres. For "
-    "millimetres, pass `embedded_depth='scaled'` and `depth_scale=0.001`"
-)
+_CALIBRATION_RULES = {
+    "extrinsics": (is_rigid, "are no rigid transform: a rotation, a translation and 0 0 0 1 below"),
+    "intrinsics": (is_camera_matrix, "are no camera matrix: two focal lengths and 0 0 1 below"),
+}
 
 
 def announced(episode: Episode, layout: Layout, kind: str, steps: Sequence[int]) -> Iterator[int]:
     """The steps, of whose frames the source is told some rows ahead."""
     for run in (steps[at : at + 16] for at in range(0, len(steps), 16)):
-        episode.cameras.expect(layout.cameras, kind, run)
+        episode.cameras.expect(layout.cameras_with(kind), kind, run)
         yield from run
 
 
@@ -37,9 +38,10 @@ def frame_rows(
     sizes: dict[str, resize.Size],
 ) -> Iterator[tuple[str, Array]]:
     """Also notes in `sizes` each camera's recorded size, which its intrinsics refer to."""
-    row = np.empty((1, *spec.shape), spec.dtype)
+    row = np.zeros((1, *spec.shape), spec.dtype)  # A camera without depth keeps these holes.
     for step in announced(episode, layout, kind, steps):
-        for out, camera in zip(row[0], layout.cameras, strict=True):
+        for camera in layout.cameras_with(kind):
+            out = row[0, layout.cameras.index(camera)]
             frame = episode.cameras.frame(camera, kind, step, half=spec.dtype == np.float16)
             what, size = f"{camera}_{kind} at step {step}", frame.shape[:2]
             if sizes.setdefault(camera, size) != size:
@@ -57,8 +59,6 @@ def frame_rows(
                 method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
                 frame = method(frame, layout.size)
             if frame.dtype == np.float64:
-                if np.median(frame[::8, ::8]) > _FARTHEST_METRES:
-                    episode.cameras.findings.warnings["far"] = _NOT_METRES
                 frame = narrowed(frame, spec.dtype, what, "depth_dtype")
             out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
         yield kind, row
@@ -76,25 +76,42 @@ def calibration_rows(
     specs: dict[str, ArraySpec],
     sizes: dict[str, resize.Size],
 ) -> Iterator[tuple[str, Array]]:
-    extrinsics = np.empty((len(steps), len(layout.cameras), 4, 4))
-    intrinsics = np.empty((len(steps), len(layout.cameras), 3, 3))
-    for at, camera in enumerate(layout.cameras):
+    """A camera that has no calibration gets NaN."""
+    cameras = layout.calibrated
+    extrinsics = np.empty((len(steps), len(cameras), 4, 4))
+    intrinsics = np.empty((len(steps), len(cameras), 3, 3))
+    for at, camera in enumerate(cameras):
         for row, step in enumerate(steps):
             extrinsics[row, at], intrinsics[row, at] = episode.cameras.calibration(camera, step)
-        if (size := sizes.get(camera)) and not intrinsics_fit(intrinsics[0, at], size):
-            if settings.rescale_intrinsics:
-                intrinsics[:, at] = [fitted_intrinsics(m, size, camera) for m in intrinsics[:, at]]
-            else:
-                episode.cameras.findings.warnings.setdefault(
-                    "intrinsics",
-                    f"{camera}'s {describe_misfit(intrinsics[0, at], size)}, so points will be "
-                    "misplaced. If the frames were resized, pass `rescale_intrinsics=True`",
-                )
+        _check_calibration("intrinsics", intrinsics[:, at], camera, steps)
+        if size := sizes.get(camera):
+            recorded = intrinsics[:, at].copy()
+            for matrix in np.unique(recorded, axis=0):
+                fitted = fitted_intrinsics(matrix, size, camera, settings)
+                if fitted is not matrix:
+                    intrinsics[(recorded == matrix).all(axis=(1, 2)), at] = fitted
+                    episode.cameras.findings.mended.add(Mend.INTRINSICS)
         if settings.size is not None:
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
     for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
-        yield name, narrowed(values, specs[name].dtype, f"a camera's {name}", "calibration_dtype")
+        stored = narrowed(values, specs[name].dtype, f"a camera's {name}", "calibration_dtype")
+        is_sound = _CALIBRATION_RULES[name][0](stored).all(axis=0)
+        for at in np.flatnonzero(~is_sound).tolist():
+            _check_calibration(name, stored[:, at], cameras[at], steps)
+        rows = np.full((len(steps), *specs[name].shape), np.nan, stored.dtype)
+        rows[:, list(map(layout.cameras.index, cameras))] = stored
+        yield name, rows
+
+
+def _check_calibration(name: str, matrices: Array, camera: str, steps: Sequence[int]) -> None:
+    is_sound, problem = _CALIBRATION_RULES[name]
+    bad = np.array(steps)[~is_sound(matrices)].tolist()
+    if bad:
+        raise DataError(
+            f"{camera}'s {name} at step {spans(bad)} {problem}. Correct them, which may only take "
+            "transposing them, or leave the camera out with `cameras=`."
+        )
 
 
 def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:
@@ -102,7 +119,7 @@ def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> i
     checksums = list[int]()
     for kind in layout.kinds:
         by_step = [
-            [episode.cameras.checksum(camera, kind, step) for camera in layout.cameras]
+            [episode.cameras.checksum(camera, kind, step) for camera in layout.cameras_with(kind)]
             for step in announced(episode, layout, kind, steps)
         ]
         checksums += [value for camera in zip(*by_step, strict=True) for value in camera]

@@ -9,8 +9,19 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.settings import PRESET_RULES
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import find_keyframes
+from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.text import bullets, counted, listing
-from peract2_zarr.rows.layout import Layout, filmed_cameras
+from peract2_zarr.rows.layout import Layout, filmed_cameras, usual_cameras
+from peract2_zarr.rows.targets import commanded_parts
+
+_MOVING_RADIANS = 0.1
+
+
+def describe_extra_cameras(names: Sequence[str], layout: Layout) -> str:
+    return (
+        f"it has the camera {listing(names)}, which the other episodes lack. Pass "
+        f"`cameras={list(layout.cameras) or 'none'!r}` to leave that out."
+    )
 
 
 def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id: int) -> list[str]:
@@ -27,26 +38,47 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
             f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
             f"Pass `cameras={list(filmed or recorded) or 'none'!r}` to convert the rest."
         )
-    if recorded and not layout.cameras and settings.cameras is None:
+    more = [camera for camera in usual_cameras(episode) if camera not in layout.cameras]
+    if settings.images == "none":
+        more = list(filter(episode.cameras.is_calibrated, more))
+    if more and layout.cameras and settings.cameras is None and not lacking:
+        problems.append(describe_extra_cameras(more, layout))
+    if not lacking:
+        problems += _rig_differences(episode, layout, settings)
+    has_more = any(map(episode.cameras.is_calibrated, recorded)) or settings.images != "none"
+    if recorded and has_more and not layout.cameras and settings.cameras is None:
         problems.append(
             "it has cameras, but the other episodes have none. Pass `cameras='none'` to convert "
             "all without."
         )
-    if filmed and layout.cameras and settings.images == "auto" and "rgb" not in layout.kinds:
+    has_no_pictures = {"rgb", "depth"}.isdisjoint(layout.kinds)
+    if filmed and layout.cameras and settings.images == "auto" and has_no_pictures:
         problems.append(
             "it has camera frames, but the other episodes have none. Pass `images='none'` to "
             "convert all without."
         )
     joints = episode.joint_positions
-    if settings.joints and joints is None:
-        problems.append("its joint_positions are absent. Pass `joints=False` to convert the rest.")
-    elif settings.joints and joints is not None and joints.shape[2] != layout.joints:
+    joints_move = joints is not None and np.ptp(joints, axis=0).max() > _MOVING_RADIANS
+    if joints_move and is_still(episode.poses).all():
         problems.append(
-            f"its arms do not have {layout.joints} joints like the others. Pass `joints=False`."
+            "its joints move, but no hand ever does, so the poses were not recorded. Record "
+            "them, or compute them from the joints."
+        )
+    count = 0 if joints is None else joints.shape[2]
+    if settings.joints and count != layout.joints:
+        problems.append(
+            f"it has {count or 'no'} joint_positions for an arm, but the other episodes have "
+            f"{layout.joints or 'none'}. Pass `joints=False` to convert all without."
         )
     for name in ("ignore_collisions", "observed_ignore_collisions"):
         if getattr(settings, name) and episode.ignore_collisions is None:
             problems.append(f"its ignore_collisions is absent. Leave out `{name}=True`.")
+    commanded = commanded_parts(episode, settings)
+    if commanded != layout.commanded:
+        problems.append(
+            f"its commanded targets are {listing(commanded)}, but the other episodes' are "
+            f"{listing(layout.commanded)}. Give all the same `command`, or store them apart."
+        )
     fingers = episode.finger_positions
     if settings.fingers and (fingers is None or fingers.shape[2] != layout.fingers):
         problems.append(
@@ -61,13 +93,33 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
     return problems
 
 
+def _rig_differences(episode: Episode, layout: Layout, settings: Settings) -> list[str]:
+    """What it has that would be dropped, and calibration that it lacks."""
+    cameras, problems = episode.cameras, []
+    if odd := [c for c in layout.cameras if cameras.is_calibrated(c) != (c in layout.calibrated)]:
+        problems.append(
+            f"it differs from the other episodes in whether {listing(odd)} has calibration. Give "
+            "that for all episodes or for none."
+        )
+    for kind in ("rgb", "depth") if layout.kinds and settings.images == "auto" else ():
+        stored = layout.cameras_with(kind) if kind in layout.kinds else ()
+        dropped = [c for c in layout.cameras if cameras.has_frames(c, kind) and c not in stored]
+        if dropped and cameras.may_lack:
+            problems.append(
+                f"it has {kind} for {listing(dropped)}, which the other episodes lack. Pass "
+                f"`images={layout.kinds[0]!r}` to convert all without."
+            )
+    return problems
+
+
 def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> list[str]:
     cameras = episode.cameras
     missing = {
         (camera, kind): text
         for camera in layout.cameras
         for kind in layout.kinds
-        if camera in cameras.names and (text := cameras.describe_missing(camera, kind, steps))
+        if camera in cameras.names and camera in layout.cameras_with(kind)
+        if (text := cameras.describe_missing(camera, kind, steps))
     }
     if not missing:
         return []
@@ -82,7 +134,9 @@ def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> li
         option = f"pass `images={pictures[0] if len(pictures) == 1 else 'none'!r}`"
     first, *rest = missing.values()
     more = f"; also:{bullets(rest, 5)}" if rest else ". "
-    remedy = f"Unpack the task again, or {option} to convert the rest."
+    remedy = f"{cameras.how_to_restore}, or {option} to convert the rest."
+    if cameras.may_lack:
+        return [f"{first}{more}{remedy}"]
     if all(not cameras.has_frames(*which) for which in missing):
         remedy = f"If it was recorded, unpack the task again; or {option} to convert the rest."
     elif fitting := _fitting_preset(episode, layout):

@@ -1,6 +1,5 @@
 """The shapes and types of a dataset, as the settings and a first look at the data decide them."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,17 +11,21 @@ from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.rows.targets import commanded_parts
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
+    CALIBRATION,
     FIELDS,
     IMAGE_ARRAYS,
     IMAGE_SIZE,
+    JOINT_ARRAYS,
     SINGLE_ARM_CAMERAS,
     Array,
     ArraySpec,
 )
 
 NO_FRAMES = "the source has no camera frames"
+NOT_RECORDED = "not recorded"
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,32 @@ class Layout:
     kinds: tuple[str, ...]  # The image arrays that hold frames.
     blank: tuple[str, ...]  # Those that hold zeros.
     size: tuple[int, int]  # Height and width in the store.
-    joints: int  # In each arm.
+    joints: int  # In each arm, or 0 if none were recorded.
     fingers: int = 2
+    commanded: tuple[str, ...] = ()  # The parts of the targets that are commands.
+    without_depth: tuple[str, ...] = ()  # Cameras that record none, although depth is wanted.
+    uncalibrated: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Layout":
         return msgspec.convert(document, cls)
+
+    @property
+    def calibrated(self) -> tuple[str, ...]:
+        return tuple(camera for camera in self.cameras if camera not in self.uncalibrated)
+
+    def cameras_with(self, kind: str) -> tuple[str, ...]:
+        lacking = self.without_depth if kind == "depth" else ()
+        return tuple(camera for camera in self.cameras if camera not in lacking)
+
+    def lacking(self) -> dict[str, list[str]]:
+        """By array that the store has, the cameras for which it holds nothing."""
+        found = {}
+        if self.without_depth and "depth" in self.kinds:
+            found["depth"] = list(self.without_depth)
+        if self.uncalibrated and self.calibrated:
+            found |= {name: list(self.uncalibrated) for name in CALIBRATION}
+        return found
 
     def specs(self, settings: Settings) -> dict[str, ArraySpec]:
         """The store's arrays."""
@@ -55,8 +78,8 @@ class Layout:
         dtypes |= dict.fromkeys(("extrinsics", "intrinsics"), settings.calibration_dtype)
         dtypes |= dict.fromkeys(("task_id", "variation"), settings.id_dtype)
         wanted = {name: name in (*self.kinds, *self.blank) for name in IMAGE_ARRAYS}
-        wanted |= dict.fromkeys(("extrinsics", "intrinsics"), bool(self.cameras))
-        wanted |= dict.fromkeys(("proprioception_joints", "action_joints"), settings.joints)
+        wanted |= dict.fromkeys(CALIBRATION, bool(self.calibrated))
+        wanted |= dict.fromkeys(JOINT_ARRAYS, settings.joints and self.joints > 0)
         wanted["action_mask"] = settings.action == "rows"
         wanted["ignore_collisions"] = settings.ignore_collisions
         wanted["observed_ignore_collisions"] = settings.observed_ignore_collisions
@@ -73,10 +96,12 @@ class Layout:
 
     def absent(self, settings: Settings) -> dict[str, str]:
         """Each documented array that the store lacks, and why."""
-        no_frames = NO_FRAMES if settings.images == "auto" else f"images is {settings.images}"
+        no_frames = NOT_RECORDED if self.kinds else NO_FRAMES
+        if settings.images != "auto":
+            no_frames = f"images is {settings.images}"
         reasons = dict.fromkeys(("rgb", "depth"), no_frames if self.cameras else "no cameras")
-        reasons |= dict.fromkeys(("extrinsics", "intrinsics"), "no cameras")
-        reasons |= dict.fromkeys(("proprioception_joints", "action_joints"), "joints is off")
+        reasons |= dict.fromkeys(CALIBRATION, NOT_RECORDED if self.cameras else "no cameras")
+        reasons |= dict.fromkeys(JOINT_ARRAYS, NOT_RECORDED if settings.joints else "joints is off")
         specs = self.specs(settings)
         return {name: reason for name, reason in reasons.items() if name not in specs}
 
@@ -89,10 +114,14 @@ def filmed_cameras(episode: Episode) -> tuple[str, ...]:
 
 
 def usual_cameras(episode: Episode) -> tuple[str, ...]:
-    """The documented three if two arms have them, and otherwise those that were recorded."""
-    if episode.hands == 2 and set(BIMANUAL_CAMERAS) <= set(episode.cameras.names):
+    """PerAct2's three if its two arms have them, and otherwise those that were recorded."""
+    has_the_three = set(BIMANUAL_CAMERAS) <= set(episode.cameras.names)
+    if episode.hands == 2 and has_the_three and not episode.cameras.may_lack:
         return BIMANUAL_CAMERAS
-    own = filmed_cameras(episode) or episode.cameras.names
+    return in_usual_order(episode, filmed_cameras(episode) or episode.cameras.names)
+
+
+def in_usual_order(episode: Episode, own: Sequence[str]) -> tuple[str, ...]:
     known = [
         camera
         for camera in (BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS)
@@ -113,21 +142,34 @@ def choose_layout(
     settings: Settings,
     listed: Sequence[int] | None = None,
     source_has_frames: bool = False,
+    guess_size: bool = True,
 ) -> Layout:
-    """The layout that `episode` suggests. Whether it then fits is `check_episode`'s question."""
-    filmed = filmed_cameras(episode)
+    """The layout that `episode` suggests. Whether it then fits is `check_episode`'s question.
+
+    Unless `guess_size`, it is an error if the frame that shows the size cannot be read.
+    """
+    recorded = episode.cameras
     cameras = usual_cameras(episode) if settings.cameras is None else settings.cameras
-    both = ("rgb", "depth") if filmed or source_has_frames else ()
-    kinds: tuple[str, ...] = {"auto": both, "none": ()}.get(settings.images, (settings.images,))
+    if recorded.may_lack and settings.images == "none" and not settings.blank_images:
+        cameras = tuple(filter(recorded.is_calibrated, cameras))  # The others have nothing left.
+    kinds = _kinds(episode, cameras, settings, source_has_frames)
     blank = ("rgb", "depth") if settings.blank_images and not kinds else ()
+    without_depth = uncalibrated = tuple[str, ...]()
+    if recorded.may_lack:
+        uncalibrated = tuple(name for name in cameras if not recorded.is_calibrated(name))
+    if recorded.may_lack and "rgb" in kinds and settings.images == "auto":
+        without_depth = tuple(name for name in cameras if not recorded.has_frames(name, "depth"))
     kinds += ("mask",) if settings.masks else ()
     size = settings.image_size or IMAGE_SIZE
-    if settings.image_size is None and cameras:
-        with contextlib.suppress(DataError):
-            size = nominal_size(episode.cameras.calibration(cameras[0], 0)[1])
-            if kinds:
-                first = find_keyframes(episode, steps=listed)[0].step if listed else 0
-                size = episode.cameras.frame(cameras[0], kinds[0], first).shape[:2]
+    try:
+        if settings.image_size is None and cameras and cameras[0] not in uncalibrated:
+            size = nominal_size(recorded.calibration(cameras[0], 0)[1])
+        if settings.image_size is None and cameras and kinds:
+            first = find_keyframes(episode, steps=listed)[0].step if listed else 0
+            size = recorded.frame(cameras[0], kinds[0], first).shape[:2]
+    except DataError:
+        if not guess_size:
+            raise
     joints = episode.joint_positions
     return Layout(
         hands=episode.hands,
@@ -135,9 +177,23 @@ def choose_layout(
         kinds=kinds if cameras else (),
         blank=blank if cameras else (),
         size=size,
-        joints=7 if joints is None else joints.shape[2],
+        joints=0 if joints is None else joints.shape[2],
         fingers=2 if episode.finger_positions is None else episode.finger_positions.shape[2],
+        commanded=commanded_parts(episode, settings),
+        without_depth=without_depth,
+        uncalibrated=uncalibrated,
     )
+
+
+def _kinds(
+    episode: Episode, cameras: Sequence[str], settings: Settings, source_has_frames: bool
+) -> tuple[str, ...]:
+    if settings.images != "auto":
+        return () if settings.images == "none" else (settings.images,)
+    both, recorded = ("rgb", "depth"), episode.cameras
+    if recorded.may_lack:
+        return tuple(kind for kind in both if any(recorded.has_frames(c, kind) for c in cameras))
+    return both if filmed_cameras(episode) or source_has_frames else ()
 
 
 def narrowed(values: Array, dtype: np.dtype[Any], what: str, option: str | None = None) -> Array:

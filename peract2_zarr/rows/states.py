@@ -62,7 +62,8 @@ def sample_at(states: Array, times: Array, poses: bool) -> Array:
     if poses:
         sampled[between] = interpolate_pose(a, b, fraction)
     else:
-        sampled[between, :, :-1] = (a + fraction[..., None] * (b - a))[..., :-1]
+        with np.errstate(invalid="ignore", over="ignore"):  # Such joints are refused afterwards.
+            sampled[between, :, :-1] = (a + fraction[..., None] * (b - a))[..., :-1]
     return sampled
 
 
@@ -75,6 +76,13 @@ def make_continuous(states: Array, is_key: Array | None = None) -> Array:
     signs = np.cumprod(np.where(is_key[1:, None], flips, 1), axis=0)
     result = states.copy()
     result[1:, :, 3:7] *= np.where(is_key[1:, None], signs, signs * flips)[..., None]
+    return result
+
+
+def on_the_side_of(states: Array, others: Array) -> Array:
+    """`states` (..., 8) with each quaternion's sign such that it is near that of `others`."""
+    result = states.copy()
+    result[(states[..., 3:7] * others[..., 3:7]).sum(axis=-1) < 0, 3:7] *= -1
     return result
 
 

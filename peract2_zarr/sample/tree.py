@@ -13,7 +13,7 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.sample import pickles, scene
 from peract2_zarr.sample.render import render
-from peract2_zarr.schema import DEFAULT_FPS, Array
+from peract2_zarr.schema import RLBENCH_FPS, Array
 from peract2_zarr.sources.png import encode_png
 from peract2_zarr.sources.rlbench.depth import metres_to_pixels
 from peract2_zarr.sources.rlbench.recording import RECORDING
@@ -94,7 +94,7 @@ def _write_episode(job: _Job) -> None:
     steps = scene.demonstrate(job.task, np.random.default_rng(job.seed))
     colour, thing = list(scene.COLOURS)[job.variation], scene.OBJECTS[job.task][0]
     joints = np.array([scene.joint_angles(step) for step in steps])
-    velocities = np.diff(joints, axis=0, prepend=joints[:1]) / (1 / DEFAULT_FPS)
+    velocities = np.diff(joints, axis=0, prepend=joints[:1]) / (1 / RLBENCH_FPS)
     observations, grasp = [], scene.OBJECTS[job.task][1][0] / 2
     for at, step in enumerate(steps):
         misc = _film(job, step, at, colour) | {"variation_index": job.variation}

@@ -2,77 +2,77 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode, Findings
+from peract2_zarr.episode import Command, Episode, Findings
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import spans
+from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.schema import Array
-from peract2_zarr.sources.frames import as_frame, scaled_depth
+from peract2_zarr.sources import pictures
+from peract2_zarr.sources.cameras import Calibration, RigCameras
+from peract2_zarr.sources.frames import as_frame, metric_depth, scaled_depth
+from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
+from peract2_zarr.sources.quaternions import with_unit_quaternions
 
 ByCamera = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
-class ArrayCameras:
-    """Implements `Cameras`. A frame is fetched only when it is used, so a video may lie on disk."""
+class _GivenFilm:
+    """Implements `Film`. `frames` may be anything that can be indexed, so it may lie on disk."""
 
-    extrinsics: Mapping[str, Array]  # (steps, 4, 4) by camera
-    intrinsics: Mapping[str, Array]
-    videos: Mapping[tuple[str, str], Any]  # By camera and kind.
+    frames: Any
+    camera: str
+    kind: str
     settings: Settings
-    findings: Findings = field(default_factory=Findings)
+    findings: Findings
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.extrinsics)
+    def _name(self) -> str:
+        return f"{self.kind}[{self.camera!r}]"
 
-    def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
-        matrices = self.extrinsics[camera][step], self.intrinsics[camera][step]
-        if not all(np.isfinite(matrix).all() for matrix in matrices):
-            raise DataError(
-                f"{camera}'s calibration is NaN or infinite at step {step}. Correct it."
-            )
-        return matrices
+    def describe_missing(self, steps: Sequence[int]) -> str | None:
+        if not isinstance(self.frames, list | tuple):
+            return None
+        gaps = [step for step in steps if self.frames[step] is None]
+        return f"{self._name} is None at step {spans(gaps)}" if gaps else None
 
-    def has_frames(self, camera: str, kind: str) -> bool:
-        return (camera, kind) in self.videos
-
-    def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
-        video = self.videos.get((camera, kind))
-        if video is None:
-            return f"no {kind} is given for {camera}"
-        gaps = [step for step in steps if isinstance(video, list | tuple) and video[step] is None]
-        return f"{kind}[{camera!r}] is None at step {spans(gaps)}" if gaps else None
-
-    def _given(self, camera: str, kind: str, step: int) -> Array:
-        if missing := self.describe_missing(camera, kind, [step]):
-            raise DataError(f"{missing}. Give it, or leave it out with `images=`.")
-        array = np.asarray(self.videos[camera, kind][step])
+    def _given(self, step: int) -> Array | bytes:
+        value = self.frames[step]
+        if (data := pictures.as_bytes(value)) is not None:
+            return data
+        array = np.asarray(value)
         if array.dtype.kind not in "fiub":
-            raise DataError(f"{kind}[{camera!r}] is not an array of numbers. Correct it.")
+            raise DataError(f"{self._name} is not an array of numbers. Correct it.")
         return array
 
-    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
-        what = f"{kind}[{camera!r}] at step {step}"
-        frame = as_frame(self._given(camera, kind, step), kind, what)
-        if kind != "depth":
+    def frame(self, step: int) -> Array:
+        what, given = f"{self._name} at step {step}", self._given(step)
+        if isinstance(given, bytes):
+            given = pictures.decode(given, self.kind, what).pixels
+        frame = as_frame(given, self.kind, what)
+        if self.kind != "depth":
             return frame
-        if frame.dtype.kind != "f" or self.settings.depth_unit(camera) == "scaled":
-            return scaled_depth(frame, self.settings.depth_scale, what)
-        return frame.astype(np.float64)
+        unit = self.settings.depth_unit(self.camera)
+        if frame.dtype.kind != "f" or unit == "scaled":
+            return scaled_depth(frame, self.settings.depth_scale_of(self.camera), what)
+        if unit == "unit":
+            raise UsageError(
+                f"{what} is said to be 0 to 1 between the clipping planes, which plain arrays do "
+                "not have. Give it in metres, and pass `embedded_depth='metres'`."
+            )
+        self.findings.depth_units[self.camera] = "metres"
+        return metric_depth(frame, unit == "metres", what)
 
-    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
-        pass
-
-    def checksum(self, camera: str, kind: str, step: int) -> int:
-        return deflate.adler32(self._given(camera, kind, step).tobytes())
+    def checksum(self, step: int) -> int:
+        given = self._given(step)
+        return deflate.adler32(given if isinstance(given, bytes) else given.tobytes())
 
 
 def array_cameras(
@@ -81,13 +81,16 @@ def array_cameras(
     extrinsics: ByCamera = None,
     intrinsics: ByCamera = None,
     **videos: ByCamera,
-) -> ArrayCameras:
+) -> RigCameras:
     """`videos` are `rgb`, `depth` and `mask`. Shapes are given in `StoreWriter.add_arrays`."""
     for name, given in {"extrinsics": extrinsics, "intrinsics": intrinsics, **videos}.items():
         if given is not None and not isinstance(given, Mapping):
             raise UsageError(f'{name} has to be a dict by camera name, such as {{"front": ...}}.')
-    if set(extrinsics or ()) - set(intrinsics or ()):
-        raise UsageError("Every camera in extrinsics needs intrinsics under the same name.")
+    if lone := set(extrinsics or ()) ^ set(intrinsics or ()):
+        raise UsageError(
+            f"The camera {listing(sorted(lone))} needs both extrinsics and intrinsics. Give them "
+            "under the same name, or give neither."
+        )
 
     def each_step(name: str, matrices: ByCamera, side: int) -> dict[str, Array]:
         return {
@@ -100,14 +103,16 @@ def array_cameras(
         }
 
     by_name = {(c, kind): v for kind, given in videos.items() for c, v in (given or {}).items()}
+    findings = Findings()
+    films = {}
     for (camera, kind), frames in by_name.items():
-        if camera not in (extrinsics or {}) or len(frames) != steps:
-            raise UsageError(
-                f"{kind}[{camera!r}] needs {steps} frames (it has {len(frames)}), and "
-                "extrinsics and intrinsics under the same name."
-            )
+        if len(frames) != steps:
+            raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
+        films[camera, kind] = _GivenFilm(frames, camera, kind, settings, findings)
     poses, matrices = each_step("extrinsics", extrinsics, 4), each_step("intrinsics", intrinsics, 3)
-    return ArrayCameras(poses, matrices, by_name, settings)
+    calibrations = {camera: Calibration(poses[camera], matrices[camera]) for camera in poses}
+    names = tuple(dict.fromkeys([*calibrations, *(camera for camera, _ in films)]))
+    return RigCameras(names, calibrations, films, "Give it", findings)
 
 
 def episode_from_arrays(
@@ -115,7 +120,7 @@ def episode_from_arrays(
     *,
     task: str,
     variation: int,
-    poses: Any,
+    poses: Any = None,
     gripper_open: Any,
     joint_positions: Any = None,
     joint_velocities: Any = None,
@@ -129,8 +134,14 @@ def episode_from_arrays(
     instructions: Sequence[str] | str = (),
     fps: float | None = None,
     finger_positions: Any = None,
+    command: Mapping[str, Any] | None = None,
 ) -> Episode:
     """Shapes are given in `StoreWriter.add_arrays`."""
+    if poses is None:
+        raise UsageError(
+            "poses is missing, and poses are never invented. Compute them from the joints with "
+            "peract2_zarr.hand_poses(robot_file, joint_positions)."
+        )
     poses = shaped("poses", poses, ("steps", "hands", 7))
     steps, hands, _ = poses.shape
     if hands not in (1, 2) or not steps:
@@ -149,21 +160,52 @@ def episode_from_arrays(
     cameras = array_cameras(
         steps, settings, extrinsics, intrinsics, rgb=rgb, depth=depth, mask=mask
     )
+    gripper = shaped("gripper_open", gripper_open, (steps, hands))
+    joints = optional("joint_positions", joint_positions, "joints")
+    rate = fps or settings.fps
     return Episode(
         task=task,
         variation=whole_number(variation, "variation"),
-        poses=poses,
-        gripper_open=shaped("gripper_open", gripper_open, (steps, hands)),
+        poses=with_unit_quaternions(poses, cameras.findings, "poses"),
+        gripper_open=as_shares(gripper, settings, "gripper_open"),
         cameras=cameras,
-        joint_positions=optional("joint_positions", joint_positions, "joints"),
+        joint_positions=joints,
         joint_velocities=optional("joint_velocities", joint_velocities, "joints"),
         ignore_collisions=None if collisions is None else collisions != 0,
         arrivals=None if arrivals is None else tuple(sorted(map(int, arrivals))),
         instructions=tuple(texts),
         checksum=deflate.crc32(poses.tobytes()),
         finger_positions=optional("finger_positions", finger_positions, "fingers"),
-        fps=float(fps or settings.fps),
+        fps=None if rate is None else float(rate),
+        command=_command(command, poses, joints, settings, cameras.findings),
     )
+
+
+def _command(
+    given: Mapping[str, Any] | None,
+    poses: Array,
+    joints: Array | None,
+    settings: Settings,
+    findings: Findings,
+) -> Command | None:
+    """Each part has the shape of what was measured."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or given.get("gripper_open") is None:
+        raise UsageError('command has to be a dict that has at least "gripper_open".')
+    shapes = {"gripper_open": poses.shape[:2], "poses": poses.shape}
+    if joints is not None:
+        shapes["joint_positions"] = joints.shape
+    parts = {}
+    for name, values in given.items():
+        if values is not None and name not in shapes:
+            raise UsageError(f"In command: {unknown('measured array', name, shapes)}")
+        if values is not None:
+            parts[name] = shaped(f"command[{name!r}]", values, shapes[name])
+    parts["gripper_open"] = as_shares(parts["gripper_open"], settings, "commanded gripper_open")
+    if "poses" in parts:
+        parts["poses"] = with_unit_quaternions(parts["poses"], findings, "the commanded poses")
+    return Command(**parts)
 
 
 def shaped(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:

@@ -1,10 +1,18 @@
 """Frames that come as arrays, from any source, in the types that `Cameras` promises."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
+from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array
 
+_NEAREST_METRES, _FARTHEST_METRES = 0.005, 20  # What a robot's camera can mostly be looking at.
+_SATURATED = 65535
+_FLOAT_UNITS = ("unit", "metres")
 _EXPECTED = {"rgb": "(H, W, 3) bytes", "depth": "(H, W) numbers", "mask": "(H, W) handles"}
 
 
@@ -33,7 +41,58 @@ def scaled_depth(depth: Array, metres_per_unit: float | None, what: str) -> Arra
             f"{what} holds {depth.dtype} numbers, whose unit is not recorded. Pass "
             "`depth_scale=0.001` if they are millimetres, or else the metres in one unit."
         )
-    return depth.astype(np.float64) * metres_per_unit
+    metres = with_holes(depth) * metres_per_unit
+    if depth.dtype.kind == "f" and _typical(metres) < _NEAREST_METRES:
+        raise DataError(
+            f"{what} is about {_typical(depth):.3g}, which `depth_scale={metres_per_unit}` would "
+            "put inside the lens. Give each camera its own unit with `depth_units=`."
+        )
+    return metres
+
+
+def metric_depth(depth: Array, is_stated: bool, what: str, far: float = math.inf) -> Array:
+    """Float64 metres from floats. Unless the user has said so, they have to look like metres."""
+    typical = _typical(depth)
+    if not is_stated and typical > min(_FARTHEST_METRES, 4 * far):
+        raise DataError(
+            f"{what} is about {typical:.4g}, which is hardly metres. Pass "
+            "`embedded_depth='scaled'` `depth_scale=0.001` if it is millimetres, or else "
+            "`embedded_depth='metres'`."
+        )
+    return with_holes(depth)
+
+
+def with_holes(depth: Array) -> Array:
+    """Float64, with 0 wherever a sensor says that it measured nothing."""
+    with np.errstate(invalid="ignore"):  # Casting a signalling NaN.
+        values = depth.astype(np.float64)
+    values[~np.isfinite(values) | (values == _SATURATED)] = 0
+    return values
+
+
+def describe_odd_metres(metres: Array) -> str | None:
+    typical = _typical(metres)
+    if typical < _NEAREST_METRES or typical > _FARTHEST_METRES:
+        return f"is about {typical:.4g} m, which a robot's camera hardly sees"
+    return None
+
+
+def describe_open_unit(cameras: Sequence[str], settings: Settings) -> str:
+    unit, metres = ({**settings.depth_units, **dict.fromkeys(cameras, u)} for u in _FLOAT_UNITS)
+    return (
+        f"the depth of {listing(cameras)} never exceeds 1, so its unit cannot be told. Pass "
+        f"`depth_units={unit}` if it is 0 to 1 between the clipping planes, or else "
+        f"`depth_units={metres}`. `embedded_depth=` says it for all cameras."
+    )
+
+
+def _typical(depth: Array) -> float:
+    """The median of a frame without its holes, or NaN if it has nothing else."""
+    stride = max(min(depth.shape) // 32, 1)
+    sample = depth[::stride, ::stride]
+    sample = with_holes(sample)
+    seen = sample[sample > 0]
+    return float(np.median(seen)) if len(seen) else math.nan
 
 
 def pixels_to_handles(pixels: Array) -> Array:

@@ -36,9 +36,9 @@ def decode_png(data: bytes, is_depth: bool = False) -> Array:
     """
     head, packed = _split(data)
     width, height, bits, colour, _, _, interlaced = struct.unpack_from(">IIBBBBB", data, 16)
-    if not (0 < width <= limits.PNG_SIDE and 0 < height <= limits.PNG_SIDE):
+    if not (0 < width <= limits.FRAME_SIDE and 0 < height <= limits.FRAME_SIDE):
         raise UnsupportedError(
-            f"it is {width}x{height} pixels; the limit is {limits.PNG_SIDE} a side"
+            f"it is {width}x{height} pixels; the limit is {limits.FRAME_SIDE} a side"
         )
     counts = is_depth and colour in _GREY
     if colour not in _CHANNELS or (bits != 16 if counts else bits > 8):

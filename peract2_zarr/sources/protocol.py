@@ -1,8 +1,7 @@
-"""What a kind of source has to offer. `rlbench` is the one that reads files."""
+"""What a kind of source has to offer. `readers` lists those that there are."""
 
-import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +13,10 @@ from peract2_zarr.messages.errors import UsageError
 
 Source = PlaceLike | Iterable[PlaceLike]
 """One or more folders, archives or URLs of archives, as a user gives them."""
+
+
+OwnTexts = Callable[[int], tuple[str, ...] | None]
+"""From an episode's variation to the instructions that the user gives it, if there are any."""
 
 
 class Recording(Protocol):
@@ -35,7 +38,10 @@ class Recording(Protocol):
     def has_frames(self) -> bool:
         """Whether frames are known to exist, without loading it."""
 
-    def load(self, task: str, settings: Settings) -> Episode:
+    def stated_variation(self) -> int | None:
+        """Its variation, if that can be told without loading it."""
+
+    def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
         """Errors name files relative to the episode; the caller adds `location`."""
 
 
@@ -50,6 +56,8 @@ class EpisodeRef:
     split_is_inside: bool = False  # The split is named within the source, not on the way to it.
     steps: tuple[int, ...] | None = None  # Keyframes that the user has listed.
     supplied: Supplied | None = None  # Instructions that the user has given.
+    source: str = ""  # The folder or archive, as the user gave it, in which it was found.
+    metric_cameras: tuple[str, ...] = ()  # Those whose depth that source proves to be in metres.
 
     @property
     def location(self) -> str:
@@ -67,13 +75,25 @@ class EpisodeRef:
         return f"{self.split}/{self.origin}" if self.split else self.origin
 
     def load(self, settings: Settings) -> Episode:
-        episode = self.recording.load(self.task, settings)
-        return with_instructions(episode, self.supplied, self.path, self.origin)
+        episode = self.recording.load(self.task, settings, self._own_texts)
+        episode.cameras.findings.depth_units |= dict.fromkeys(self.metric_cameras, "metres")
+        return episode
+
+    def _own_texts(self, variation: int) -> tuple[str, ...] | None:
+        return self.supplied.texts(self.task, variation, self.path) if self.supplied else None
 
 
-def with_instructions(episode: Episode, supplied: Supplied | None, *paths: str | None) -> Episode:
-    texts = supplied.texts(episode.task, episode.variation, *paths) if supplied else None
-    return episode if texts is None else dataclasses.replace(episode, instructions=texts)
+class Reader(Protocol):
+    """It gives our units or refuses: metres, radians, xyzw, RGB, and a gripper from 0 to 1."""
+
+    format: str  # What it reads, for messages.
+    options: tuple[str, ...]  # The settings that not every reader follows.
+
+    def recognises(self, path: Place) -> bool:
+        """Whether a folder or file holds its format. It reads no recording."""
+
+    def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
+        """Each recording once, however many paths lead to it, in no particular order."""
 
 
 def source_paths(source: Source) -> list[Place]:

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.load import read_json_file
+from peract2_zarr.config.episode_paths import paths_by_key
+from peract2_zarr.config.files import read_json_file
+from peract2_zarr.config.instructions import Label, Supplied
 from peract2_zarr.config.selection import Candidates, Choice
 from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import counted, listing, spans, unknown
+from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.sources.rlbench.discover import discover
+from peract2_zarr.sources.readers import discover
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 
 
@@ -35,20 +36,30 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
             raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
     choice = Choice(Candidates.of(listing(paths, 3), dict(enumerate(refs)), numbered=False))
     choice.splits(settings.splits).tasks(settings.tasks)
-    if settings.keyframes_file is not None:  # Before excluding, which the file need not know of.
-        listed = _with_listed_steps([refs[at] for at in choice.kept[0]], settings.keyframes_file)
-        for at, ref in zip(choice.kept[0], listed, strict=True):
-            refs[at] = ref
     choice.exclude(settings.exclude, settings.exclude_file)
+    kept = set(choice.kept[0].tolist())
+    others = [ref for at, ref in enumerate(refs) if at not in kept]
     tasks = _task_names(refs, settings)
-    chosen = _in_row_order([refs[at] for at in choice.kept[0]], tasks, settings)
+    chosen = in_row_order([refs[at] for at in choice.kept[0]], tasks, settings)
     _point_out_lacking_tasks(chosen)
+    if settings.keyframes_file is not None:
+        chosen = _with_listed_steps(chosen, others, settings.keyframes_file)
     if settings.instructions is not None:
-        supplied = Supplied.read(settings.instructions)
-        names = [name for ref in chosen for name in (ref.path, ref.origin)]
-        supplied.check_names((ref.task for ref in chosen), names)
+        labels, other_labels = ([_label(ref, settings) for ref in own] for own in (chosen, others))
+        supplied = Supplied.read(settings.instructions).matched(labels, other_labels, tasks)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
     return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]])
+
+
+def _label(ref: EpisodeRef, settings: Settings) -> Label:
+    def variation() -> int | None:
+        try:
+            stated = ref.recording.stated_variation()
+            return ref.load(settings).variation if stated is None else stated
+        except DataError:  # Reported when its turn comes.
+            return None
+
+    return Label(ref.task, ref.path, variation)
 
 
 def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:
@@ -75,7 +86,7 @@ def _task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
     return extend_tasks([current_name(task) for task in settings.task_list], ordered)
 
 
-def _in_row_order(refs: list[EpisodeRef], tasks: list[str], settings: Settings) -> list[EpisodeRef]:
+def in_row_order(refs: list[EpisodeRef], tasks: list[str], settings: Settings) -> list[EpisodeRef]:
     order = extend_tasks(TASKS, tasks)
 
     def key(ref: EpisodeRef) -> tuple[object, ...]:
@@ -86,26 +97,19 @@ def _in_row_order(refs: list[EpisodeRef], tasks: list[str], settings: Settings) 
     return sorted(refs, key=key)
 
 
-def _with_listed_steps(refs: Sequence[EpisodeRef], path: Path) -> list[EpisodeRef]:
+def _with_listed_steps(
+    refs: Sequence[EpisodeRef], others: Sequence[EpisodeRef], path: Path
+) -> list[EpisodeRef]:
     example = '{"TASK/all_variations/episodes/episode0": [0, 40, 95]}'
-    listed = {}
-    for name, steps in read_json_file(path, example).items():
+    listed = read_json_file(path, example)
+    for key, steps in listed.items():
         if not isinstance(steps, list):
-            raise UsageError(f"{path}: {name} has no list of steps. Write it as {example}.")
-        listed[name.replace("\\", "/").strip("/")] = tuple(steps)
-    chosen, used = [], set()
-    for ref in refs:
-        parts = ref.location.split("/")
-        # The longest end of the episode's path wins.
-        keys = ["/".join(parts[i:]) for i in range(len(parts))] + [ref.name, ref.origin]
-        key = max((key for key in keys if key in listed), key=len, default=None)
-        used.add(key)
-        chosen.append(ref if key is None else dataclasses.replace(ref, steps=listed[key]))
-    if used == {None}:
+            raise UsageError(f"{path}: {key} has no list of steps. Write it as {example}.")
+    paths = paths_by_key(path, listed, [ref.path for ref in refs], [ref.path for ref in others])
+    if not paths and not others:
         raise UsageError(f"{path} names no episode of the source. Use keys like {refs[0].name!r}.")
-    if unused := [key for key in listed if key not in used]:
-        notice(f"{path} lists {counted(len(unused), 'episode')} not read: {listing(unused, 3)}.")
-    return chosen
+    by_path = {whole: tuple(listed[key]) for key, whole in paths.items()}
+    return [dataclasses.replace(ref, steps=by_path.get(ref.path)) for ref in refs]
 
 
 def survey(refs: Sequence[EpisodeRef]) -> list[str]:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.keyframes.stored import stored_grips
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.rows.layout import nominal_size
-from peract2_zarr.schema import DEFAULT_FPS, POSE_ARRAYS, Array
+from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, Array
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tracks.track import Shot, Track, TrackRef, Tracks
+from peract2_zarr.tracks.track import NO_CALIBRATION, Shot, Track, TrackRef, Tracks
 
 
 def store_tracks(whole: Store, settings: Settings) -> Tracks:
@@ -22,7 +23,6 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
     filmed = settings.cameras != ()
     store.check_axes(*POSE_ARRAYS, "proprioception_joints", "action_joints", "finger_positions")
     store.check_axes(*(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
-    thresholds = store.gripper_thresholds()
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
         names = {episode.id: episode.path for episode in store.episodes}
@@ -35,18 +35,14 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
             *(number, names[number], names[number]),
             record.split if (record := store.record(number)) else None,
             len(rows),
-            functools.partial(
-                _store_track, store, number, names[number], rows, filmed, thresholds[rows[0]]
-            ),
+            functools.partial(_store_track, store, number, names[number], rows, filmed),
         )
         for number, rows in groups.items()
     ]
     return Tracks([store.path], refs, True, store.has_episodes, False)
 
 
-def _store_track(
-    store: Store, number: int, name: str, rows: Array, filmed: bool, threshold: float
-) -> Track:
+def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool) -> Track:
     def with_target(state: str, action: str) -> Array:
         target = store.take(rows[-1:]).next_keyframes(action)
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
@@ -78,6 +74,7 @@ def _store_track(
     return Track(
         camera_poses=camera_poses,
         warnings=lambda: {"modulo": wrapped[0]} if wrapped else {},
+        cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
         checksum=int(checksum[0], 16) if checksum else None,
         fingers=store.read("finger_positions", rows) if store.holds("finger_positions") else None,
         name=name,
@@ -89,28 +86,26 @@ def _store_track(
         keyframes=dict.fromkeys(np.flatnonzero(is_key).tolist(), ()),
         observed=np.arange(len(rows)),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
-        gripper_threshold=threshold,
-        fps=(record and record.fps) or DEFAULT_FPS,
+        grips=stored_grips(store, rows, record),
+        commands=store.take(rows).next_keyframes() if store.metadata.commanded else None,
+        fps=None if steps is None else store.metadata.rate_of(record),
         joints=joints,
         rows=store.source_rows[rows],
     )
 
 
 def _store_shots(store: Store, row: int) -> list[Shot]:
-    if not {"extrinsics", "intrinsics"} <= set(store.arrays):
-        return []
     real = [n for n in ("rgb", "depth") if n in store.arrays and n not in store.metadata.blank]
-    values = {name: store.read(name, [row])[0] for name in (*real, "extrinsics", "intrinsics")}
+    calibration = CALIBRATION if set(CALIBRATION) <= set(store.arrays) else ()
+    values = {name: store.read(name, [row])[0] for name in (*real, *calibration)}
     absence = "the store's frames are blank" if store.metadata.blank else "not in the store"
-    return [
-        Shot(
-            camera,
-            values["extrinsics"][at].astype(np.float64),
-            intrinsics := values["intrinsics"][at].astype(np.float64),
-            values[real[0]].shape[-2:] if real else nominal_size(intrinsics),
-            values["rgb"][at].transpose(1, 2, 0) if "rgb" in real else None,
-            values["depth"][at] if "depth" in real else None,
-            absence if len(real) < 2 else "",
-        )
-        for at, camera in enumerate(store.cameras)
-    ]
+    shots = []
+    for at, camera in enumerate(store.cameras if values else ()):
+        own = {n: values[n][at] for n in values if camera not in store.cameras_without(n)}
+        pose, intrinsics = NO_CALIBRATION
+        if "extrinsics" in own:
+            pose, intrinsics = (own[name].astype(np.float64) for name in CALIBRATION)
+        size = values[real[0]].shape[-2:] if real else nominal_size(intrinsics)
+        rgb = own["rgb"].transpose(1, 2, 0) if "rgb" in own else None
+        shots.append(Shot(camera, pose, intrinsics, size, rgb, own.get("depth"), absence))
+    return shots

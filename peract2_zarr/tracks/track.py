@@ -8,10 +8,12 @@ import numpy as np
 from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.selection import Candidates, Choice, first_of_each_task
 from peract2_zarr.filetree.places import Place
+from peract2_zarr.keyframes.gripper import GripStates
+from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import Array, is_open
+from peract2_zarr.schema import Array
 
 
 class TooShortError(DataError):
@@ -23,12 +25,19 @@ class Shot:
     """What one camera has at one moment."""
 
     camera: str
-    camera_to_world: Array
+    camera_to_world: Array  # NaN for a camera without calibration, as are the intrinsics.
     intrinsics: Array
     size: tuple[int, int]
     rgb: Array | None = None  # (H, W, 3)
     depth: Array | None = None  # (H, W) in metres
     absence: str = ""  # Why a frame is None.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return not np.isnan(self.camera_to_world).all()
+
+
+NO_CALIBRATION = np.full((4, 4), np.nan), np.full((3, 3), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +52,19 @@ class Track:
     steps: Array | None  # (n,) in the recording; None if the store does not know them.
     keyframes: dict[int, tuple[str, ...]]  # Index into `states`, and the reasons where known.
     shots: Callable[[int], list[Shot]]  # By index into `states`.
-    gripper_threshold: float
-    fps: float
+    grips: GripStates  # At each of `states`.
+    fps: float | None
     # By indices into `states` and a test of the camera's name: camera to world, without any frame.
     camera_poses: Callable[[Array, Callable[[str], bool]], dict[str, Array]]
     warnings: Callable[[], dict[str, str]]  # By kind, from what has been read so far.
+    cropped: bool = False  # Whether the user has said so of the frames.
     checksum: int | None = None  # Of the recording.
     stops: Callable[[], list[int]] | None = None  # Where the task itself stops, in a source.
     fingers: Array | None = None  # (n or n - 1, hands, fingers)
     joints: Array | None = None  # (n, hands, joints)
     rows: Array | None = None  # (n - 1,) in the store.
     observed: Array | None = None  # Indices into `states` of the rows, if not only keyframes are.
+    commands: Array | None = None  # (rows, hands, 8) the targets, if they are not simply reached.
 
     @property
     def pairs(self) -> tuple[Array, Array]:
@@ -65,7 +76,19 @@ class Track:
     @property
     def is_open(self) -> Array:
         """(n, hands)."""
-        return is_open(self.states[..., 7], self.gripper_threshold)
+        return self.grips.is_open
+
+    @property
+    def targets(self) -> Array:
+        """(rows, hands, 8)."""
+        return self.states[self.pairs[1]] if self.commands is None else self.commands
+
+    @property
+    def idle(self) -> Array:
+        """(rows,) whether no hand moves and no gripper does."""
+        seen, ahead = self.pairs
+        grips_move = self.grips.progress[seen] != self.grips.progress[ahead]
+        return is_idle(self.states[seen], self.targets, grips_move)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class BatchMaker:
         self._frames = [name for name in self._specs if not store.is_small(name)]
         if "depth" in needs and store.is_blank("depth"):
             raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")
+        if pipeline.point_clouds:
+            store.check_for_clouds()
         if pipeline.augment or pipeline.relative_actions or pipeline.rotation != "xyzw":
             needs += self._specs if pipeline.augment else POSE_ARRAYS
         store.check_axes(*(name for name in needs if name in FIELDS))

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
-from peract2_zarr.config.load import read_json_file
+from peract2_zarr.config.files import read_json_file
 from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat, convert_pose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
@@ -43,7 +42,7 @@ class Normaliser(torch.nn.Module):
     ) -> None:
         super().__init__()
         if not isinstance(stats, Mapping):
-            stats = read_json_file(Path(stats), "`peract2-zarr stats --json` does")
+            stats = read_json_file(stats, "`peract2-zarr stats --json` does")
         if not isinstance(stats.get("arrays"), Mapping):
             raise UsageError("The statistics have no arrays. Pass what `stats` returns.")
         if array not in stats["arrays"]:

@@ -1,5 +1,6 @@
 """The steps that a loader's options stand for, in their order. A policy runs the same."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from peract2_zarr.geometry.poses import RotationFormat
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import CALIBRATED_DEPTH, Array
 from peract2_zarr.transforms.formats import ConvertRotation, PointClouds, RelativeActions
+from peract2_zarr.transforms.images import ColourJitter
 from peract2_zarr.transforms.points import SamplePoints
 from peract2_zarr.transforms.step import CLOUDS, Augmentation, Batch, RandomStep
 
@@ -39,6 +41,10 @@ class Pipeline:
                     f"augment holds {step!r}. It takes random steps, such as RandomRigid(), and "
                     "functions of a batch and its generators. The other steps are options."
                 )
+        for earlier, later in itertools.combinations(steps, 2):
+            is_scaled = isinstance(earlier, SamplePoints) and earlier.colour_scale != 1
+            if is_scaled and isinstance(later, ColourJitter):
+                raise UsageError("Put ColourJitter before a SamplePoints that has a colour_scale.")
         ConvertRotation(rotation)
         bound = [s.for_cameras(cameras) if isinstance(s, RandomStep) else s for s in steps]
         return cls(tuple(bound), relative_actions, rotation, point_clouds)

@@ -25,12 +25,16 @@ class SamplePoints(RandomStep):
         box: Two corners, `((x, y, z), (x, y, z))`. Only points between them are taken.
         method: `random`, or `farthest`, which spreads them evenly and needs the extra `points`.
         colour: Without it, a point is 3 numbers and no rgb is needed.
+        colour_scale: The largest value of a point's colour, which is 1 or 255.
+        seed: If it is given, the same frames always give the same points.
     """
 
     count: int = 1024
     box: Any = None
     method: Literal["random", "farthest"] = "random"
     colour: bool = True
+    colour_scale: int = 1
+    seed: int | None = None
 
     changes_the_scene = False
 
@@ -41,6 +45,8 @@ class SamplePoints(RandomStep):
             raise UsageError(unknown("method", self.method, ("random", "farthest")))
         if self.box is not None:
             as_box("box", self.box)
+        if self.colour_scale not in (1, 255):
+            raise UsageError(f"`colour_scale` is {self.colour_scale}, but has to be 1 or 255.")
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -56,6 +62,8 @@ class SamplePoints(RandomStep):
             raise UsageError("SamplePoints needs depth and calibration, or a point cloud.")
         points = np.empty((len(generators), self.count, 6 if self.colour else 3), np.float32)
         for at, generator in enumerate(generators):
+            if self.seed is not None:
+                generator = np.random.default_rng(self.seed)
             given = [to_numpy(batch[name][at]) for name in names]
             cloud = unproject(*given) if names is CALIBRATED_DEPTH else given[0]
             valid = self._inside(cloud) & (given[0] > 0 if names is CALIBRATED_DEPTH else True)
@@ -68,7 +76,8 @@ class SamplePoints(RandomStep):
             if self.colour:
                 camera, v, u = np.unravel_index(chosen, valid.shape)
                 colours = to_numpy(batch["rgb"][at])[camera, :, v, u]
-                points[at, :, 3:] = colours / (255 if colours.dtype == np.uint8 else 1)
+                white = 255 if colours.dtype == np.uint8 else 1
+                points[at, :, 3:] = colours / (white / self.colour_scale)
         sample = batch[names[0]]
         on_device = namespace(sample) is not np
         return batch | {POINTS: like(points, sample[:0].float()) if on_device else points}

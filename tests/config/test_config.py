@@ -16,11 +16,7 @@ EXPECTED = Settings(preset="3dfa", cameras=("front",), keyframes={"max_distance"
     [
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
-        TEXT.encode("utf-16"),
-        b"\xfe\xff" + TEXT.encode("utf-16-be"),
-        TEXT.encode("cp1252"),
         TEXT.replace("\n", "\r\n").encode(),
-        TEXT.replace("\n", "\r").encode(),
         TEXT.replace("max_distance", "Max-Distance").replace("3dfa", "3DFA").encode(),
         TEXT.replace('["front"]', '"front"').replace("0.2", '"0.2"').encode(),
     ],
@@ -32,21 +28,15 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [
-        *((name, "utf-8") for name in ("caméra", "相机", "Ã©±¤§¶")),
-        *((name, "cp1252") for name in ("caméra", "größe", "í", "“ø”")),
-        ("相机", "utf-16"),
-    ],
+    [("größe", "cp1252"), ("相机", "utf-16"), ("相机", "gbk"), ("мяч", "cp1251")],
 )
-def test_letters_keep_their_meaning_in_each_encoding(tmp_path, name, encoding):
-    (tmp_path / "c.toml").write_text(f'cameras = ["{name}"]', encoding)
-    assert load_settings(tmp_path / "c.toml").cameras == (name,)
-
-
-def test_text_that_is_cut_within_a_letter(tmp_path):
-    (tmp_path / "c.toml").write_bytes(TEXT.encode("utf-16")[:-1])
-    with pytest.raises(UsageError, match=r"c\.toml is damaged text"):
-        load_settings(tmp_path / "c.toml")
+def test_only_utf_8_is_read(tmp_path, name, encoding):
+    path = tmp_path / "c.toml"
+    path.write_text(f'cameras = ["{name}"]', encoding)
+    with pytest.raises(UsageError, match=r"c\.toml is not UTF-8.*Save it again as UTF-8"):
+        load_settings(path)
+    path.write_text(path.read_text(encoding), "utf-8")
+    assert load_settings(path).cameras == (name,)
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,9 @@ def test_viewing_and_exporting(clean, tmp_path, listed, cli, kind):
     ("text", "encoding"),
     [
         ("{0}\r\n{1}\r\n", "utf-8-sig"),
-        ("{0}\r\n{1}", "utf-16"),
+        ("{0}\r{1}", "utf-8"),
         ('  "{0}",\n\t./{1}/ \n{0}\n', "utf-8"),
-        ("{0} # détour\n/downloads/{1}\n", "cp1252"),
+        ("{0} # détour\n/downloads/{1}\n", "utf-8"),
     ],
 )
 def test_a_list_as_people_save_it(clean, tmp_path, text, encoding):

@@ -38,7 +38,7 @@ def test_supplied_texts(tmp_path, out, cli, caplog):
     assert KeyframeDataset(out, instructions={TASKS[0]: "new"})[0]["instruction"] == "new"
     assert f"no texts for {TASKS[1]}" in caplog.text
     for wrong, message in (
-        ({"lift": ["x"]}, "the tasks here are"),
+        ({"bimanual_lift_tray": ["x"]}, "the tasks here are"),
         ({TASKS[0]: {"a": 1}}, "Write it"),
     ):
         with pytest.raises(UsageError, match=message):

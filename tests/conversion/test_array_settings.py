@@ -124,7 +124,7 @@ def test_listed_keyframes_and_a_rule_that_cannot_be_pickled(converted, tmp_path)
     found = converted(config=tmp_path / "c.toml", rule=lambda episode: [3], workers=2)
     assert found["frame_id"][:6].tolist() == [0, 3, 2, 5, 0, 3]
     (tmp_path / "keys.json").write_text('{"elsewhere": [0, 1]}')
-    with pytest.raises(UsageError, match="names no episode"):
+    with pytest.raises(UsageError, match="Unknown key 'elsewhere'"):
         converted(config=tmp_path / "c.toml")
 
 

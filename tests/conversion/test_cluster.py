@@ -12,6 +12,7 @@ import pytest
 from peract2_zarr import DataError, UsageError
 from peract2_zarr.conversion import cluster as cluster_module
 from peract2_zarr.store.writing.builder import StoreBuilder
+from tests import rigs
 from tests.factories import TASKS, episode_folder
 from tests.servers import serving
 from tests.stores import convert, files
@@ -119,3 +120,12 @@ def test_no_scheduler_at_the_address(clean, out, monkeypatch):
         own.bind(("127.0.0.1", 0))
         with pytest.raises(UsageError, match="No Dask scheduler answers"):
             convert(clean.source, out, scheduler=f"tcp://127.0.0.1:{own.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("kind", ["lerobot", "hdf5"])
+def test_the_other_readers_give_the_same_bytes_too(client, tmp_path, out, kind):
+    source = (rigs.write_lerobot if kind == "lerobot" else rigs.write_hdf5)(tmp_path / "fold")
+    robot = rigs.usual_robot(tmp_path, kind)
+    convert(source, out, robot=robot, scheduler=client)
+    convert(source, tmp_path / "local.zarr", robot=robot)
+    assert files(out) == files(tmp_path / "local.zarr")

@@ -52,7 +52,8 @@ def test_every_value_of_an_episode(clean):
 def test_the_metadata_is_what_zarr_writes_for_the_documented_recipe(clean, tmp_path):
     reference = open_for_writing(tmp_path / "r.zarr")
     for name, values in arrays(clean.store).items():
-        add_array(reference, name, values, codec=LZ4, fill_value=0)
+        fill = np.nan if values.dtype.kind == "f" else None
+        add_array(reference, name, values, codec=LZ4, fill_value=fill)
         ours, theirs = (
             json.loads((p / name / ".zarray").read_text())
             for p in (clean.store, tmp_path / "r.zarr")
@@ -220,7 +221,7 @@ def test_embedded_frames_give_the_same_store(tmp_path, clean, out, metres):
                 )
 
     factories.change_demo(folder, embed)
-    assert ("embedded_depth='metres'" in str(convert(folder, out))) != metres
+    convert(folder, out, embedded_depth=None if metres else "unit")
     assert_same(out, {name: values[:3] for name, values in arrays(clean.store).items()})
 
 

@@ -42,6 +42,7 @@ def held(path):
 @pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("how", ["full disk", "ctrl-c"])
 @pytest.mark.parametrize("before", [[], [0]])
+@pytest.mark.slow
 def test_an_add_that_fails_at_any_point_leaves_no_trace(tmp_path, how, compact, before):
     record(tmp_path / "whole.zarr", [*before, 2], compact=compact)
     for point in itertools.count():
@@ -102,6 +103,7 @@ def test_resuming_keeps_every_episode_that_verifies(out, caplog, compact, damage
         assert sorted(os.listdir(out.parent)) == ["instructions.json", "store.zarr"]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_salvage_loses_nothing(tmp_path):
     partial = record(tmp_path / "a/s.zarr", range(3), close=False, compact=True)
     (partial / "store/rgb/4.0.0.0.0").unlink()
@@ -157,6 +159,7 @@ def test_every_file_of_an_episode_is_forced_to_disk_before_its_line(out, monkeyp
 
 
 @pytest.mark.parametrize("exchange", [True, False])
+@pytest.mark.slow
 def test_a_copy_taken_after_a_kill_at_any_point_of_closing_loses_nothing(
     tmp_path, monkeypatch, exchange
 ):

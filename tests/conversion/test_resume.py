@@ -34,6 +34,7 @@ def stop_midway(source, out, **options):
         ("overwrite", True, False),
     ],
 )
+@pytest.mark.slow
 def test_resuming_from_every_change_to_the_disk(tmp_path, monkeypatch, mode, compact, exchange):
     if not exchange:
         monkeypatch.setattr(swap, "_exchange", lambda a, b: False)
@@ -221,6 +222,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.slow
 def test_real_signals_at_random_moments(sample, tmp_path, out):
     for number in range(60):
         original = episode_folder(sample.source, number % 2, "bimanual_lift_tray")

@@ -40,7 +40,7 @@ def robot(steps=5):
 
 @pytest.mark.parametrize("compact", [False, True])
 def test_live_demos_give_what_their_files_give_across_append_and_resume(clean, out, compact):
-    with StoreWriter(out, compact=compact) as writer:
+    with StoreWriter(out, compact=compact, embedded_depth="unit") as writer:
         assert [writer.add_demo(LiveDemo(seed), TASKS[0]) for seed in range(3)] == [3, 3, 3]
         assert not out.exists()
     with pytest.raises(UsageError, match="already exists"):
@@ -71,8 +71,8 @@ def test_plain_arrays_and_a_refused_episode(out):
             UsageError, match=r"gripper_open has the shape \(5,\), but has to be \(5, 1\)"
         ):
             writer.add_arrays("wipe", **robot() | {"gripper_open": np.ones(5)})
-        with pytest.raises(DataError, match="NaN"):
-            writer.add_arrays("never", **robot() | {"depth": {"top": np.full((5, 4, 6), np.nan)}})
+        with pytest.raises(DataError, match="not an array of numbers"):
+            writer.add_arrays("never", **robot() | {"depth": {"top": np.full((5, 4, 6), "far")}})
         writer.add_arrays("fold", **robot())
     with pytest.raises(UsageError, match="closed"):
         writer.add_arrays("wipe", **robot())

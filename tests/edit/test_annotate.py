@@ -46,6 +46,7 @@ def test_an_added_array_is_checked_read_and_carried(clean, store, tmp_path, kind
         open_store(store)[7]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_leaves_the_store_whole(clean, tmp_path):
     small = rechunk(clean.store, tmp_path / "small.zarr", rows_per_chunk=18).path
     for point in itertools.count(0, 3):

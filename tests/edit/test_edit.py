@@ -308,18 +308,21 @@ def test_dropping_idle_rows_keeps_a_grasp_by_the_stores_own_threshold(tmp_path, 
         {"task_keyframes": {TASKS[0]: rules}} if way == "for the task" else {"keyframes": rules}
     )
     dense = tmp_path / "dense.zarr"
-    convert(source, dense, preset="dense", ignore_collisions=True, **options)
-    convert(source, tmp_path / "moving.zarr", rule=lambda _: range(3, 10), ignore_collisions=True)
+    as_recorded = {"ignore_collisions": True, "gripper_range": (0, 1)}
+    convert(source, dense, preset="dense", **as_recorded, **options)
+    convert(source, tmp_path / "moving.zarr", rule=lambda _: range(3, 10), **as_recorded)
     if way == "merged":
         convert(
             make_tree(tmp_path / "b", TASKS[1:], 1), tmp_path / "b.zarr", ignore_collisions=True
         )
         dense = merge([dense, tmp_path / "b.zarr"], tmp_path / "m.zarr").path
     if way == "foreign":
-        dense = write_foreign(tmp_path / "f.zarr", dense)
+        with pytest.raises(UsageError, match="like a width in metres"):
+            subset(write_foreign(tmp_path / "f.zarr", dense), out, drop_idle=True)
+        return
     subset(dense, tmp_path / "once.zarr", tasks=TASKS[0], drop_idle=True)
     subset(tmp_path / "once.zarr", out, drop_idle=True)
-    assert_same(out, tmp_path / "moving.zarr", TEN if way == "foreign" else None)
+    assert_same(out, tmp_path / "moving.zarr")
     assert stats(out)["idle_share"] == 0
 
 

@@ -1,11 +1,14 @@
+import functools
+
 import numpy as np
 import pytest
 import zarr
 
-from peract2_zarr import DataError, UsageError, geometry, open_store
-from peract2_zarr.export import export_dp3
+from peract2_zarr import DataError, PolicyAdapter, UsageError, export, geometry, open_store, split
 from tests.factories import make_tree
-from tests.stores import convert, files
+from tests.stores import assert_same_poses, convert, files
+
+export_dp3 = functools.partial(export.export_dp3, horizon=2)
 
 
 @pytest.fixture(params=["sample", "real"])
@@ -27,7 +30,7 @@ def test_clouds_lie_in_the_box_and_on_the_depth(filmed, tmp_path):
     assert (data["point_cloud"].shape, data["img"].chunks[0]) == ((len(store), 256, 6), 100)
     np.testing.assert_array_equal(data["img"][:], store["rgb"][:, 0].transpose(0, 2, 3, 1))
     for name, values in (("state", store["proprioception"][:, -1]), ("action", store["action"][:])):
-        np.testing.assert_array_equal(data[name][:], values.reshape(len(store), -1), strict=True)
+        assert_same_poses(data[name][:], values)
         assert (values[..., :3] > low + 0.249).all() and (values[..., :3] < high - 0.249).all()
     for at in range(0, len(store), 5):
         cloud, row = data["point_cloud"][at], store[at]
@@ -42,7 +45,7 @@ def test_clouds_lie_in_the_box_and_on_the_depth(filmed, tmp_path):
 
 
 def test_a_rows_cloud_depends_on_neither_workers_nor_selection(sample, tmp_path, cli):
-    flags = ("--points", 32, "--box", -1, -1, 0.7, 1, 1, 2)
+    flags = ("--points", 32, "--horizon", 2)
     for name, more in (("a", ("--workers", 1)), ("b", ("--workers", 2)), ("c", ("--episodes", 3))):
         assert cli("export", "dp3", sample.store, "-o", tmp_path / name, *flags, *more).status == 0
     assert files(tmp_path / "a") == files(tmp_path / "b")
@@ -66,3 +69,38 @@ def test_an_empty_box_names_the_row_and_no_store_is_replaced(sample, store, tmp_
     assert not (tmp_path / "b.zarr").exists()
     with pytest.raises(UsageError, match="replay buffer"):
         export_dp3(sample.store, store, overwrite=True)
+
+
+def test_a_store_that_would_go_mostly_unseen_is_refused(clean, tmp_path, cli, caplog):
+    command = ("export", "dp3", clean.store, "-o", tmp_path / "b.zarr", "--points", 0)
+    result = cli(*command)
+    assert result.status == 2 and not (tmp_path / "b.zarr").exists()
+    assert "last 7 rows, which are 18 of the 18 rows" in result.err
+    assert "--preset dense" in result.err and "--horizon 4 --action-steps 3" in result.err
+    assert "last 2 rows, which are 12 of" in cli(*command, "--horizon", 6).err
+    assert cli(*command, "--horizon", 4, "--action-steps", 3).status == 0
+    convert(clean.source, tmp_path / "dense.zarr", preset="dense")
+    result = cli("export", "dp3", tmp_path / "dense.zarr", "-o", tmp_path / "d", "--points", 0)
+    assert (result.status, "42 of the 66 rows" in caplog.text) == (0, True)
+
+
+def test_train_and_val_share_a_crop_and_the_recipe_gives_their_clouds(sample, tmp_path):
+    split(sample.store, tmp_path / "s", progress=False)
+    options = {"points": 64, "colour_scale": 255, "workers": 1}
+    train, val = (
+        export_dp3(tmp_path / f"s/{name}.zarr", tmp_path / name, **options)
+        for name in ("train", "val")
+    )
+    assert (train / "recipe.json").read_text() == (val / "recipe.json").read_text()
+    store, data = open_store(tmp_path / "s/val.zarr"), zarr.open(str(val), mode="r")["data"]
+    adapter = PolicyAdapter.load(train / "recipe.json", tensors=False)
+    for at in store.episodes[0].rows:
+        row = store[at]
+        row["rgb"], now = row["rgb"].transpose(0, 2, 3, 1), row["proprioception"][-1]
+        names = ("rgb", "depth", "extrinsics", "intrinsics")
+        cameras = {name: dict(zip(store.cameras, row[name], strict=True)) for name in names}
+        flipped = now[:, :7] * [1, 1, 1, -1, -1, -1, -1]
+        item = adapter.encode(poses=flipped, gripper_open=now[:, 7], **cameras)
+        np.testing.assert_array_equal(item["points"], data["point_cloud"][at])
+        np.testing.assert_array_equal(item["proprioception"][-1].ravel(), data["state"][at])
+    assert item["points"][:, 3:].max() > 100

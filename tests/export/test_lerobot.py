@@ -128,7 +128,8 @@ def test_bad_calls_and_bad_values(clean, store, tmp_path):
     ):
         with pytest.raises((UsageError, DataError), match=message):
             export_lerobot(given, tmp_path / "out", **options)
-    set_value(store, "action", 4, np.nan)
+    set_value(store, "action", (4, 0, 0, 0), np.nan)
+    (store / "action/.crc32").unlink()
     with pytest.raises(DataError, match="NaN or infinite in row 4"):
         export_lerobot(store, tmp_path / "out")
     assert not (tmp_path / "out").exists()

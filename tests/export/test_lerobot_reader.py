@@ -10,7 +10,7 @@ import pytest
 from peract2_zarr import StoreWriter, open_store
 from peract2_zarr.export import export_lerobot
 from tests.factories import live_episode, make_tree
-from tests.stores import convert
+from tests.stores import assert_same_poses, convert
 
 pytestmark = pytest.mark.lerobot
 
@@ -47,8 +47,8 @@ def assert_rows(dataset, store):
     for at, row in enumerate(store):
         item = dataset[at]
         state, action = row["proprioception"][-1].ravel(), row["action"][0].ravel()
-        np.testing.assert_array_equal(item["observation.state"].numpy(), state, strict=True)
-        np.testing.assert_array_equal(item["action"].numpy(), action, strict=True)
+        assert_same_poses(item["observation.state"].numpy(), state)
+        assert_same_poses(item["action"].numpy(), action)
         assert (item["step"], item["variation"]) == (row["frame_id"], row["variation"])
         assert item["task"] == [*store.instructions(at), store.task_name(at)][0]
         yield item, row
@@ -63,7 +63,9 @@ def test_lossless_frames_depth_and_calibration_are_exact(exported, sample):
         for at, camera in enumerate(store.cameras):
             np.testing.assert_array_equal(colour(item, camera), row["rgb"][at])
             for name in ("extrinsics", "intrinsics"):
-                np.testing.assert_array_equal(item[f"{name}.{camera}"].numpy(), row[name][at])
+                np.testing.assert_array_equal(
+                    item[f"{name}.{camera}"].numpy(), row[name][at].ravel()
+                )
             if has_depth:
                 depth = item[f"observation.depth.{camera}"].numpy()
                 np.testing.assert_array_equal(depth[0], row["depth"][at])
@@ -71,7 +73,7 @@ def test_lossless_frames_depth_and_calibration_are_exact(exported, sample):
 
 @pytest.mark.parametrize(("size", "fps"), [(32, None), (33, 30)])
 def test_video_frames_belong_to_their_rows_across_files(exported, tmp_path, size, fps):
-    with StoreWriter(tmp_path / "s.zarr", preset="dense", images="rgb", joints=False) as writer:
+    with StoreWriter(tmp_path / "s.zarr", preset="dense", images="rgb", fps=20) as writer:
         for number in range(5):
             episode = live_episode(number, steps=60 + number, size=size)
             episode["rgb"]["top"] = episode["rgb"]["top"] % 13 * 20
@@ -94,7 +96,7 @@ def test_chunks_are_padded_at_an_episodes_end(exported, clean):
     dataset, actions = exported(clean.store, reading), open_store(clean.store)["action"][:]
     for row, rows in ((3, [3, 4, 5]), (4, [4, 5, 5]), (17, [17, 17, 17])):
         item = dataset[row]
-        np.testing.assert_array_equal(item["action"].numpy(), actions[rows].reshape(3, 16))
+        assert_same_poses(item["action"].numpy(), actions[rows])
         assert item["action_is_pad"].tolist() == [row + n > rows[-1] for n in range(3)]
         assert item["observation.images.front_is_pad"].tolist() == [row == 3, False]
 

@@ -131,6 +131,7 @@ def test_task_and_split_come_from_the_name(tmp_path, mksquashfs):
 
 
 @pytest.mark.parametrize("kind", ["zip", "squashfs"])
+@pytest.mark.slow
 def test_truncated_and_damaged_downloads(kind, clean, tmp_path, out, cli, mksquashfs):
     path = tmp_path / f"{TASKS[0]}.train.{kind}"
     if kind == "zip":

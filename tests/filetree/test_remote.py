@@ -36,14 +36,6 @@ def published(tmp_path_factory, mksquashfs):
     return root
 
 
-@pytest.fixture
-def server(published, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(requesting, "WAITS", (0.001,) * 6)
-    with serving(published) as server:
-        yield server
-
-
 def local(published):
     return published / "my store.zarr"
 
@@ -119,6 +111,7 @@ def test_a_certificate_has_to_be_trusted(published, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["my store.zarr", "packed.zarr.zip"])
+@pytest.mark.slow
 def test_every_command_reads_a_store_at_a_url(server, published, tmp_path, cli, name):
     server.trouble = lambda n, request: FLAKY.get(n % 60) if SECRET in request.path else 403
     url, said = f"{server.url}/{name}{SECRET}", ""
@@ -128,8 +121,8 @@ def test_every_command_reads_a_store_at_a_url(server, published, tmp_path, cli, 
         ["validate", "--deep"],
         ["audit", "--cameras", "none"],
         ["view", "-o", tmp_path / "v.html", "--no-audit"],
-        ["subset", "-o", tmp_path / "a.zarr"],
-        ["pack", "-o", tmp_path / "b.zip"],
+        ["subset", "-o", tmp_path / "a.zarr", "--own-arrays", "none"],
+        ["pack", "-o", tmp_path / "b.zip", "--own-arrays", "none"],
     ):
         result = cli(command[0], url, *command[1:])
         assert result.status == 0, result.err

@@ -64,7 +64,7 @@ SCENES = [
     ("cameras_disagree", "the depth is in millimetres", scaled("depth", 0, 1000)),
     ("cameras_disagree", "wrong sign", scaled("extrinsics", 0, [-1, -1, 1, 1])),
     ("cameras_disagree", "Check the extrinsics, the depth's unit", scaled("depth", 0, 0.8)),
-    ("intrinsics", "resized without the intrinsics", scaled("intrinsics", 0, [[2], [2], [1]])),
+    ("intrinsics", "if they were resized", scaled("intrinsics", 0, [[2], [2], [1]])),
 ]
 
 
@@ -87,6 +87,7 @@ def test_the_sample_has_no_fault(sample):
 
 
 @pytest.mark.parametrize("name", ["peract2_test", "single_arm", "five_frames", "no_cameras"])
+@pytest.mark.slow
 def test_sound_recordings_have_no_fault_and_few_suspects(shared, real, name):
     inputs = [shared / "data" / name, *real.glob(f"{name}.zarr")]
     for report in map(audit, inputs):
@@ -95,7 +96,9 @@ def test_sound_recordings_have_no_fault_and_few_suspects(shared, real, name):
 
 
 def test_the_real_robots_depth_wraps_and_its_labels_are_inverted(shared):
-    assert kinds(audit(shared / "data/real_robot").faults) == {"depth_encoding", "gripper_labels"}
+    source = shared / "data/real_robot"
+    assert kinds(audit(source).faults) == {"gripper_labels"}
+    assert kinds(audit(source, preset="3dfa").faults) == {"depth_encoding", "gripper_labels"}
 
 
 @pytest.mark.parametrize("cause", MOUNTS)
@@ -107,6 +110,7 @@ def test_a_wrist_camera_in_the_sample(sample, tmp_path, cause):
 
 
 @pytest.mark.parametrize("cause", MOUNTS)
+@pytest.mark.slow
 def test_a_wrist_camera_in_real_data_without_images(real, tmp_path, cause):
     report = audit(planted(real / "peract2_test.zarr", tmp_path / "s.zarr", MOUNTS[cause]))
     assert [cause in f.message for f in faults(report)["wrist_camera"]] == [True] * report.episodes
@@ -202,7 +206,7 @@ def test_the_suspects_replace_no_other_file(sample, tmp_path, cli):
 
 
 def shapes(count):
-    usual = Shape("task", 6, ("oc", "oc"), 10.0, 1.5, 0.1, 0.02, 3.0)
+    usual = Shape("task", 6, ("oc", "oc"), 10.0, np.nan, 1.5, 0.1, 0.02, 3.0)
     return [
         usual._replace(seconds=10 + n / count, metres=1.5 + n / count / 9) for n in range(count)
     ]

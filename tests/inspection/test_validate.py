@@ -11,7 +11,7 @@ from tests.stores import add_array, arrays, convert, open_for_writing, set_value
 
 @pytest.mark.parametrize("compact", [False, True])
 def test_any_damage_to_any_chunk_is_found(tmp_path, out, compact):
-    convert(make_tree(tmp_path / "raw", episodes=1, steps=6), out, compact=compact)
+    convert(make_tree(tmp_path / "raw", episodes=1, steps=3), out, compact=compact, preset="dense")
     chance, chunks = random.Random(0), sorted(out.glob("*/[0-9]*"))
     assert len(chunks) == (18 if compact else 48)
     for path in chunks:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import UsageError, geometry, open_store, view
+from tests.conversion.test_rig_cameras import recording, write
 from tests.factories import dumps, episode_folder, make_episode, make_tree
 from tests.stores import convert, write_foreign
 
@@ -318,3 +319,13 @@ def test_findings_go_first_and_ticked_episodes_become_an_exclude_file(show, samp
     convert(source, tmp_path / "s.zarr", exclude_file=download.value.path())
     assert len(open_store(tmp_path / "s.zarr").episodes) == 4
     assert copy not in json.dumps([e.path for e in open_store(tmp_path / "s.zarr").episodes])
+
+
+def test_cameras_without_calibration_or_depth(show, tmp_path):
+    page = show(write(tmp_path / "rig.zarr", recording()))
+    for camera, marks in (("head", 2), ("side", 2), ("bare", 0)):
+        assert page.locator(f"[data-camera={camera}] svg").count() == marks
+    assert "No depth" in page.inner_text("[data-camera=side]")
+    page = show(open_store(tmp_path / "rig.zarr", cameras=["bare"]))
+    assert page.locator("#cameras canvas").count() == 1
+    assert "Without calibration" in page.inner_text("#key")

@@ -116,10 +116,14 @@ def test_worked_numbers_of_decay_and_angle():
 
 
 def test_decay_forgets_drift_but_not_motion():
-    drift = episode(np.arange(1000) * 0.0005, degrees=np.arange(1000) * 0.1, arrivals=())
+    drift = episode(np.arange(1000) * 0.0005, degrees=np.arange(1000) * 0.1, arrivals=(), fps=20)
     assert list(found(drift)) == [0, 601, 999]
     assert list(found(drift, half_life=2)) == [0, 999]
-    assert list(found(episode(np.arange(12) * 0.045, arrivals=()), half_life=2)) == [0, 8, 11]
+    assert list(found(episode(np.arange(12) * 0.045, arrivals=(), fps=20), half_life=2)) == [
+        0,
+        8,
+        11,
+    ]
 
 
 def test_a_corner_is_caught_where_it_is():

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from peract2_zarr import DataError, UsageError, open_store, split
+from peract2_zarr import DataError, PolicyAdapter, UsageError, open_store, split
 from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.messages.options import as_flags
 from tests.conftest import ROOT
-from tests.factories import episode_folder
+from tests.factories import episode_folder, make_tree
 from tests.stores import convert, set_value, write_foreign
 
 
@@ -71,3 +71,39 @@ def test_only_the_command_line_spells_flags():
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 found += re.findall(r"(?<![!-])--[a-z].*", re.sub("`.*?`", "", node.value))
     assert found == []
+
+
+def test_names_that_look_like_keywords_stay_as_they_are(tmp_path, out, cli):
+    task = "press `size=1`"
+    source = make_tree(tmp_path / "raw", [task], 1, kinds=())
+    for command in (
+        ["convert", source, "-o", out],
+        ["info", out, "--episodes"],
+        ["info", out, "--json"],
+        ["stats", out],
+        ["keyframes", source, "--json"],
+        ["audit", out, out, "--json"],
+    ):
+        said = cli(*command).out
+        assert task in said and "--size" not in said
+    (episode_folder(source, 0, task) / "low_dim_obs.pkl").write_bytes(b"")
+    assert f"{task}/all_variations" in cli("convert", source, "-o", tmp_path / "b.zarr").err
+
+
+@pytest.mark.parametrize(
+    "flag", ["--config", "--instructions", "--keyframes-file", "--exclude-file", "--exclude", "--x"]
+)
+def test_a_urls_secrets_are_never_shown(clean, out, cli, flag):
+    url = "https://me:s3cr3t@127.0.0.1/a.json?token=s3cr3t"
+    for words in ([flag, url], [f"{flag}={url}"]):
+        result = cli("convert", clean.source, "-o", out, *words)
+        assert (result.status, "s3cr3t" in result.out + result.err) == (2, False)
+    for call in (
+        lambda: convert(clean.source, out, config=url),
+        lambda: convert(clean.source, out, keyframes_file=url),
+        lambda: open_store(clean.store, instructions=url),
+        lambda: open_store(clean.store, exclude_file=url),
+        lambda: PolicyAdapter.load(url),
+    ):
+        with pytest.raises(UsageError, match=r"^https://127\.0\.0\.1/a\.json is a URL"):
+            call()

@@ -37,7 +37,8 @@ def live(folder, step):
 
 
 def assert_replays(source, path, **options):
-    dataset, adapter = KeyframeDataset(path, **options), PolicyAdapter(path, **options)
+    dataset = KeyframeDataset(path, **options)
+    adapter = PolicyAdapter(path, embedded_depth="unit", **options)
     store = open_store(path)
     for episode in store.episodes:
         adapter.reset()
@@ -92,7 +93,7 @@ def test_real_observations_bit_for_bit(shared, tmp_path, out, folder, size):
 
 
 def test_the_simulators_command(clean, tmp_path, out):
-    adapter = PolicyAdapter(clean.store)
+    adapter = PolicyAdapter(clean.store, embedded_depth="unit")
     adapter.encode(live(episode_folder(clean.source), 0))
     pose = torch.tensor([[1, 2, 3, 0, 2, 0, 0, 0.9], [4, 5, 6, 0, 0, 3, 4, 0.2]])
     right, left = [4, 5, 6, 0, 0, 0.6, 0.8, 0, 0], [1, 2, 3, 0, 1, 0, 0, 1, 1]
@@ -102,7 +103,7 @@ def test_the_simulators_command(clean, tmp_path, out):
         [0, 1],
     ]
     convert(make_tree(tmp_path / "raw", ["a"], 1, hands=1), out)
-    one = PolicyAdapter(out)
+    one = PolicyAdapter(out, embedded_depth="unit")
     assert (len(one.to_rlbench(pose[:1])), one.to_rlbench(pose[:1], True).tolist()) == (8, left)
 
 
@@ -110,7 +111,12 @@ def test_a_saved_adapter_needs_no_store(sample, tmp_path):
     store = shutil.copytree(sample.store, tmp_path / "s.zarr")
     augment = [RandomRigid(), SamplePoints(16, [[-1, -1, 0], [1, 1, 2]])]
     adapter = PolicyAdapter(
-        store, augment=augment, arrays=["proprioception"], batch_size=8, **MIXES[4]
+        store,
+        embedded_depth="unit",
+        augment=augment,
+        arrays=["proprioception"],
+        batch_size=8,
+        **MIXES[4],
     )
     adapter.save(tmp_path / "adapter.json")
     torch.save(adapter.state_dict(), tmp_path / "checkpoint.pt")
@@ -139,7 +145,7 @@ def test_plain_arrays_give_what_the_observation_gives(clean):
         observation.misc,
         observation.perception_data,
     )
-    adapter = PolicyAdapter(clean.store, cameras="front", tensors=False)
+    adapter = PolicyAdapter(clean.store, cameras="front", embedded_depth="unit", tensors=False)
     expected = adapter.encode(observation)
     adapter.reset("lift", "lift it")
     found = adapter.encode(
@@ -153,17 +159,27 @@ def test_plain_arrays_give_what_the_observation_gives(clean):
     np.testing.assert_equal(found, expected | {"task": "lift", "instruction": "lift it"})
 
 
-def test_what_cannot_be_right_is_refused(clean, caplog):
+def test_a_camera_that_has_shown_metres_stays_metric(clean):
+    adapter = PolicyAdapter(clean.store, cameras="front")
+    observation = live(episode_folder(clean.source), 0)
+    for metres in (1.5, 0.75):
+        observation.perception_data["front_depth"] = np.full((8, 8), metres)
+        assert (adapter.encode(observation)["depth"] == metres).all()
+
+
+def test_what_cannot_be_right_is_refused(clean):
     adapter, observation = PolicyAdapter(clean.store), live(episode_folder(clean.source), 0)
     with pytest.raises(UsageError, match="Call encode first"):
         adapter.decode(np.ones((1, 2, 8)))
+    with pytest.raises(DataError, match="front never exceeds 1"):
+        adapter.encode(observation)
+    adapter = PolicyAdapter.from_state_dict(adapter.state_dict(), embedded_depth="unit")
     adapter.encode(observation)
-    assert caplog.text.count("embedded_depth=") == 1
     for output, message in ((np.ones((2, 10)), "an action has"), (np.zeros((1, 1, 2, 8)), "zero")):
         with pytest.raises(UsageError, match=message):
             adapter.decode(output)
     observation.perception_data["front_depth"] += 1
-    with pytest.raises(DataError, match="in some observations only"):
+    with pytest.raises(DataError, match=r"not 0\.\.1 between"):
         adapter.encode(observation)
     del observation.perception_data["wrist_left_rgb"]
     with pytest.raises(DataError, match="lacks wrist_left_rgb"):

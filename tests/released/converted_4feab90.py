@@ -46,11 +46,12 @@ KEYS = [0, 4, 7, 11]
 TEXTS = ["do it 0", "please do it 0"]
 
 
-def _fingerprint(folder):
+def fingerprint(folder, cameras=factories.CAMERAS):
+    """It depends on how this NumPy and this Pillow write the source."""
     frames = [
         zlib.adler32((folder / f"{camera}_{kind}/{kind}_{step:04d}.png").read_bytes())
         for kind in ("rgb", "depth")
-        for camera in factories.CAMERAS
+        for camera in cameras
         for step in KEYS[:-1]
     ]
     rest = json.dumps([KEYS, 0, TEXTS, zlib.crc32(np.array(frames, "<u4").tobytes())])
@@ -78,7 +79,7 @@ def write_converted(path, folder, values):
         }
         (path / name / ".zarray").write_text(json.dumps(array, sort_keys=True))
     record = {
-        "fingerprint": _fingerprint(folder),
+        "fingerprint": fingerprint(folder),
         "last_step": 11,
         "origin": "bimanual_lift_ball/all_variations/episodes/episode0",
         "rows": 3,

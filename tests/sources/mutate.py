@@ -6,7 +6,7 @@ import tracemalloc
 from collections import Counter
 from pathlib import Path
 
-from peract2_zarr import Settings
+from peract2_zarr.config.load import Given
 from peract2_zarr.conversion.job import Converted, Failed
 from peract2_zarr.conversion.plan import make_plans
 from peract2_zarr.sources.pickles import memory_cap
@@ -35,7 +35,7 @@ def main(folder, guard, rounds=300):
     if guard == "memory cap":
         memory_cap.claim_process()
     assert memory_cap.is_usable() == (guard == "memory cap")
-    (plan,) = make_plans(folder, folder.parent / "unused.zarr", Settings(), None)
+    (plan,) = make_plans(folder, folder.parent / "unused.zarr", Given.read(None, {}), None, True)
     chance, outcomes = random.Random(guard), Counter()
     tracemalloc.start()
     # Chance seldom finds the worst damage: a memo index for which the unpickler fills a gigabyte.

@@ -89,7 +89,7 @@ CASES = {
     ),
     "no joints": (
         at_step_4(lambda s: setattr(s.left, "joint_positions", None)),
-        "joint_positions are absent",
+        "has no joint_positions",
         ["--no-joints"],
     ),
     "far depth": (

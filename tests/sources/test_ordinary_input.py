@@ -28,7 +28,7 @@ def stray_files(source):
     (source / "logs").mkdir()
     (source / "backup.zip").write_bytes(b"junk")
     (source / "loop").symlink_to(source)
-    (source / "dead").symlink_to(source / "gone")
+    (source / "latest.log").symlink_to(source / "gone")
 
 
 def linked_task(source):

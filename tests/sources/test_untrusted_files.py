@@ -45,7 +45,7 @@ def test_another_global_is_refused_by_name_and_does_not_run(source, out, tmp_pat
     except DataError as error:
         said, stopped = error, True
     assert f"{name} names 'posix.mkdir', which is not on the allow" in str(said)
-    assert stopped == (name == "low_dim_obs.pkl")  # The others are optional.
+    assert stopped == (name != "variation_number.pkl")  # The recording has that number too.
     assert not (tmp_path / "ran").exists()
 
 
@@ -165,6 +165,7 @@ def test_the_fast_depth_equals_float64_at_every_level(planes):
 
 
 @pytest.mark.parametrize("guard", ["opcode check", *["memory cap"] * (sys.platform == "linux")])
+@pytest.mark.slow
 def test_mutations_give_a_result_or_our_own_error(tmp_path, guard):
     folder = make_episode(episode_folder(tmp_path / "raw"))
     command = [sys.executable, "-W", "error", "-m", "tests.sources.mutate", folder, guard]

@@ -5,10 +5,19 @@ import json
 import numpy as np
 import pytest
 
+import peract2_zarr
 from peract2_zarr import UsageError, merge, open_store, rechunk, subset, validate
 from peract2_zarr.training import make_loader
 from tests.factories import CAMERAS, TASKS
-from tests.stores import TEN, add_array, arrays, assert_same, open_for_writing
+from tests.stores import (
+    TEN,
+    add_array,
+    arrays,
+    assert_same,
+    convert,
+    open_for_writing,
+    write_foreign,
+)
 
 
 @pytest.fixture
@@ -72,7 +81,8 @@ def test_names_that_the_user_gives(values, write, clean, tmp_path, cli, caplog):
 def test_ids_of_any_integer_type_and_numbering(values, write, clean, tmp_path, dtype, ids):
     values["episode_id"] = np.repeat(ids, 3)
     path = write(
-        values | {n: values[n].astype(dtype) for n in ("episode_id", "task_id", "variation")}
+        values | {n: values[n].astype(dtype) for n in ("episode_id", "task_id", "variation")},
+        task_names=list(peract2_zarr.TASKS),
     )
     assert validate(path).ok
     assert (
@@ -144,3 +154,28 @@ def test_one_unusual_array_does_not_make_a_store_unreadable(values, write, out, 
     assert next(iter(make_loader(path, 2, False)))["when"].tolist() == [0, 1]
     assert validate(path).ok
     assert "unusual type: odd" in str(rechunk(path, out))
+
+
+def test_only_the_published_layout_has_peract2s_task_names(values, write, tmp_path):
+    values = {name: rows[:3] for name, rows in values.items()}
+    assert open_store(write(values)).task_name(0) == "task_1"
+    values |= {name: values[name].repeat(32, -1).repeat(32, -2) for name in ("rgb", "depth")}
+    assert open_store(write(values)).task_name(0) == TASKS[0]
+    (tmp_path / "instructions.json").write_text('{"stack_bowls": {"0": ["stack"]}}')
+    assert open_store(write(values)).task_name(0) == "task_1"
+
+
+@pytest.mark.parametrize("chunks", [None, (2, 1, 1, 4, 8)])
+def test_depth_with_a_channel_axis(values, write, tmp_path, chunks):
+    depth = values.pop("depth")
+    add_array(open_for_writing(path := write(values)), "depth", depth[:, :, None], chunks)
+    for store in (path, merge([path, path], tmp_path / "m.zarr").path):
+        np.testing.assert_array_equal(open_store(store).read("depth")[:18], depth)
+        assert validate(store, deep=True).ok
+
+
+@pytest.mark.parametrize("action", ["rows", "path"])
+def test_the_data_tells_later_keyframes_from_a_path(clean, out, tmp_path, action):
+    convert(clean.source, out, action=action, horizon=3)
+    theirs = open_store(write_foreign(tmp_path / "f.zarr", out))
+    np.testing.assert_array_equal(theirs.next_keyframes(), arrays(clean.store)["action"][:, 0])

@@ -37,7 +37,7 @@ def statuses(cli, path):
         lambda v: {"variation": v["variation"].astype("U1")},
         lambda v: {"rgb": np.moveaxis(v["rgb"], 2, -1)},
         lambda v: {"rgb": v["rgb"][:, :2]},
-        lambda v: {"depth": v["depth"][:, :, None]},
+        lambda v: {"depth": v["depth"][:, :, None].repeat(2, axis=2)},
         lambda v: {"extrinsics": v["extrinsics"][..., :3, :]},
         lambda v: {name: v[name][..., :7] for name in ("action", "proprioception")},
         lambda v: {"action": v["action"][:, :, :1]},
@@ -50,6 +50,7 @@ def statuses(cli, path):
 def test_a_misshapen_foreign_store(clean, tmp_path, cli, change):
     values = {name: rows for name, rows in arrays(clean.store).items() if name in TEN}
     group = open_for_writing(tmp_path / "f.zarr")
+    group.attrs["task_names"] = list("abcd")
     for name, rows in (values | change(values)).items():
         add_array(group, name, rows)
     found = statuses(cli, tmp_path / "f.zarr")
@@ -129,6 +130,7 @@ ODD_NAMES = ["a\x1b[2Jb", "caf\udce9", "a\rb\x9b\u202e"]
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)
+@pytest.mark.slow
 def test_names_stay_text(tmp_path, cli, caplog, name):
     raw, out = tmp_path / name, tmp_path / f"{name}.zarr"
     for number in range(2):

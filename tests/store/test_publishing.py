@@ -35,6 +35,7 @@ def line(command, clean, stem):
 @pytest.mark.parametrize("how", ["kill", "ctrl-c"])
 @pytest.mark.parametrize("exchange", [True, False])
 @pytest.mark.parametrize("command", ["split", "convert"])
+@pytest.mark.slow
 def test_a_new_train_never_stands_beside_an_old_val(tmp_path, monkeypatch, command, exchange, how):
     if not exchange:
         monkeypatch.setattr(swap, "_exchange", lambda a, b: False)
@@ -181,6 +182,7 @@ def limited(arguments, size, **options):
 @pytest.mark.parametrize(
     "command", [*COMMANDS, "keyframes {source} --plot {} --on-error skip", "sample {} --size 16"]
 )
+@pytest.mark.slow
 def test_a_full_disk_gives_one_error_and_no_output(command, clean, tmp_path):
     result = limited(line(command, clean, tmp_path / "x"), 500)
     assert (result.returncode, result.stderr.count("error:")) == (1, 1)

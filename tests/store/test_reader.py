@@ -101,7 +101,7 @@ def test_shards_that_zarr_wrote_and_a_frame_it_left_out(clean, tmp_path):
     for name in TEN:
         row = values[name].shape[1:]
         group.create_array(name, data=values[name], chunks=(1, *row), shards=(4, *row))
-    with pytest.raises(DataError, match=r"rgb, row 5.*missing.*fill_missing"):
+    with pytest.raises(DataError, match=r"rgb, row 4-7.*missing.*fill_missing"):
         open_store(tmp_path / "s.zarr")[5]
     assert_same(open_store(tmp_path / "s.zarr", fill_missing=True)[:], values, TEN)
 
@@ -140,10 +140,13 @@ def test_left_out_ids_are_zeros_only_where_a_writer_leaves_zeros_out(store, tmp_
         open_store(store)[0]
 
 
-def test_relabelling_in_place_is_read_with_a_notice(store, caplog):
-    set_value(store, "variation", 0, 9)
-    assert open_store(store)[0]["variation"] == 9
-    assert "checksum differs" in caplog.text
+@pytest.mark.parametrize("name", ["variation", "action", "extrinsics", "action_joints"])
+def test_a_changed_chunk_is_an_error_until_its_checksums_are_deleted(store, name):
+    set_value(store, name, 0, 9)
+    with pytest.raises(DataError, match=rf"row 0.*checksum differs.*delete {name}/\.crc32"):
+        open_store(store)[0]
+    (store / name / ".crc32").unlink()
+    assert (open_store(store)[0][name] == 9).all()
 
 
 def test_after_a_shuffle_it_says_that_episodes_are_unknown(clean, tmp_path, cli):

@@ -10,7 +10,7 @@ from tests.stores import assert_same, convert, write_foreign
 
 
 def check(path):
-    dataset = xarray.open_zarr(path, consolidated=False, mask_and_scale=False)
+    dataset = xarray.open_zarr(path, consolidated=False)
     assert_same({name: array.values for name, array in dataset.items()}, open_store(path)[:])
     assert dataset["rgb"].dims == ("row", "camera", "channel", "height", "width")
     assert dataset["action"].dims == ("row", "horizon", "hand", "pose")

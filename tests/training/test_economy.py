@@ -68,6 +68,7 @@ def test_rows_read_piecemeal_equal_the_whole(clean, tmp_path, chunks_read, rows)
 
 def test_piecemeal_reading_sees_a_hand_edit_and_a_lost_chunk(store, chunks_read):
     set_value(store, "variation", 2, 7)
+    (store / "variation/.crc32").unlink()
     (store / "action/5.0.0.0").unlink()
     assert open_store(store).read("variation", [2]) == np.array([7])
     with pytest.raises(DataError, match=r"action, row 5.*missing"):

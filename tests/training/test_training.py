@@ -227,6 +227,7 @@ def test_a_normaliser_loads_the_statistics(clean, tmp_path):
     torch.testing.assert_close(scaled[..., :3].amax(dim=0), torch.ones(1, 2, 3))
 
 
+@pytest.mark.slow
 def test_the_example_policy_learns(sample):
     command = [sys.executable, ROOT / "scripts/train_example.py", sample.store]
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout

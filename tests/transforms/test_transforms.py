@@ -212,7 +212,7 @@ def test_steps_get_what_they_need_and_leave_nothing_stale(store):
         make_loader(store, cameras=CAMERAS[:2], arrays=["rgb"], augment=Mirror((0, 1, 0)))
 
 
-@pytest.mark.parametrize(("rotation", "given"), [("6d", None), ("6d", "6d"), ("wxyz", "wxyz")])
+@pytest.mark.parametrize(("rotation", "given"), [("xyzw", None), ("6d", "6d"), ("wxyz", "wxyz")])
 def test_absolute_pose_in_the_loaders_format(clean, rotation, given):
     plain, relative = (
         next(iter(make_loader(clean.store, 18, False, rotation=rotation, relative_actions=on)))
@@ -226,11 +226,11 @@ def test_absolute_pose_in_the_loaders_format(clean, rotation, given):
     torch.testing.assert_close(*matrices)
 
 
-def test_wxyz_is_not_taken_for_xyzw_without_a_word(clean, caplog):
+def test_a_rotations_format_is_never_guessed(clean):
+    batch = next(iter(make_loader(clean.store, 18, rotation="6d", relative_actions=True)))
+    with pytest.raises(UsageError, match='rotation="6d"'):
+        geometry.absolute_pose(batch["action"], batch["proprioception"][:, -1:])
     batch = next(iter(make_loader(clean.store, 18, rotation="wxyz", relative_actions=True)))
-    geometry.poses._warn_of_wxyz.cache_clear()
-    geometry.absolute_pose(batch["action"], batch["proprioception"][:, -1:])
-    assert 'rotation="wxyz"' in caplog.text
     with pytest.raises(UsageError, match='rotation="wxyz"'):
         Normaliser(stats(clean.store), "relative_action")(batch["action"])
 

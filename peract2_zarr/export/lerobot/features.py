@@ -4,14 +4,14 @@ Policies take every `observation*` key as an input and every `action*` key as a 
 nothing else may begin with those words.
 """
 
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from peract2_zarr.export.stored import Exported
-from peract2_zarr.schema import DEFAULT_FPS, Array
+from peract2_zarr.schema import Array
+from peract2_zarr.sources.lerobot.exported import camera_keys
 
 Frames = Literal["video", "lossless"]
 NOMINAL_FPS = 1
@@ -58,13 +58,6 @@ class Picture:
         }
 
 
-def _camera_keys(cameras: tuple[str, ...]) -> list[str]:
-    """The names become folders, so they keep only letters, digits, `-` and `_`."""
-    plain = [re.sub(r"[^\w-]", "_", camera)[:50] for camera in cameras]
-    distinct = len({name.lower() for name in plain}) == len(plain)
-    return plain if distinct else [f"{name}_{at}" for at, name in enumerate(plain)]
-
-
 def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture]:
     kinds: list[Any] = [("images", "rgb")] * rows.has("rgb") + [("depth", "depth")] * depth
     return [
@@ -72,18 +65,20 @@ def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture
         for word, array in kinds
         for height, width in [rows.store.spec(array).shape[-2:]]
         for is_video in [frames == "video" and array == "rgb"]
-        for at, camera in enumerate(_camera_keys(rows.cameras))
+        for at, camera in enumerate(camera_keys(rows.cameras))
+        if rows.cameras[at] not in rows.store.cameras_without(array)
     ]
 
 
 def true_fps(rows: Exported) -> int | None:
     """Rows a second, if they are evenly spaced at a whole rate, which is all that LeRobot knows."""
     store, rates = rows.store, set()
-    if "frame_id" not in store:
+    if not rows.knows_steps:
         return None
     for at, episode in enumerate(rows.episodes):
-        record = store.record(episode.id)
-        fps = (record and record.fps) or DEFAULT_FPS
+        fps = store.metadata.rate_of(store.record(episode.id))
+        if fps is None:
+            return None
         gaps = np.unique(np.diff(store.read("frame_id", rows.rows(at))))
         rates |= {round(fps / gap, 6) if gap else 0.0 for gap in gaps.tolist()}
     return int(min(rates)) if len(rates) == 1 and min(rates) % 1 == 0 < min(rates) else None
@@ -100,16 +95,20 @@ def label_rows(rows: Exported) -> tuple[list[str], Array]:
 
 
 def number_columns(rows: Exported, labels: Array, fps: int, calibration: bool) -> dict[str, Array]:
-    """Each is (rows,), (rows, width), or for the calibration (rows, height, width)."""
+    """Each is (rows,) or (rows, width). LeRobot's tools fail on a feature with more axes."""
     store, total = rows.store, len(rows.store)
     columns = {"observation.state": rows.state, "action": rows.action}
     for name in filter(store.__contains__, _EXTRAS):
+        if name == "frame_id" and not rows.knows_steps:
+            continue
         values = store.read(name).reshape(total, -1)
         values = values.astype({"b": bool, "f": np.float32}.get(values.dtype.kind, np.int64))
         columns[_EXTRAS[name]] = values[:, 0] if values.shape[1] == 1 else values
     for name in ("extrinsics", "intrinsics") if calibration else ():
         matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
-        columns |= zip((f"{name}.{c}" for c in _camera_keys(rows.cameras)), matrices, strict=True)
+        for camera, key, own in zip(rows.cameras, camera_keys(rows.cameras), matrices, strict=True):
+            if camera not in store.cameras_without(name):
+                columns[f"{name}.{key}"] = own.reshape(total, -1)
     index = np.arange(total, dtype=np.int64)
     episodes = np.searchsorted(rows.ends, index, "right").astype(np.int64)
     within = index - np.append(0, rows.ends)[episodes]

@@ -8,10 +8,10 @@ from typing import Any
 
 from peract2_zarr.export.lerobot.features import describe_features
 from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, Dataset
+from peract2_zarr.export.suiting import describe_policies
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import counted, one_line
-
-PROVENANCE = "meta/peract2_zarr.json"
+from peract2_zarr.sources.lerobot.exported import PROVENANCE
 
 _CARD = """\
 ---
@@ -29,13 +29,16 @@ configs:
 {episodes} with {rows}, in LeRobot's format v{version}, exported by peract2-zarr. The licence and
 the credit of the original recordings apply. `{provenance}` names each episode's origin.
 
-`observation.state` is the robot at a row, and `action` is where it is at the next keyframe, in
-absolute terms. Positions are metres in the world, quaternions are xyzw, and joints are radians.
+`observation.state` is the robot at a row, and `action` is its target, in absolute terms.
+{targets}
+Positions are metres in the world, quaternions are xyzw, and joints are radians.
 Both have these columns:
 
     {names}
 
 {timing}
+
+{policies}
 
 ## Episodes by task
 
@@ -113,6 +116,8 @@ def write_info(dataset: Dataset, is_timed: bool) -> None:
         provenance=PROVENANCE,
         names=" ".join(rows.names),
         timing=timing,
+        policies=describe_policies(rows),
+        targets=rows.store.metadata.describe_targets() or "Targets: the next keyframe, as reached.",
         tasks="\n".join(f"    {count:>6,}  {one_line(task)}" for task, count in tasks.items()),
         features="\n".join(f"    {k}: {f['dtype']} {f['shape']}" for k, f in features.items()),
     )

@@ -12,15 +12,17 @@ from peract2_zarr.export.lerobot.features import Frames
 from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
 from peract2_zarr.export.lerobot.statistics import describe
 from peract2_zarr.export.stored import choose_rows, exported_folder, write_provenance
+from peract2_zarr.export.suiting import describe_policies
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.sources.lerobot.exported import PROVENANCE
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.workers.pool import in_parallel
 
-_DATASET = exported_folder("a LeRobot export", meta.PROVENANCE)
+_DATASET = exported_folder("a LeRobot export", PROVENANCE)
 _MOST_FPS = 1000
 
 
@@ -70,7 +72,7 @@ def export_lerobot(
         require(module)
     if rows.cameras and not rows.has("rgb"):
         notice(f"{rows.store.path.name} has no colour frames, so the export has none.")
-    if "frame_id" not in rows.store:
+    if not rows.knows_steps:
         notice(f"{rows.store.path.name} does not know its rows' steps, so the export has no step.")
     recorded = features.true_fps(rows)
     fps = int(fps or recorded or features.NOMINAL_FPS)
@@ -99,7 +101,8 @@ def export_lerobot(
         meta.write_tasks(dataset)
         meta.write_info(dataset, fps == recorded)
         timing = {"timing": "recorded" if fps == recorded else "nominal"}
-        write_provenance(staging.new, meta.PROVENANCE, rows, timing)
+        write_provenance(staging.new, PROVENANCE, rows, timing)
+    notice(describe_policies(rows))
     return staging.out
 
 

@@ -44,8 +44,8 @@ def _of_pixels(counts: Array) -> dict[str, Array]:
 
 
 def describe(columns: Mapping[str, Array], pixels: Mapping[str, Array], rows: slice) -> Statistics:
-    """`pixels` has the counts of these rows, by feature. Calibration is never normalised."""
-    found = {key: _of_numbers(values[rows]) for key, values in columns.items() if values.ndim < 3}
+    """`pixels` has the counts of these rows, by feature."""
+    found = {key: _of_numbers(values[rows]) for key, values in columns.items()}
     found |= {key: _of_pixels(counts) for key, counts in pixels.items()}
     count = {"count": [len(columns["index"][rows])]}
     return {key: {n: v.tolist() for n, v in own.items()} | count for key, own in found.items()}

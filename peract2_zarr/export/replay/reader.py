@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from peract2_zarr.config.files import local_path
 from peract2_zarr.export.replay.format import read_manifest, read_records
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.geometry import slerp
@@ -97,7 +98,7 @@ def open_replay(folder: str | os.PathLike[str]) -> dict[str, Replay]:
     Returns:
         Each episode's `Replay` by its id, in the manifest's order.
     """
-    path = Path(folder).expanduser()
+    path = local_path(folder)
     return {entry["id"]: Replay(path / entry["file"]) for entry in read_manifest(path)["episodes"]}
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.episode_paths import Episodes
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
 from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
 from peract2_zarr.filetree.documents import Json
@@ -68,12 +68,12 @@ def export_replay(
     Returns:
         The folder, which `open_replay` reads.
     """
-    tracks = open_tracks(source, load_settings(config, **settings), rule)
+    tracks = open_tracks(source, Given.read(config, settings), rule)
     listed, bounds, step_seconds = [], np.array(form.BOUNDS), np.inf
     with publishing([out], Kind("a replay", _strangers), tracks.paths, overwrite) as (staging,):
         (folder := staging.new).mkdir()
         for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress), 1):
-            step_seconds = min(step_seconds, 1 / track.fps)
+            step_seconds = min(step_seconds, _step_seconds(track))
             name = f"ep_{number:06d}"
             with open(folder / f"{name}.jsonl", "w") as file:
                 file.writelines(json.dumps(record) + "\n" for record in _records(track, name))
@@ -95,6 +95,10 @@ def export_replay(
         }
         (folder / form.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return staging.out
+
+
+def _step_seconds(track: Track) -> float:
+    return NOMINAL_SECONDS if track.fps is None else 1 / track.fps
 
 
 def _numbers(values: Array) -> Any:
@@ -123,8 +127,8 @@ def _records(track: Track, name: str) -> Iterator[Json]:
     meta = {
         "ep_id": name,
         "coord_frame": form.FRAME,
-        "dt_nominal": NOMINAL_SECONDS if track.steps is None else 1 / track.fps,
-        "timing": "nominal" if track.steps is None else "recorded",
+        "dt_nominal": _step_seconds(track),
+        "timing": "nominal" if track.fps is None else "recorded",
         "scenario": track.task,
         "variation": track.variation,
         "origin": track.name,

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from peract2_zarr.filetree.base import NO_LIMIT
 from peract2_zarr.filetree.places import Stamp, Url
-from peract2_zarr.filetree.remote.requesting import fetch, stamp_at, with_fsspec
+from peract2_zarr.filetree.remote.backends import with_fsspec
+from peract2_zarr.filetree.remote.requesting import fetch, stamp_at
 
 
 class RemoteFolder:

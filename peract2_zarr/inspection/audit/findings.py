@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from peract2_zarr.config.settings import SETTING_FLAGS
-from peract2_zarr.messages.options import as_flags
+from peract2_zarr.messages.options import as_flags, worded
 from peract2_zarr.messages.text import bullets, counted, one_line, printable
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -56,8 +56,9 @@ class AuditReport:
 
     def to_json(self) -> dict[str, Any]:
         """The report as `audit --json` prints it."""
-        findings = list(map(asdict, self.findings))
-        return {"findings": findings, "episodes": self.episodes, "notes": self.notes}
+        findings = [asdict(found) | {"message": worded(found.message)} for found in self.findings]
+        notes = list(map(worded, self.notes))
+        return {"findings": findings, "episodes": self.episodes, "notes": notes}
 
     def write_suspects(self, path: str | os.PathLike[str]) -> Path:
         """Write one path a line, with the reasons as a comment, as `exclude_file` takes it."""
@@ -74,7 +75,7 @@ class AuditReport:
         groups = defaultdict(list)
         for finding in self.findings:
             title = f"Fault, {finding.kind.replace('_', ' ')}"
-            line = one_line(f"{finding.episode}: {finding.message}")
+            line = one_line(f"{finding.episode}: {worded(finding.message)}")
             groups[title if finding.severity == "fault" else "Unusual for their task"].append(line)
         parts = [
             f"{title}:{bullets(lines, _SHOWN if title.startswith('Fault') else 200)}"
@@ -85,4 +86,4 @@ class AuditReport:
             f"{counted(self.episodes, 'episode')}: {faulty:,} with a fault, and "
             f"{len(self.suspects) - faulty:,} more that are unusual."
         )
-        return printable("\n".join([*parts, *self.notes, verdict]))
+        return printable("\n".join([*parts, *map(worded, self.notes), verdict]))

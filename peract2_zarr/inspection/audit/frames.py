@@ -45,12 +45,14 @@ def check_frames(track: Track) -> tuple[list[tuple[str, str]], set[str]]:
     """The kind and message of each fault in three of the rows, and the checks that were made."""
     seen = track.pairs[0]
     rows = [track.shots(at) for at in seen[np.unique(np.linspace(0, len(seen) - 1, 3).astype(int))]]
+    rows = [[shot for shot in row if shot.is_calibrated] for row in rows]
     filmed = {s.camera: s for row in rows for s in row if s.rgb is not None or s.depth is not None}
     misfits = [shot for shot in filmed.values() if not intrinsics_fit(shot.intrinsics, shot.size)]
+    misfits = [] if track.cropped else misfits
     faults = []
     if misfits:
         found = "; ".join(f"{s.camera}'s {describe_misfit(s.intrinsics, s.size)}" for s in misfits)
-        cause = "They were probably resized without the intrinsics: see `rescale_intrinsics=True`."
+        cause = "Convert with `calibrated_size=` if they were resized, or else `cropped=True`."
         faults.append(("intrinsics", f"{found}. {cause}"))
     sound = filmed.keys() - {shot.camera for shot in misfits}
     moments = [{s.camera: s for s in row if s.camera in sound and _is_usable(s)} for row in rows]

@@ -37,7 +37,7 @@ class Mount(NamedTuple):
 
 
 def measure_mounts(track: Track) -> dict[str, Mount]:
-    seen = track.pairs[0] if track.rows is not None else np.arange(len(track.states))
+    seen = track.pairs[0] if track.rows is not None else np.arange(len(track.states) - 1)
     steps = seen[np.unique(np.linspace(0, len(seen) - 1, _STEPS).astype(int))]
     poses, mounts = track.states[steps, :, :7], {}
     for camera, to_world in track.camera_poses(steps, _may_be_on_a_wrist).items():

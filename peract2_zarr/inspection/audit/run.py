@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
 from peract2_zarr.inspection.audit.findings import AuditReport, Finding
 from peract2_zarr.inspection.audit.frames import check_frames
 from peract2_zarr.inspection.audit.grippers import Grip, judge_grips, measure_grip
@@ -26,9 +26,9 @@ from peract2_zarr.tracks.track import TooShortError, TrackRef, Tracks
 from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
-    "mounts": "the wrist cameras (it has none)",
+    "mounts": "the wrist cameras (it has none with calibration)",
     "grip": "the gripper labels (it has no finger positions; a store needs `fingers=True`)",
-    "intrinsics": "the intrinsics (it has no frames)",
+    "intrinsics": "the intrinsics (it has no frames with calibration)",
     "depth": "the cameras against each other (it has no two with depth)",
 }
 
@@ -64,15 +64,15 @@ def audit(
         config: A TOML file of settings, or a `Settings` object.
         rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
         progress: Show a progress bar on stderr.
-        **settings: Any field of `Settings`, as for `convert`.
+        **settings: The fields of `Settings` that choose episodes, and for a source those that say
+            how it is read.
 
     Returns:
         An `AuditReport` with `findings`, `suspects` and `ok`.
     """
-    chosen = load_settings(config, **settings)
-    report, _ = audit_tracks(
-        open_each(source, chosen, rule, thorough=True), chosen.workers, progress
-    )
+    given = Given.read(config, settings)
+    inputs = open_each(source, given, rule, thorough=True)
+    report, _ = audit_tracks(inputs, given.settings.workers, progress)
     if out is not None:
         report.write_suspects(out)
     return report

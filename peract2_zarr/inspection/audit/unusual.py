@@ -24,6 +24,7 @@ class Shape(NamedTuple):
     keyframes: int
     pattern: tuple[str, ...]
     seconds: float
+    steps: float  # In their place, if the rate is unknown.
     metres: float
     detour: float
     jump: float
@@ -47,11 +48,13 @@ def measure_shape(track: Track) -> Shape:
     """Detours are measured between the task's own stops, since most rules cut a detour up."""
     metres, degrees = motion(track.states[:-1], track.states[1:])
     every_step = track.steps is not None and len(metres) > 10 and (np.diff(track.steps) == 1).all()
+    steps = math.nan if track.steps is None else float(np.ptp(track.steps))
     return Shape(
         task=track.task,
         keyframes=len(track.keyframes),
         pattern=tuple(gripper_pattern(track)),
-        seconds=math.nan if track.steps is None else np.ptp(track.steps) / track.fps,
+        seconds=steps / track.fps if track.fps else math.nan,
+        steps=math.nan if track.fps else steps,
         metres=float(metres.sum()),
         detour=path_error(track.states, track.stops()) if track.stops and every_step else math.nan,
         jump=float(metres.max()) if every_step else math.nan,
@@ -94,6 +97,7 @@ def _ratio_scores(values: Array) -> Array:
 def _odd_motion(shapes: Sequence[Shape]) -> Iterator[Oddity]:
     tests = [
         ("length", "seconds", "it lasts {:.1f} s, where {:.1f} s is usual", _ratio_scores),
+        ("length", "steps", "it lasts {:.0f} steps, where {:.0f} are usual", _ratio_scores),
         (
             "path_length",
             "metres",

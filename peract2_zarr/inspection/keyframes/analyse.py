@@ -14,11 +14,12 @@ from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.inspection.audit.unusual import gripper_pattern
 from peract2_zarr.inspection.keyframes.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.keyframes.quality import in_flight, is_idle, motion, path_error
+from peract2_zarr.keyframes.quality import in_flight, motion, path_error
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import bullets, one_line
+from peract2_zarr.rows.depth_units import with_proven_units
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.publishing.paths import check_apart, output_path
@@ -63,6 +64,7 @@ def inspect_keyframes(
     pictures: list[Path | None] = [None] * len(refs)
     if plot is not None:
         require("matplotlib")
+        refs = with_proven_units(refs, chosen)
         check_apart(output_path(plot), paths)
         pictures = list(_picture_paths(output_path(plot), refs))
     other = compare and dataclasses.replace(
@@ -126,12 +128,10 @@ def _measure(track: Track) -> dict[str, Any]:
     states, is_open = track.states[steps], track.is_open[steps]
     seen, targets = track.pairs
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
-    idle = np.append(False, is_idle(states[:-1], states[1:], track.gripper_threshold))
+    idle = np.append(False, track.idle[np.isin(seen, steps)])
     return {
         "rows": len(seen),
-        "idle_rows": int(
-            is_idle(track.states[seen], track.states[targets], track.gripper_threshold).sum()
-        ),
+        "idle_rows": int(track.idle.sum()),
         "moving_targets": int(in_flight(track.states, targets, track.fps).sum()),
         "path_error": path_error(track.states, steps),
         "keyframes": [

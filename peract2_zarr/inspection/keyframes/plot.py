@@ -21,6 +21,7 @@ _REASON_STYLES = {
     "pose_change": ("#9467bd", "^"),
     "corner": ("#e377c2", "<"),
     "bounded": ("#8c564b", "P"),
+    "path": ("#8c564b", "P"),
 }
 _OTHER_STYLE = ("#555555", "|")
 _MOST_COLUMNS = 12
@@ -76,16 +77,16 @@ def _marks(axes: Any, track: Track, compared: tuple[str, Track] | None) -> None:
 
 def _curves(speed: Any, grip: Any, track: Track) -> None:
     states, hands = track.states, hand_names(track.states.shape[1])
-    speeds = np.linalg.norm(np.diff(states[..., :3], axis=0), axis=-1) * track.fps
+    speeds = np.linalg.norm(np.diff(states[..., :3], axis=0), axis=-1) * (track.fps or 1)
     for hand, (name, colour) in enumerate(zip(hands, _HAND_COLOURS, strict=False)):
         speed.plot(np.arange(1, len(states)), speeds[:, hand], color=colour, label=name)
         style = {"color": colour, "where": "post", "linestyle": "--" if hand else "-"}
-        grip.step(np.arange(len(states)), track.is_open[:, hand].astype(int), **style)
+        grip.step(np.arange(len(states)), states[:, hand, 7], **style)
     for step, reasons in track.keyframes.items():
         for axes in (speed, grip):
             colour = _REASON_STYLES.get(reasons[0], _OTHER_STYLE)[0]
             axes.axvline(step, color=colour, linewidth=0.8, alpha=0.5)
-    speed.set(ylabel="speed (m/s)")
+    speed.set(ylabel="speed (m/s)" if track.fps else "speed (m/step)")
     speed.tick_params(labelbottom=False)
     speed.legend(loc="upper right")
     grip.set(xlabel="step", yticks=[0, 1], yticklabels=["closed", "open"], ylim=(-0.2, 1.2))

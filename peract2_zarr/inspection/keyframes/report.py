@@ -8,6 +8,7 @@ import numpy as np
 
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.inspection.audit.unusual import odd_keyframes
+from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import bullets, counted, one_line, printable, table
 from peract2_zarr.schema import hand_names
 
@@ -40,7 +41,7 @@ class KeyframeReport:
             "total": self._totals(self.episodes),
             "tasks": {task: self._totals(episodes) for task, episodes in groups.items()},
             "unusual": [found for episodes in groups.values() for found in _unusual(episodes)],
-            "skipped": self.skipped,
+            "skipped": list(map(worded, self.skipped)),
             "episodes": self.episodes,
         }
 
@@ -62,7 +63,7 @@ class KeyframeReport:
             "\nError: the furthest, in metres, that a hand strays from the line between keyframes."
         )
         unusual = [f"{entry['name']}: {entry['reason']}" for entry in found["unusual"]]
-        for title, items in (("Unusual for their task", unusual), ("Skipped", self.skipped)):
+        for title, items in (("Unusual for their task", unusual), ("Skipped", found["skipped"])):
             text += f"\n\n{title}:{bullets(items, 200).rstrip()}" if items else ""
         return printable(text)
 

@@ -18,7 +18,7 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
 
     Args:
         path: The store or the replay folder.
-        deep: Also decode every frame, and compare the checksums that were recorded at writing.
+        deep: Also decode every frame, and compare it with its checksum.
         progress: Show a progress bar on stderr.
 
     Returns:

@@ -110,7 +110,9 @@ def _check_rows(
         if state in episode and action in episode:
             track = np.concatenate([episode[state][:, -1], episode[action][keys][-1:, 0]])
             lengths = episode[state].shape[1], episode[action].shape[1]
-            expected |= zip((state, action), chain(track, *lengths, is_key), strict=True)
+            expected[state] = chain(track, *lengths, is_key)[0]
+            track[np.flatnonzero(is_key)[1:]] = episode[action][keys][:, 0]  # They may be commands.
+            expected[action] = chain(track, *lengths, is_key)[1]
     if "action_mask" in episode:
         expected["action_mask"] = target_indices(is_key, episode["action_mask"].shape[1])[1]
     for name, values in expected.items():
@@ -143,10 +145,13 @@ def _check_episode(
         if target not in episode or state not in episode:
             continue
         action, current = episode[target], episode[state][:, -1]
-        bad = differs(next_keyframes(action, metadata.action), current, first=True)
+        reached = _reached_part(target, metadata)
+        ahead = next_keyframes(action, metadata.action)
+        bad = differs(ahead[..., reached], current[..., reached], first=True)
         yield target, bad, f"the target is not the next row's {state}"
         if path and metadata.settings:
-            yield target, ~same_state(action[:, 0], current), "the path starts elsewhere"
+            bad = ~same_state(action[:, 0, :, reached], current[..., reached])
+            yield target, bad, "the path starts elsewhere"
         elif metadata.action == "rows":
             bad = differs(action[:, 1:], action[:, :-1], first=True)
             yield target, bad, "the later targets are not the next row's"
@@ -160,6 +165,14 @@ def _check_episode(
     if "frame_id" in episode:
         bad = np.append(False, np.diff(episode["frame_id"]) == 0)
         yield "frame_id", bad, "the step occurs twice in the episode"
+
+
+def _reached_part(target: str, metadata: StoreMetadata) -> slice:
+    """Those of a target's numbers that are the next state, and no command."""
+    commanded = metadata.commanded or []
+    if ("poses" if target == "action" else "joint_positions") in commanded:
+        return slice(0)
+    return slice(-1 if commanded else None)
 
 
 def _check_records(values: dict[str, Array], group: Group) -> Iterator[Fault]:

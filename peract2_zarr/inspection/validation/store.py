@@ -14,6 +14,7 @@ from peract2_zarr.messages.faults import Fault, ValidationReport
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_small
+from peract2_zarr.store.instructions import FILE_NAME
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
 from peract2_zarr.store.reading.group import Group, open_group
 
@@ -29,6 +30,8 @@ def validate_store(
         )
     report = ValidationReport(group.path, notes=group.metadata.describe_absences())
     report.notes += group.metadata.describe_warnings()
+    if group.texts_fault is not None:
+        report.faults.append(Fault(FILE_NAME, group.texts_fault))
     report.notes += [f"{name} is not checked: {why}." for name, why in group.unreadable.items()]
     rows = max(
         lengths := [a.meta.rows for a in group.arrays.values()], key=lengths.count, default=0
@@ -41,7 +44,7 @@ def validate_store(
     with progress_bar(total, group.path.name, "chunk", progress) as bar:
         for name, array in group.arrays.items():
             if is_small(name, array.spec):
-                found = _load(group.tree, array, deep, report.faults)
+                found = _load(group.tree, array, report.faults)
                 if name not in misshapen and name in FIELDS:
                     loaded[name] = found
                 bar.update(array.meta.chunks)
@@ -104,14 +107,14 @@ def _as_fault(array: StoredArray, error: ChunkError) -> Fault:
     return Fault(array.name, error.cause + more, error.rows[0])
 
 
-def _load(tree: Tree, array: StoredArray, deep: bool, faults: list[Fault]) -> Loaded:
+def _load(tree: Tree, array: StoredArray, faults: list[Fault]) -> Loaded:
     size, chunks = array.meta.chunk_rows, array.meta.chunks
     values = np.zeros((chunks * size, *array.spec.shape), array.spec.dtype)
     readable, present = np.ones(chunks, bool), np.ones(chunks, bool)
 
     def read(chunk: int) -> Fault | None:
         try:
-            present[chunk] = array.read_chunk(chunk, values[chunk * size :][:size], strict=deep)
+            present[chunk] = array.read_chunk(chunk, values[chunk * size :][:size])
         except ChunkError as error:
             readable[chunk] = False
             return _as_fault(array, error)

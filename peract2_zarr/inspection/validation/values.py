@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.geometry.cameras import is_rigid
+from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.messages.faults import Fault
-from peract2_zarr.schema import POSE_ARRAYS, UNIT_TOLERANCE, Array
+from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, UNIT_TOLERANCE, Array
 from peract2_zarr.store.reading.group import Group
 
 
@@ -32,6 +32,9 @@ def check_values(loaded: dict[str, Loaded], group: Group) -> Iterator[Fault]:
 
 def _rules(name: str, values: Array, group: Group) -> Iterator[tuple[Array, str]]:
     metadata = group.metadata
+    lacking = (metadata.lacking or {}).get(name, ())
+    if lacking and name in CALIBRATION and values.shape[1:2] == (len(metadata.cameras),):
+        values = values[:, [camera not in lacking for camera in metadata.cameras]]
     if values.dtype.kind == "f":
         yield _any(~np.isfinite(values)), "a value is NaN or infinite"
         values = np.nan_to_num(values, posinf=0, neginf=0).astype(np.float64)
@@ -42,8 +45,8 @@ def _rules(name: str, values: Array, group: Group) -> Iterator[tuple[Array, str]
     elif name == "extrinsics":
         yield _any(~is_rigid(values)), "a camera's transform is not rigid"
     elif name == "intrinsics":
-        bad = (values[..., 0, 0] == 0) | (values[..., 1, 1] == 0) | (values[..., 2, 2] != 1)
-        yield _any(bad), "it is no camera matrix: a focal length is 0, or the corner is not 1"
+        bad = ~is_camera_matrix(values)
+        yield _any(bad), "it is no camera matrix: a focal length is 0, or the last row is not 0 0 1"
     elif name == "task_id" and metadata.tasks:
         count = len(metadata.tasks)
         yield (values < 0) | (values >= count), f"the id is not one of the {count} tasks"

@@ -10,7 +10,7 @@ from typing import Any
 
 from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.episode_paths import Episodes
-from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
 from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.inspection.audit.run import audit_tracks
@@ -18,7 +18,7 @@ from peract2_zarr.inspection.viewer.payload import as_script, track_payload
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.options import as_flags, flags_of
+from peract2_zarr.messages.options import as_flags, flags_of, worded
 from peract2_zarr.messages.progress import progress_bar, quiet
 from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
 from peract2_zarr.sources.protocol import Source
@@ -51,7 +51,7 @@ class ViewReport:
 
     def __str__(self) -> str:
         size = byte_size(self.path.stat().st_size)
-        return f"Wrote {printable(self.path)} ({size}). {self.selection}"
+        return f"Wrote {printable(self.path)} ({size}). {worded(self.selection)}"
 
 
 def view(
@@ -81,21 +81,22 @@ def view(
         config: A TOML file of settings, or a `Settings` object.
         rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
         progress: Show a progress bar on stderr.
-        **settings: Any field of `Settings`. For a store, only those that select have an effect.
+        **settings: The fields of `Settings` that choose episodes, and for a source those that say
+            how it is read.
 
     Returns:
         A `ViewReport` with the file's path and a sentence on what it shows.
     """
     if not max_mb > 0:
         raise UsageError(f"`max_mb` is {max_mb}, but has to be above 0.")
-    chosen = load_settings(config, **settings)
-    tracks = open_tracks(source, chosen, rule)
+    given = Given.read(config, settings)
+    chosen, tracks = given.settings, open_tracks(source, given, rule)
     refs = tracks.choose(episodes, None)
     check_free(checked_path(out, _PAGE, tracks.paths), _PAGE, overwrite=True)
     findings = defaultdict[int, list[dict[str, str]]](list)
     if audit:
         with quiet():  # What there is to say of the input has been said.
-            inputs = open_each(source, chosen, rule, thorough=True)
+            inputs = open_each(source, given, rule, thorough=True)
         report, places = audit_tracks(inputs, chosen.workers, progress)
         for finding, at in zip(report.findings, places, strict=True):
             shown = {"message": one_line(as_flags(finding.message, _FLAGS)), "kind": finding.kind}

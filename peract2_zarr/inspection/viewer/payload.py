@@ -8,7 +8,7 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.keyframes.quality import is_idle, motion
+from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.messages.extras import require
 from peract2_zarr.rows import resize
 from peract2_zarr.schema import Array, hand_names
@@ -29,32 +29,42 @@ def _numbers(values: Array) -> Any:
     return rounded.tolist()
 
 
+def _shown(states: Array, is_open: Array) -> Any:
+    """Each pose, whether its gripper is open, and the gripper's value."""
+    return _numbers(np.dstack([states[..., :7], is_open, states[..., 7]]))
+
+
 def track_payload(track: Track, budget: int) -> dict[str, Any]:
     """If all its frames would exceed `budget` bytes, only every n-th row gets them."""
     seen, targets = track.pairs
     keys, is_open = np.union1d(seen, targets), track.is_open
-    now, then = track.states[seen], track.states[targets]
+    now, then = track.states[seen], track.targets
     metres, degrees = motion(now, then)
     times = np.arange(len(is_open)) if track.steps is None else track.steps
     changes = np.append([[True] * is_open.shape[1]], is_open[1:] != is_open[:-1], axis=0)
+    marked = list(track.keyframes)
+    pairs = zip(marked, [marked[0], *marked], strict=False)
+    reasons = {at: _reasons(track, at, before, marked[-1]) for at, before in pairs}
     payload = {
         "hands": hand_names(is_open.shape[1]),
         "instructions": track.instructions,
         "path": _numbers(track.states[..., :3]),
-        "states": _numbers(np.dstack([track.states[keys, :, :7], is_open[keys]])),
+        "states": _shown(track.states[keys], is_open[keys]),
+        "commands": None if track.commands is None else _shown(then, is_open[targets]),
         "pairs": np.searchsorted(keys, np.column_stack([seen, targets])).tolist(),
         "times": times[keys].tolist(),
-        "fps": None if track.steps is None else track.fps,
+        "has_steps": track.steps is not None,
+        "fps": track.fps,
         "lanes": [
             list(zip(times[at].tolist(), hand[at].tolist(), strict=True))
             for hand, at in zip(is_open.T, changes.T, strict=True)
         ],
-        "reasons": [_reasons(track, at) if at in track.keyframes else None for at in keys.tolist()],
+        "reasons": [reasons.get(at) for at in keys.tolist()],
         "rows": None if track.rows is None else track.rows.tolist(),
         "joints": None if track.joints is None else _numbers(track.joints[keys]),
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
-        "idle": is_idle(now, then, track.gripper_threshold).tolist(),
+        "idle": track.idle.tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
     shots: dict[int, list[dict[str, Any]]] = {}
@@ -73,14 +83,12 @@ def track_payload(track: Track, budget: int) -> dict[str, Any]:
     return payload | {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
 
 
-def _reasons(track: Track, at: int) -> list[str]:
+def _reasons(track: Track, at: int, before: int, last: int) -> list[str]:
     """Why a step is a keyframe. A store knows only of the grippers and of the two ends."""
-    before = max((key for key in track.keyframes if key < at), default=at)
     old, new = track.is_open[[before, at]]
     names = ["gripper"] if len(new) == 1 else hand_names(len(new))
     grips = [f"{names[h]} {'opens' if new[h] else 'closes'}" for h in np.flatnonzero(old != new)]
-    ends = {min(track.keyframes): ("first",), max(track.keyframes): ("last",)}
-    others = track.keyframes[at] or ends.get(at, ())
+    others = track.keyframes[at] or ["first"] * (at == before) or ["last"] * (at == last)
     return [*grips, *(text.replace("_", " ") for text in others if text != "gripper" or not grips)]
 
 
@@ -92,7 +100,7 @@ def _shot_payload(shot: Shot) -> dict[str, Any]:
         "height": size[0],
         "width": size[1],
         "intrinsics": _numbers(resize.scale_intrinsics(shot.intrinsics, shot.size, size)),
-        "pose": _numbers(shot.camera_to_world[:3]),
+        "pose": _numbers(shot.camera_to_world[:3]) if shot.is_calibrated else None,
         "rgb": None if shot.rgb is None else _jpeg(resize.resize_colour(shot.rgb, size)),
         "depth": None if shot.depth is None else _depth(resize.resize_nearest(shot.depth, size)),
         "absence": shot.absence,

@@ -1,6 +1,7 @@
 """The cameras of an RLBench recording: calibration from `misc`, frames from files or steps."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import deflate
@@ -10,13 +11,15 @@ from peract2_zarr.config import Settings
 from peract2_zarr.episode import Findings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import Array
-from peract2_zarr.sources.frames import as_frame, scaled_depth
+from peract2_zarr.schema import Array, Mend
+from peract2_zarr.sources.frames import as_frame, describe_open_unit, metric_depth, scaled_depth
 from peract2_zarr.sources.pickles.inert import to_array, to_floats
 from peract2_zarr.sources.rlbench.depth import (
     could_be_modulo,
     levels_to_metres,
     looks_modulo,
+    metric_levels_to_metres,
+    pixels_to_levels,
     pixels_to_metres,
     recovered_levels,
 )
@@ -24,16 +27,24 @@ from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import mapping_of
 
 _EXTRINSICS = "_camera_extrinsics"
-_FILES_TO_JUDGE = 12  # Of a camera's depth files, so many are read to tell their unit.
+_FILES_TO_JUDGE = 12  # Of a camera's depth files, so many are read to tell how they were written.
+_ABOVE_ONE = 1.001
+_LEFT_MODULO = (
+    "the depth was written modulo 255, as by PerAct2's earlier generator, so it is off by up to "
+    "some centimetres. Pass `depth_encoding='mod255'` to recover it"
+)
 
 
 class RecordedCameras:
     """Implements `Cameras`. A frame folder is preferred to frames inside the observations."""
 
+    may_lack = False
+    how_to_restore = "Unpack the task again"
+
     def __init__(self, steps: Sequence[Any], files: FrameFiles | None, settings: Settings) -> None:
         self.miscs = [mapping_of(step, "misc") for step in steps]
         self._files, self._settings, self.findings = files, settings, Findings()
-        self._examined: set[str] = set()
+        self._modulo: dict[str, bool] = {}  # By camera, once its PNGs have been judged.
         self._steps = steps
         self.names = tuple(
             key.removesuffix(_EXTRINSICS)
@@ -64,6 +75,9 @@ class RecordedCameras:
                 "with `cameras=`."
             ) from error
         return array
+
+    def is_calibrated(self, camera: str) -> bool:
+        return camera in self.names
 
     def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
         return (
@@ -122,12 +136,15 @@ class RecordedCameras:
         if is_png:
             return self._packed_depth(array, camera, step, half)
         depth = as_frame(array, kind, what)
-        unit = self._depth_unit(camera) if depth.dtype.kind == "f" else "scaled"
+        unit = self._float_unit(camera) if depth.dtype.kind == "f" else "scaled"
         if unit == "scaled":
-            return scaled_depth(depth, self._settings.depth_scale, what)
+            return scaled_depth(depth, self._settings.depth_scale_of(camera), what)
         if unit == "metres":
-            return to_floats(depth)
-        if (depth > 1.001).any():
+            is_stated = self._settings.depth_unit(camera) == "metres"
+            if is_stated or not self._has_planes(camera):
+                return metric_depth(depth, is_stated, what)
+            return metric_depth(depth, is_stated, what, self._planes(camera, step)[1])
+        if (depth > _ABOVE_ONE).any():
             raise DataError(
                 f"{what} reaches {np.nanmax(depth):g}, so it is not 0..1 between the clipping "
                 f"planes. Pass `depth_units={ {camera: 'metres'} }`."
@@ -149,39 +166,99 @@ class RecordedCameras:
             ) from error
 
     def _packed_depth(self, pixels: Array, camera: str, step: int, half: bool) -> Array:
-        planes = self._planes(camera, step)
-        if self._settings.depth_encoding == "mod255":
-            if not could_be_modulo(pixels):
-                raise DataError(
-                    f"{camera}_depth at step {step} has a green or blue of 255, so it was not "
-                    "written modulo 255. Convert such episodes apart, without `depth_encoding=`."
-                )
-            return levels_to_metres(recovered_levels(pixels), *planes)
-        if camera not in self._examined:  # One generator wrote all of a camera's frames.
-            self._examined.add(camera)
-            if looks_modulo(pixels):
-                self.findings.warnings["modulo"] = (
-                    "the depth was written modulo 255, as by PerAct2's earlier generator, so it is "
-                    "off by up to some centimetres. Pass `depth_encoding='mod255'` to recover it"
-                )
-        return pixels_to_metres(pixels, *planes, half)
+        what, unit = f"{camera}_depth at step {step}", self._settings.depth_unit(camera)
+        if unit == "scaled":
+            raise DataError(
+                f"{what} is a colour PNG, which holds no numbers for `depth_scale=`. Pass "
+                f"`depth_units={ {camera: 'unit'} }` if RLBench wrote it."
+            )
+        recovering = self._needs_recovery(camera, pixels)
+        if not recovering and unit != "metres":
+            return pixels_to_metres(pixels, *self._planes(camera, step), half)
+        if recovering and not could_be_modulo(pixels):
+            raise DataError(
+                f"{what} has a green or blue of 255, so it was not written modulo 255 like the "
+                "rest. Record it again, or leave out `depth_encoding=` if you passed it."
+            )
+        if recovering:
+            self.findings.mended.add(Mend.MODULO_DEPTH)
+        levels = recovered_levels(pixels) if recovering else pixels_to_levels(pixels)
+        if unit != "metres":
+            return levels_to_metres(levels, *self._planes(camera, step))
+        self.findings.mended.add(Mend.METRIC_PNG)
+        return metric_levels_to_metres(levels)
 
-    def _depth_unit(self, camera: str) -> str:
-        """RLBench sets the unit for each camera, and records it nowhere."""
-        if (given := self._settings.depth_unit(camera)) != "auto":
-            return given
-        if camera not in self.findings.depth_units:
-            has_planes = f"{camera}_camera_far" in self.miscs[0]
-            unit = "unit" if has_planes and not self._exceeds_one(camera) else "metres"
-            self.findings.depth_units[camera] = unit
-        return self.findings.depth_units[camera]
+    def _needs_recovery(self, camera: str, pixels: Array) -> bool:
+        """One generator wrote all of a camera's frames, so it is judged once."""
+        encoding = self._settings.depth_encoding
+        if encoding == "mod255":
+            return True
+        if camera not in self._modulo:
+            self._modulo[camera] = could_be_modulo(pixels) and self._is_modulo(camera)
+        if self._modulo[camera] and (encoding == "standard" or self._settings.preset == "3dfa"):
+            self.findings.warnings["modulo"] = _LEFT_MODULO
+            return False
+        return self._modulo[camera]
 
-    def _exceeds_one(self, camera: str) -> bool:
-        """One value above 1 proves metres."""
+    def _is_modulo(self, camera: str) -> bool:
+        """A camera that sees too little to tell, such as a bare wall, goes with the others."""
+        for name in dict.fromkeys([camera, *self.names]):
+            verdict = self._verdict_on_modulo(name)
+            if verdict is not None:
+                return verdict
+        return False
+
+    def _verdict_on_modulo(self, camera: str) -> bool | None:
+        frames = []
+        for values, is_png in self._samples(camera):
+            if not is_png:
+                return None
+            if not could_be_modulo(values):
+                return False
+            frames.append(values)
+        if any(map(looks_modulo, frames)):
+            return True
+        alike = len({frame.shape for frame in frames}) == 1
+        return True if alike and looks_modulo(np.concatenate(frames)) else None
+
+    def _samples(self, camera: str) -> Iterator[tuple[Array, bool]]:
+        """Depth frames from all over the episode, as `_values` gives them."""
         name = f"{camera}_depth"
         if files := self._files_of(name):
-            steps = sorted(files.listing(name))
+            steps = sorted(step for step in files.listing(name) if step < len(self._steps))
             steps = steps[:: len(steps) // _FILES_TO_JUDGE + 1]
         else:
             steps = [at for at in range(len(self._steps)) if self._embedded(name, at) is not None]
-        return any((self._values(name, step)[0] > 1).any() for step in steps)
+        for step in steps:
+            with contextlib.suppress(DataError):  # It counts only if a row needs that frame.
+                yield self._values(name, step)
+
+    def _has_planes(self, camera: str) -> bool:
+        return self.miscs[0].get(f"{camera}_camera_far") is not None
+
+    def proves_metres(self, camera: str) -> bool | None:
+        name = f"{camera}_depth"
+        files = self._files_of(name)
+        if self._settings.depth_unit(camera) != "auto" or not self._has_planes(camera):
+            return None
+        if files and not files.holds_arrays(name):
+            return None
+        proven = None
+        for values, _ in self._samples(camera):
+            if values.dtype.kind != "f":
+                return None
+            proven = bool((values[np.isfinite(values)] > _ABOVE_ONE).any())
+            if proven:
+                break
+        return proven
+
+    def _float_unit(self, camera: str) -> str:
+        """RLBench sets the unit for each camera, and records it nowhere."""
+        known, unit = self.findings.depth_units, self._settings.depth_unit(camera)
+        if unit != "auto":
+            known[camera] = unit
+        elif camera not in known:
+            if self.proves_metres(camera) is False:
+                raise DataError(describe_open_unit([camera], self._settings))
+            known[camera] = "metres"
+        return known[camera]

@@ -8,16 +8,16 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
-from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import RLBENCH_FPS
+from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import Arms, steps_of, with_attributes
+from peract2_zarr.sources.rlbench.poses import read_poses
 
 _WAYPOINT_KEYS = ("left_demo_waypoint", "right_demo_waypoint", "demo_waypoint")
-_FROM_MATRIX = "Pass `pose_from='matrix'` to read gripper_matrix instead"
 
 
 def episode_from_demo(
@@ -52,11 +52,11 @@ def episode_from_demo(
         notes.append(f"no joint velocities are recorded, so they are derived from the {source}")
     if settings.cameras is None and (blind := cameras.uncalibrated):
         notes.append(f"{', '.join(blind)} has frames but no calibration, so it is left out")
-    episode = Episode(
+    return Episode(
         task=task,
-        variation=_variation(demo, miscs, settings) if variation is None else variation,
-        poses=read_poses(arms, settings),
-        gripper_open=arms.required("gripper_open", 1)[..., 0],
+        variation=_variation(demo, miscs, settings, arms) if variation is None else variation,
+        poses=read_poses(arms, settings.pose_from, cameras.findings),
+        gripper_open=as_shares(arms.required("gripper_open", 1)[..., 0], settings, "gripper_open"),
         cameras=cameras,
         joint_positions=joints,
         joint_velocities=velocities,
@@ -66,42 +66,18 @@ def episode_from_demo(
         instructions=tuple(instructions),
         checksum=checksum,
         notes=tuple(notes),
-        fps=settings.fps,
+        fps=settings.fps or RLBENCH_FPS,
         finger_positions=arms.optional("gripper_joint_positions") if settings.fingers else None,
     )
-    if (still := is_still(episode.poses)).any() and settings.pose_from == "pose":
-        matrices = _usable_matrices(arms)
-        if matrices is not None and (still & ~is_still(matrices)).any():
-            problem = "a hand never moves by its gripper_pose, but does by its gripper_matrix"
-            cameras.findings.warnings["still"] = f"{problem}. {_FROM_MATRIX}"
-    return episode
 
 
-def _usable_matrices(arms: Arms) -> Array | None:
-    try:
-        return arms.matrix_poses()
-    except DataError:
-        return None
-
-
-def read_poses(arms: Arms, settings: Settings) -> Array:
-    """(steps, hands, 7)."""
-    if settings.pose_from == "matrix":
-        return arms.matrix_poses()
-    poses = arms.optional("gripper_pose")
-    if poses is not None and poses.shape[2] == 7 and poses[..., 3:].any():
-        return poses
-    if _usable_matrices(arms) is None:
-        return arms.required("gripper_pose", 7)
-    arms.required("gripper_pose", 7, f"{_FROM_MATRIX}.")
-    raise DataError(f"gripper_pose has no rotation: its quaternion is zero. {_FROM_MATRIX}.")
-
-
-def _variation(demo: Any, miscs: Sequence[Any], settings: Settings) -> int:
+def _variation(demo: Any, miscs: Sequence[Any], settings: Settings, arms: Arms) -> int:
     if (recorded := variation_in(miscs)) is not None:
         return recorded
     if (number := getattr(with_attributes(demo), "variation_number", None)) is not None:
-        return whole_number(number, "Demo.variation_number")
+        number = whole_number(number, "Demo.variation_number")
+        if number or arms.count == 1:  # The bimanual generator writes 0 whatever the variation.
+            return number
     if settings.default_variation is not None:
         return whole_number(settings.default_variation, "default_variation")
     raise DataError(

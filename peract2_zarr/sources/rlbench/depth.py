@@ -58,7 +58,7 @@ def recovered_levels(pixels: Array) -> Array:
 
 
 def looks_modulo(pixels: Array) -> bool:
-    """Whether a frame shows the fault. A small or plain frame shows too little to tell."""
+    """Whether frames, one below the other, show the fault. Plain ones show too little to tell."""
     if not could_be_modulo(pixels):
         return False
     usual = pixels.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
@@ -90,6 +90,15 @@ def _levels(pixels: Array) -> Array:
 
 def levels_to_metres(levels: Array, near: float, far: float) -> Array:
     return near + levels / float(_FAR) * (far - near)
+
+
+def metric_levels_to_metres(levels: Array) -> Array:
+    """For scripts that packed metres as if they were 0 to 1, which clipped them at 1 m."""
+    return np.where(levels == _FAR, 0, levels / float(_FAR))
+
+
+def pixels_to_levels(pixels: Array) -> Array:
+    return _levels(pixels).reshape(pixels.shape[:2])
 
 
 def pixels_to_metres(pixels: Array, near: float, far: float, half: bool = False) -> Array:

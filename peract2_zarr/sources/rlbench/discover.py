@@ -3,37 +3,58 @@
 import contextlib
 import dataclasses
 import os
+from collections import defaultdict
 from pathlib import Path
 
 from peract2_zarr.config import Settings
-from peract2_zarr.filetree import FolderTree, Tree, open_tree
+from peract2_zarr.config.tasks import current_name
+from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree, open_tree
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.sources.folders import walk as walk_folders
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.paths import Placed, place, with_splits
 from peract2_zarr.sources.rlbench.recording import RECORDING, EpisodeFolder
 from peract2_zarr.sources.rlbench.walk import Walk
 from peract2_zarr.store.reading.foreign import other_format
 
+_UNREAD_ARCHIVES = (".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".7z", ".rar")
 
-def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:
-    """Each recording once, however many paths lead to it, in no particular order."""
-    search = _Search(settings)
-    refs = [
-        ref
-        for path in paths
-        for ref in search.source(path.parent if path.name == RECORDING else path)
-    ]
-    if search.repeats:
-        notice(
-            f"{counted(len(search.repeats), 'path')} led to recordings that another path leads to "
-            f"as well, and each is taken once. Left out: {listing(search.repeats, 3)}."
-        )
-    if len({ref.split for ref in refs}) > 1:
-        return [dataclasses.replace(ref, split_is_inside=True) for ref in refs]
-    return refs
+
+class RLBenchReader:
+    """Implements `Reader`."""
+
+    format = "RLBench demonstrations"
+    options: tuple[str, ...] = (
+        *("pose_from", "gripper_range"),
+        *("embedded_depth", "depth_units", "depth_scale", "depth_encoding"),
+    )
+
+    def recognises(self, path: Place) -> bool:
+        """Only this reader looks into archives, so it takes any."""
+        if not isinstance(path, Path):
+            return True
+        if not path.is_dir():
+            return _may_hold_episodes(path.name)
+        folders = walk_folders(path, strict=False)
+        return any(_may_hold_episodes(name) for folder in folders for name in folder.files)
+
+    def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
+        search, refs = _Search(settings), []
+        for path in paths:
+            refs += search.source(path.parent if path.name == RECORDING else path)
+        if search.repeats:
+            notice(
+                f"{counted(len(search.repeats), 'path')} led to recordings that another path leads "
+                f"to as well, and each is taken once. Left out: {listing(search.repeats, 3)}."
+            )
+        return refs
+
+
+def _may_hold_episodes(name: str) -> bool:
+    return name == RECORDING or name.lower().endswith(ARCHIVE_SUFFIXES)
 
 
 class _Search:
@@ -44,32 +65,76 @@ class _Search:
         self.repeats: list[str] = []
 
     def source(self, path: Place) -> list[EpisodeRef]:
-        if isinstance(path, Url) and path.is_dir():
+        tree = open_tree(path)
+        if isinstance(path, Url) and tree.path.is_dir():
             raise UsageError(
-                f"{path} is no archive. A source on a server has to be a .squashfs or .zip file; "
-                "give the URL of each."
-            )
-        if isinstance(path, Path) and not path.exists():
-            raise UsageError(
-                f"{path} does not exist. Give a folder of demonstrations, or an archive."
+                f"{path} is no archive, or cannot be read. A source on a server has to be a "
+                "squashfs or zip file; check the address, and give the URL of each."
             )
         self._recordings = 0
-        depth, walk = len(path.parts) - 1, Walk(tree := open_tree(path))
+        depth, walk = len(path.parts) - 1, Walk(tree)
         found = self._episodes(tree, walk, depth)
-        unpacked = {(item.ref.split, item.ref.task) for item, _ in found}
+        unpacked = [item.ref for item, _ in found]
         for archive in sorted(walk.archives, key=lambda path: (path.is_symlink(), path)):
-            if unpacked and archive.suffix.lower() == ".zip":
-                notice(f"{archive} is left alone, since episodes are unpacked beside it.")
+            if unpacked and archive.suffix.lower() == ".zip" and not _starts_as_zip(archive):
+                notice(f"{archive} is left alone, since it is no zip file.")
                 continue
             inside = self._episodes(packed := open_tree(archive), Walk(packed), depth)
-            fresh = [(i, real) for i, real in inside if (i.ref.split, i.ref.task) not in unpacked]
-            if len(fresh) < len(inside):
-                notice(f"{archive} is left alone, since its task is unpacked beside it.")
-            found += fresh
+            taken = self._not_unpacked(archive, [item.ref for item, _ in inside], unpacked)
+            found += [(item, real) for item, real in inside if item.ref.task in taken]
+        self._check_links(walk.dead_links, [item.ref for item, _ in found])
         if not self._recordings:
             raise _nothing_found(tree, walk)
         new = [item for item, real in found if self._is_new(real, item.ref.location)]
-        return with_splits(new, self._settings.splits or ())
+        refs = with_splits(new, self._settings.splits or ())
+        return [dataclasses.replace(ref, source=str(path)) for ref in refs]
+
+    def _not_unpacked(
+        self, archive: Path, packed: list[EpisodeRef], unpacked: list[EpisodeRef]
+    ) -> set[str]:
+        """The tasks to take from an archive. The others have to lie beside it in full."""
+        beside = defaultdict(list)
+        for ref in unpacked:
+            beside[ref.task].append(ref)
+        tasks = {ref.task for ref in packed}
+        doubled = {ref.task for ref in packed if _in_same_split(ref, beside[ref.task])}
+        copies = defaultdict(list)
+        for ref in unpacked:
+            copies[ref.origin].append(ref)
+        chosen = set(map(current_name, self._settings.tasks or doubled))
+        for ref in packed:
+            if ref.task not in doubled or ref.task not in chosen:
+                continue
+            if not any(
+                _pickles(ref) <= _pickles(c) for c in _in_same_split(ref, copies[ref.origin])
+            ):
+                raise DataError(
+                    f"{archive} is only partly unpacked beside itself: {ref.name} is missing "
+                    "there, or incomplete. Give the archive as the source, or unpack the rest. If "
+                    "you removed episodes on purpose, move the archive away."
+                )
+        if doubled:
+            notice(
+                f"{archive} is left alone for {listing(sorted(doubled), 3)}, unpacked beside it."
+            )
+        return tasks - doubled
+
+    def _check_links(self, dead: list[Path], refs: list[EpisodeRef]) -> None:
+        """One that stands beside the tasks or the splits, and is none of those chosen, may be."""
+        chosen = {*(self._settings.tasks or ()), *(self._settings.splits or ())}
+        for link in dead:
+            is_unchosen = chosen.isdisjoint(link.name.split(".")) and any(
+                ref.location.startswith(f"{link.parent}/{name}") for ref in refs for name in chosen
+            )
+            if is_unchosen:
+                continue
+            problem = f"{link} is a link to {os.readlink(link)}, which does not exist."
+            if self._settings.on_error == "stop":
+                raise DataError(
+                    f"{problem} Mount or restore that, remove the link, or pass `on_error='skip'` "
+                    "to go on without it."
+                )
+            notice(f"{problem} It is skipped.")
 
     def _is_new(self, real: object, location: str) -> bool:
         if real not in self._taken:
@@ -116,7 +181,29 @@ class _Search:
         return found + linked
 
 
+def _starts_as_zip(path: Path) -> bool:
+    """A truncated download does, and may hold episodes that are nowhere else."""
+    return FolderTree(path.parent).read_part(path.name, 0, 2) == b"PK"
+
+
+def _in_same_split(ref: EpisodeRef, others: list[EpisodeRef]) -> list[EpisodeRef]:
+    return [
+        other for other in others if ref.split == other.split or None in (ref.split, other.split)
+    ]
+
+
+def _pickles(ref: EpisodeRef) -> set[str]:
+    assert isinstance(ref.recording, EpisodeFolder)
+    return {name for name in ref.recording.files if name.endswith(".pkl")}
+
+
 def _nothing_found(tree: Tree, walk: Walk) -> DataError:
+    for suffix in _UNREAD_ARCHIVES:
+        if suffix in walk.other_files:
+            return DataError(
+                f"{tree.path} holds no episode, but archives such as {walk.other_files[suffix]}, "
+                "of a kind that is not supported. Unpack them, and give the folder."
+            )
     if {".zgroup", "zarr.json"} & set(tree.list("")):
         store = "a Zarr store already, not recordings"
         return DataError(f"{tree.path} is {other_format(tree, '') or store}.")
@@ -124,5 +211,6 @@ def _nothing_found(tree: Tree, walk: Walk) -> DataError:
         return DataError(f"{tree.path} is {what}.")
     return DataError(
         f"{tree.path} holds no episode: there is no {RECORDING} in it. Give a folder or archive "
-        f"laid out as TASK/all_variations/episodes/episode0/{RECORDING}, or any part of that."
+        f"laid out as TASK/all_variations/episodes/episode0/{RECORDING} or any part of that, or "
+        "the folder of a LeRobot dataset or of HDF5 files."
     )

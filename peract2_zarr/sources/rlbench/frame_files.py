@@ -22,8 +22,11 @@ _READABLE = ("png", "npy")  # A step that has both is read from the first.
 
 
 class FrameFiles:
-    def __init__(self, tree: Tree, prefix: str, folders: frozenset[str], steps: int) -> None:
+    def __init__(
+        self, tree: Tree, prefix: str, folders: frozenset[str], steps: int, allow_extra: bool
+    ) -> None:
         self._tree, self._prefix, self._steps = tree, prefix, steps
+        self._uncounted = set() if allow_extra else set(folders)
         self.folders = folders
         self._padded = True  # rgb_0007.png rather than 7.png, as last seen
         self._listings: dict[str, dict[int, str]] = {}
@@ -51,6 +54,31 @@ class FrameFiles:
             elif matches:
                 self._unreadable[folder] = matches[0][2]
         return self._listings[folder]
+
+    def holds_arrays(self, folder: str) -> bool:
+        return any(name.lower().endswith(".npy") for name in self.listing(folder).values())
+
+    def _check_count(self, folder: str) -> None:
+        """If frames outnumber the steps, some steps may have been cut, and nothing says which.
+
+        Once a frame has been read, asking for the one after the last saves listing the folder.
+        """
+        if folder not in self._uncounted:
+            return
+        if folder not in self._listings:
+            try:
+                self._tree.size(f"{self._prefix}{folder}/{self._usual_name(folder, self._steps)}")
+            except OSError:
+                self._uncounted.remove(folder)
+                return
+        last = max(self.listing(folder), default=0)
+        if last >= self._steps:
+            raise DataError(
+                f"{folder} has frames for {last + 1} steps, but the recording has {self._steps}, "
+                "so frames and poses may not belong together. Record the episode again, or pass "
+                f"`ignore_extra_frames=True` if the first {self._steps} frames are its own."
+            )
+        self._uncounted.remove(folder)
 
     def _usual_name(self, folder: str, step: int) -> str:
         suffix = next(iter(self._listings.get(folder, {}).values()), "png")[-3:]
@@ -94,6 +122,7 @@ class FrameFiles:
             if self.listing(folder).get(step, name) != name:
                 return self._read(folder, step)
             raise DataError(cannot_read(f"{folder}/{name}", error)) from error
+        self._check_count(folder)
         self._checksums[folder, step] = _checksum(data)
         return name, data
 

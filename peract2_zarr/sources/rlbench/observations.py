@@ -73,6 +73,10 @@ class Arms:
         ]
         self._sided = all(posed) or (any(posed) and not has("gripper_pose", "gripper_matrix"))
 
+    @property
+    def count(self) -> int:
+        return 2 if self._nested or self._sided else 1
+
     def _columns(self, name: str) -> dict[str, list[Any]]:
         """For each arm, the field's name as it is recorded, and its value at every step."""
         if self._nested:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.recording import EpisodeFolder
@@ -28,6 +27,11 @@ class Placed:
     parents: tuple[str, ...]  # The folders between the source and the task.
     task_level: int  # How many folders above the episode's the task's is.
     is_certain: bool  # Whether more than its position marks that folder as the task's.
+
+
+def is_split_name(name: str) -> bool:
+    """Such as train, val_2 or eval-hard."""
+    return _SPLIT_NAME.fullmatch(name) is not None
 
 
 def _is_variation(name: str) -> bool:
@@ -110,12 +114,10 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
         upper = listing(sorted({item.parents[-1] for item in doubtful}), 4)
         lower, level = listing(sorted({i.ref.task for i in doubtful}), 4), doubtful[0].task_level
         choice = f"Pass `task_level={level + 1}` if the tasks are {upper}"
-        if repeated:
-            raise UsageError(
-                f"{doubtful[0].ref.location}: the path does not show which folder is the task. "
-                f"{choice}, or `task_level={level}` if they are {lower}."
-            )
-        notice(f"The tasks are taken to be {lower}. {choice}.")
+        raise UsageError(
+            f"{doubtful[0].ref.location}: the path does not show which folder is the task. "
+            f"{choice}, or `task_level={level}` if they are {lower}."
+        )
     renamed = {id(item) for item in loose} if repeated else set()
     return [
         dataclasses.replace(item.ref, split="_".join(item.parents[shared:]), split_is_inside=True)

@@ -1,6 +1,7 @@
 """One episode's folder, and how it is loaded."""
 
 import contextlib
+import dataclasses
 import os
 import posixpath
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.pickles.unpickle import unpickle
+from peract2_zarr.sources.protocol import OwnTexts
 from peract2_zarr.sources.rlbench.demo import episode_from_demo, variation_in
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import mapping_of, steps_of
@@ -25,6 +27,7 @@ from peract2_zarr.sources.rlbench.observations import mapping_of, steps_of
 RECORDING = "low_dim_obs.pkl"
 _NUMBER = "variation_number.pkl"
 _DESCRIPTIONS = "variation_descriptions.pkl"
+_GIVE_TEXTS = "If the file cannot be mended, give the episode's texts with `instructions=`."
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class EpisodeFolder:
     def has_frames(self) -> bool:
         return any(name.endswith(("_rgb", "_depth")) for name in self.files)
 
-    def load(self, task: str, settings: Settings) -> Episode:
+    def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
         tree, notes = open_tree(self.tree), list[str]()
         small = self.files & {RECORDING, _NUMBER, _DESCRIPTIONS}
         tree.prefetch(posixpath.join(self.member, name) for name in small)
@@ -58,16 +61,25 @@ class EpisodeFolder:
         demo = unpickle(data, RECORDING)
         steps = steps_of(demo)
         self._check_names(tree)
-        return episode_from_demo(
+        prefix = f"{self.member}/".lstrip("/")
+        episode = episode_from_demo(
             demo,
             task,
             settings,
-            variation=self._variation(tree, steps, settings, notes),
-            instructions=self._instructions(tree, notes),
-            files=FrameFiles(tree, f"{self.member}/".lstrip("/"), self.files, len(steps)),
+            variation=self._variation(steps, settings, notes),
+            files=FrameFiles(tree, prefix, self.files, len(steps), settings.ignore_extra_frames),
             checksum=deflate.crc32(data),
             notes=notes,
         )
+        texts = own_texts(episode.variation)
+        if texts is None:
+            texts = tuple(self._instructions(tree)) or episode.instructions
+        return dataclasses.replace(episode, instructions=texts)
+
+    def stated_variation(self) -> int | None:
+        if _NUMBER not in self.files:
+            return self.variation
+        return whole_number(_side_file(open_tree(self.tree), self.member, _NUMBER), _NUMBER)
 
     def _check_names(self, tree: Tree) -> None:
         """A damaged index could hide an optional file under a name that is one letter off."""
@@ -79,13 +91,9 @@ class EpisodeFolder:
                 except OSError as error:
                     raise DataError(cannot_read(name, error)) from error
 
-    def _variation(
-        self, tree: Tree, steps: list[Any], settings: Settings, notes: list[str]
-    ) -> int | None:
-        if _NUMBER not in self.files:
-            return self.variation
+    def _variation(self, steps: list[Any], settings: Settings, notes: list[str]) -> int | None:
         try:
-            return whole_number(_side_file(tree, self.member, _NUMBER), _NUMBER)
+            return self.stated_variation()
         except DataError as error:
             # Not `Demo.variation_number`, which is 0 in every PerAct2 recording.
             others = [self.variation, settings.default_variation]
@@ -96,7 +104,7 @@ class EpisodeFolder:
             notes.append(f"the variation is taken from elsewhere, because {error}".rstrip("."))
             return whole_number(other, "default_variation")
 
-    def _instructions(self, tree: Tree, notes: list[str]) -> list[str]:
+    def _instructions(self, tree: Tree) -> list[str]:
         folder = self.member
         if _DESCRIPTIONS not in self.files:
             if not self.variation_levels:
@@ -115,11 +123,9 @@ class EpisodeFolder:
         try:
             return to_texts(_side_file(tree, folder, _DESCRIPTIONS))
         except ValueError as error:
-            cause = f"{_DESCRIPTIONS} cannot be used: {error}"
+            raise DataError(f"{_DESCRIPTIONS} cannot be used: {error}. {_GIVE_TEXTS}") from error
         except DataError as error:
-            cause = str(error).rstrip(".")
-        notes.append(f"it is converted without that file's instructions, because {cause}")
-        return []
+            raise DataError(f"{error} {_GIVE_TEXTS}") from error
 
 
 def _read(tree: Tree, folder: str, name: str, limit: int) -> bytes:

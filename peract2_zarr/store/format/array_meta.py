@@ -5,6 +5,7 @@ on which zarr is installed, and so that no command pays for importing it.
 """
 
 import base64
+import dataclasses
 import itertools
 import math
 from dataclasses import dataclass, field
@@ -35,6 +36,14 @@ def blosc(codec: str) -> Json:
     return {"blocksize": 0, "clevel": level, "cname": codec, "id": "blosc", "shuffle": 1}
 
 
+def unmasked_fill(spec: ArraySpec) -> Any:
+    """A fill value that no data has, since xarray takes every value that equals it for missing.
+
+    Floats do not get null, with which zarr 2 reads an absent chunk as uninitialised memory.
+    """
+    return {"f": "NaN", "i": None, "u": None, "b": None}.get(spec.dtype.kind, 0)
+
+
 @dataclass(frozen=True)
 class ArrayMeta:
     spec: ArraySpec
@@ -49,9 +58,9 @@ class ArrayMeta:
     # The rest matters only for arrays that others wrote.
     key_prefix: str = ""
     separator: str = "."
-    index_tail: int = 0  # Bytes after a shard's index.
     grid: tuple[int, ...] = ()  # Files across each axis of a row, if any has more than one.
     direct: bool = True  # Whether numcodecs alone can read it; otherwise zarr does.
+    has_channel: bool = False  # Its files have an axis of length 1 after the cameras. `spec` not.
 
     @property
     def chunks(self) -> int:
@@ -82,10 +91,27 @@ class ArrayMeta:
             self.zarr_format == 3 or any(codec["id"] == "vlen-utf8" for codec in self.codecs)
         )
 
+    @property
+    def _rank(self) -> int:
+        return len(self.spec.shape) + self.has_channel
+
+    def without_channel(self) -> "ArrayMeta":
+        """For depth of the shape (cameras, 1, H, W), which has the same bytes without that axis."""
+        shape = self.spec.shape
+        if len(shape) != 4 or shape[1] != 1:
+            return self
+        return dataclasses.replace(
+            self,
+            spec=ArraySpec((shape[0], *shape[2:]), self.spec.dtype),
+            attributes={key: value for key, value in self.attributes.items() if key != DIMENSIONS},
+            dimension_names=None,
+            has_channel=True,
+        )
+
     def key(self, index: int, within: tuple[int, ...] | None = None) -> str:
         """The name of the file that is `index`-th along the rows."""
         if within is None:
-            return f"{self.key_prefix}{index}{f'{self.separator}0' * len(self.spec.shape)}"
+            return f"{self.key_prefix}{index}{f'{self.separator}0' * self._rank}"
         return self.key_prefix + self.separator.join(map(str, (index, *within)))
 
     def keys(self, indices: range) -> list[str]:
@@ -95,7 +121,7 @@ class ArrayMeta:
 
     def file_keys(self, index: int) -> list[str]:
         """The names of all files that are `index`-th along the rows, however they cut a row."""
-        grid = map(range, self.grid or (1,) * len(self.spec.shape))
+        grid = map(range, self.grid or (1,) * self._rank)
         return [self.key(index, within) for within in itertools.product(*grid)]
 
     def documents(self) -> dict[str, Json]:
@@ -237,13 +263,13 @@ def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
 
 def _from_format_3(document: Json) -> ArrayMeta:
     shape, outer = document["shape"], document["chunk_grid"]["configuration"]["chunk_shape"]
-    chain, inner, tail, plain = document["codecs"], outer, 0, True
+    # Checksums of shards and storage transformers are left to zarr.
+    chain, inner, plain = document["codecs"], outer, not document.get("storage_transformers")
     sharded = len(chain) == 1 and chain[0]["name"] == "sharding_indexed"
     if sharded:
         shard = chain[0]["configuration"]
         chain, inner = shard["codecs"], shard["chunk_shape"]
-        tail = 4 * (len(shard["index_codecs"]) - 1)
-        plain = shard.get("index_location", "end") == "end" and shard["index_codecs"][0] == _BYTES
+        plain &= shard.get("index_location", "end") == "end" and shard["index_codecs"] == [_BYTES]
     codecs = [_as_numcodecs(codec) for codec in chain]
     dtype = _dtype_3(document["data_type"])
     direct = plain and None not in codecs and inner[1:] == outer[1:] == shape[1:]
@@ -264,7 +290,6 @@ def _from_format_3(document: Json) -> ArrayMeta:
         dimension_names=_names(document.get("dimension_names")),
         key_prefix=f"c{separator}" if default else "",
         separator=separator,
-        index_tail=tail,
         grid=_grid(shape, outer),
         direct=direct,
     )

@@ -1,19 +1,38 @@
 """What a store says about itself, kept under one key of the root group's attributes."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from peract2_zarr.config.instructions import Label
+from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.text import counted
-from peract2_zarr.schema import FORMAT_VERSION
+from peract2_zarr.schema import FORMAT_VERSION, MEND_TEXTS
 
 ATTRIBUTE = "peract2_zarr"
 
 Instructions = dict[str, dict[str, list[str]]]
 """Task, then variation as text, then the instructions."""
+
+
+class Move(NamedTuple):
+    """A gripper leaves its level after the step `start`, and has arrived at the step `end`."""
+
+    start: int
+    end: int
+    opens: bool
+    is_flip: bool  # Whether it, or its command, has the new value from one step to the next.
+
+
+class Grip(NamedTuple):
+    """What one gripper does in an episode."""
+
+    starts_open: bool
+    moves: list[Move]
 
 
 @dataclass(frozen=True)
@@ -29,12 +48,14 @@ class EpisodeRecord:
     last_step: int | None = None  # The step of the last keyframe, which is only a target.
     fingerprint: str | None = None  # Of all that was read to make its rows.
     gripper_threshold: float | None = None  # Only where the store's settings do not tell it.
-    fps: float | None = None  # The recording's steps a second. The first release took 20.
-    warnings: list[str] | None = None  # Signs, seen while converting, that values are wrong.
-    depth_units: dict[str, str] | None = None  # By camera, where the unit was guessed.
+    fps: float | None = None  # The recording's steps a second: see `StoreMetadata.rate_of`.
+    warnings: list[str] | None = None  # Faults of the recording that were stored as they are.
+    depth_units: dict[str, str] | None = None  # By camera, for depth that came in floats.
     instructions: list[str] | None = None  # Its own. The first release had only its variation's.
     keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
     observe_every: int | None = None  # The steps from one such row to the next.
+    mended: list[str] | None = None  # Faults of the recording that were put right: see `Mend`.
+    grips: list[Grip] | None = None  # By hand, if a gripper is continuous or was commanded.
 
     @property
     def name(self) -> str | None:
@@ -65,6 +86,25 @@ class StoreMetadata:
     format_version: int = FORMAT_VERSION
     # Episodes that edits left out, which an append must not bring back. None if not recorded.
     removed: list[EpisodeRecord] | None = None
+    # The parts of the targets that are what was commanded, and not what was reached.
+    commanded: list[str] | None = None
+    # By array, the cameras that do not record it. Their depth is holes, and their calibration NaN.
+    lacking: dict[str, list[str]] | None = None
+
+    def describe_targets(self) -> str | None:
+        """A sentence, unless the targets are simply the states that were reached."""
+        if not self.commanded:
+            return None
+        if self.commanded == ["gripper_open"]:
+            return "Targets: the pose that was reached, with the gripper as it was commanded."
+        return f"Targets: what was commanded at each row, as {', '.join(self.commanded)}."
+
+    def rate_of(self, record: EpisodeRecord | None) -> float | None:
+        """An episode's steps a second, if that is known. Older records leave it to the settings."""
+        if record is None or record.fps is not None:
+            return record.fps if record else None
+        rates = {settings["fps"] for settings in self.known_settings()}
+        return rates.pop() if len(rates) == 1 else None
 
     def describe_absences(self) -> list[str]:
         """Sentences that say which arrays are absent or blank, and why."""
@@ -72,32 +112,56 @@ class StoreMetadata:
         for name, reason in self.absent.items():
             by_reason.setdefault(reason, []).append(name)
         lines = [f"Absent: {', '.join(names)} ({why})." for why, names in by_reason.items()]
+        by_cameras: dict[str, list[str]] = {}
+        for name, cameras in (self.lacking or {}).items():
+            by_cameras.setdefault(", ".join(cameras), []).append(name)
+        lines += [f"Not recorded for {c}: {', '.join(names)}." for c, names in by_cameras.items()]
         if self.blank:
             lines.append(f"Blank: {', '.join(self.blank)} (all zeros, holding no data).")
         return lines
 
     def describe_warnings(self) -> list[str]:
         """Each warning once, with the episodes that drew it."""
+        found = [record.warnings or [] for record in self.episodes]
+        # Older stores have this one, which asks for nothing.
+        found = [[text for text in texts if not text.startswith("no task wayp")] for texts in found]
+        return self._grouped("Warning, for", found)
+
+    def describe_mends(self) -> list[str]:
+        found = [[MEND_TEXTS.get(m, m) for m in record.mended or ()] for record in self.episodes]
+        return self._grouped("In", found)
+
+    def _grouped(self, opening: str, by_episode: list[list[str]]) -> list[str]:
         names: dict[str, list[str]] = {}
-        for number, record in enumerate(self.episodes):
-            for warning in record.warnings or ():
-                names.setdefault(warning, []).append(record.origin or f"episode {number}")
+        for number, texts in enumerate(by_episode):
+            for text in texts:
+                names.setdefault(text, []).append(self.episodes[number].name or f"episode {number}")
         return [
-            f"Warning, for {counted(len(found), 'episode')} (first {found[0]}): {warning}."
-            for warning, found in names.items()
+            f"{opening} {counted(len(found), 'episode')} (first {found[0]}): {text}."
+            for text, found in names.items()
         ]
 
-    def gripper_threshold(self, task: str, record: EpisodeRecord | None = None) -> float | None:
-        """Above which value the keyframe rules took a gripper for open, if that is known."""
-        if record is not None and record.gripper_threshold is not None:
-            return record.gripper_threshold
+    def known_settings(self) -> list[dict[str, Any]]:
+        """The store's settings. If an edit has dropped them, those of its inputs."""
+        if self.settings:
+            return [self.settings]
+        inputs = [entry for edit in self.edits for entry in edit.get("inputs", ())]
+        return [completed(entry["settings"]) for entry in inputs if entry.get("settings")]
+
+    def gripper_limits(self, task: str, record: EpisodeRecord | None = None) -> dict[str, Any]:
+        """The keyframe settings about grippers with which it was converted, as far as known."""
         settings = self.settings or {}
         own = settings.get("task_keyframes", {}).get(current_name(task), {})
-        return (settings.get("keyframes", {}) | own).get("gripper_threshold")
+        rules = settings.get("keyframes", {}) | own
+        if record is not None and record.gripper_threshold is not None:
+            rules["gripper_threshold"] = record.gripper_threshold
+        return {
+            name: rules[name] for name in ("gripper_threshold", "gripper_swing") if name in rules
+        }
 
     def to_json(self) -> dict[str, Any]:
         lists = {"episodes": self.episodes, "removed": self.removed}
-        return _without_defaults(self, "removed") | {
+        return _without_defaults(self, "removed", "commanded", "lacking") | {
             key: [record.to_json() for record in records]
             for key, records in lists.items()
             if records is not None
@@ -107,7 +171,10 @@ class StoreMetadata:
     def from_json(cls, document: Mapping[str, Any]) -> "StoreMetadata":
         """Raises `msgspec.ValidationError`, which names the first value of a wrong type."""
         msgspec.convert(document, _FreeParts)
-        return msgspec.convert(document, cls)
+        metadata = msgspec.convert(document, cls)
+        if metadata.settings is None:
+            return metadata
+        return dataclasses.replace(metadata, settings=completed(metadata.settings))
 
 
 class _Rules(msgspec.Struct):
@@ -125,8 +192,13 @@ class _Skip(msgspec.Struct):
     reason: str
 
 
+class _Input(msgspec.Struct):
+    settings: _Settings | None = None
+
+
 class _Edit(msgspec.Struct):
     command: str
+    inputs: list[_Input] = []
 
 
 class _FreeParts(msgspec.Struct):
@@ -141,12 +213,15 @@ def _without_defaults(value: Any, *optional: str) -> dict[str, Any]:
     return {k: v for k, v in vars(value).items() if v is not None or k not in optional}
 
 
+def label_of(record: EpisodeRecord) -> Label:
+    return Label(record.task, record.name, lambda: record.variation)
+
+
 def unite_instructions(tables: Iterable[Instructions]) -> Instructions:
     """Every text once, in the order of first appearance."""
-    united: Instructions = {}
+    united: dict[str, dict[str, dict[str, None]]] = {}
     for table in tables:
         for task, variations in table.items():
             for variation, texts in variations.items():
-                known = united.setdefault(task, {}).setdefault(variation, [])
-                known += [text for text in dict.fromkeys(texts) if text not in known]
-    return united
+                united.setdefault(task, {}).setdefault(variation, {}).update(dict.fromkeys(texts))
+    return {task: {v: list(texts) for v, texts in own.items()} for task, own in united.items()}

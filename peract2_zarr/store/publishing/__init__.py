@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.store.publishing.kinds import Kind
+from peract2_zarr.store.publishing.instructions import check_instructions_file, publish_stores
+from peract2_zarr.store.publishing.kinds import PACKED_STORE, STORE, Kind
 from peract2_zarr.store.publishing.paths import check_free, checked_path, write_errors
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.publishing.swap import publish, recover
+
+_STORES = (STORE, PACKED_STORE)
 
 
 @contextlib.contextmanager
@@ -31,6 +34,8 @@ def publishing(
     paths = [checked_path(out, kind, inputs) for out in outs]
     for path in paths:  # Before any folder is made.
         check_free(path, kind, overwrite=True)
+        if kind in _STORES:
+            check_instructions_file(path.parent)
     with write_errors(paths[0]), contextlib.ExitStack() as stack:
         stagings = [stack.enter_context(staged(path)) for path in paths]
         for staging in stagings:
@@ -41,7 +46,7 @@ def publishing(
             yield stagings
             for staging in stagings:
                 check_free(staging.out, kind, overwrite)
-            publish(stagings, kind.durable)
+            (publish_stores if kind in _STORES else publish)(stagings, kind.durable)
         finally:
             for staging in stagings:
                 if not staging.marker.exists():

@@ -13,9 +13,8 @@ import numpy as np
 from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array, is_small
+from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.cache import ChunkCache
@@ -72,7 +71,6 @@ class StoredArray:
         self._document = f"{folder}/{'.zarray' if meta.zarr_format == 2 else 'zarr.json'}"
         self._stamp = tree.stamp(self._document)
         self._last: tuple[int, Array] | None = None
-        self._edited = False
         self._cache: ChunkCache | None = None
         self.checksums = self._read_checksums()
         """The CRC-32 of each chunk as it was written; empty for an array that others wrote."""
@@ -129,6 +127,8 @@ class StoredArray:
     def may_omit_chunks(self) -> bool:
         """zarr 3 leaves out chunks of fill values. We never do, and no frame or pose is one."""
         never_blank = self.name in (*CAMERA_ARRAYS, *POSE_ARRAYS)
+        if self.hand_edited and self.meta.fill_value == "NaN":  # Chunks of zeros are then kept.
+            never_blank = True
         return self._fill_missing or not (never_blank or len(self.checksums))
 
     def fault(self, chunk: int, cause: str, remedy: str = "") -> ChunkError:
@@ -145,7 +145,9 @@ class StoredArray:
 
     def missing(self, chunk: int) -> ChunkError:
         remedy = " If zarr left it out because it is all zeros, pass `fill_missing=True`."
-        if len(self.checksums):
+        if self.meta.fill_value == "NaN":
+            remedy = ""
+        elif len(self.checksums):
             remedy = f" If you set it to zeros with zarr, delete {self.name}/{CHECKSUM_FILE}."
         return self.fault(chunk, "is missing", remedy)
 
@@ -156,7 +158,7 @@ class StoredArray:
         size = self._tree.size(member)
         if not self.meta.shard_chunks:
             return member, 0, size
-        index = size - self.meta.index_tail - 16 * self.meta.shard_chunks
+        index = size - 16 * self.meta.shard_chunks
         if index < 0:
             raise ValueError("its shard is truncated")
         start, length = np.frombuffer(self._tree.read_part(member, index + 16 * inner, 16), "<u8")
@@ -183,25 +185,22 @@ class StoredArray:
         except (OSError, ValueError) as error:
             self._absent(chunk, error)
 
-    def _fetch(self, chunk: int, strict: bool) -> bytes:
+    def _fetch(self, chunk: int) -> bytes:
         if self.meta.shard_chunks:
             return self._tree.read_part(*self._locate(chunk))
         member = f"{self._folder}/{self.meta.key(chunk)}"
-        return self._tree.read(member, verify=not strict or chunk >= len(self.checksums))
+        return self._tree.read(member, verify=chunk >= len(self.checksums))
 
-    def packed(self, chunk: int, strict: bool = True) -> bytes | None:
-        """A chunk's verified bytes, or None if it was left out.
-
-        Unless `strict`, a changed checksum is only a notice.
-        """
+    def packed(self, chunk: int) -> bytes | None:
+        """A chunk's verified bytes, or None if it was left out."""
         try:
             try:
-                data = self._fetch(chunk, strict)
+                data = self._fetch(chunk)
             except FileNotFoundError:
                 if self.may_omit_chunks:
                     raise
                 wait_while_replaced(self._tree.path)
-                data = self._fetch(chunk, strict)
+                data = self._fetch(chunk)
             self.codec.check(data)
         except (OSError, ValueError) as error:
             self._absent(chunk, error)
@@ -212,12 +211,9 @@ class StoredArray:
             if not self.is_current:
                 return self._before_append(chunk, data)
             remedy = f" If you edited it on purpose, delete {self.name}/{CHECKSUM_FILE}."
-            fault = self.fault(chunk, "is damaged or edited (its checksum differs)", remedy)
-            if strict:
-                raise fault
-            if not self._edited:
-                notice(str(fault))
-            self._edited = True
+            if isinstance(self._tree.path, Url):
+                remedy += " If the store was replaced on the server, open it again."
+            raise self.fault(chunk, "is damaged or edited (its checksum differs)", remedy)
         return data
 
     def _before_append(self, chunk: int, data: bytes) -> bytes:
@@ -230,10 +226,10 @@ class StoredArray:
             raise replaced_error(self._tree.path)
         return data
 
-    def read_chunk(self, chunk: int, out: Array, strict: bool = True) -> bool:
+    def read_chunk(self, chunk: int, out: Array) -> bool:
         """Fill `out`, which has a chunk's size. False if the chunk was left out."""
         data = self._cache.get(self.name, chunk) if self._cache else None
-        if data is None and (data := self.packed(chunk, strict)) and self._cache and strict:
+        if data is None and (data := self.packed(chunk)) and self._cache:
             self._cache.offer(self.name, chunk, data)
         self._decode(chunk, data, out)
         return data is not None
@@ -272,23 +268,22 @@ class StoredArray:
         self.read_into(rows, out)
         return out
 
-    def read_chunks(self, chunks: Sequence[int], strict: bool) -> tuple[Array, Array]:
+    def read_chunks(self, chunks: Sequence[int]) -> tuple[Array, Array]:
         """The rows of these chunks, and whether each was there."""
         size = self.meta.chunk_rows
         out = self.empty(len(chunks) * size)
-        packed = for_each(self._tree, lambda chunk: self.packed(chunk, strict), chunks)
+        packed = for_each(self._tree, self.packed, chunks)
         if not self.codec.decode_plain(packed, out):
             for at, (chunk, data) in enumerate(zip(chunks, packed, strict=True)):
                 self._decode(chunk, data, out[at * size : (at + 1) * size])
         return out, np.array([data is not None for data in packed], bool)
 
-    def read_all(self, strict: bool = False) -> Array:
-        """The whole array. People relabel small arrays in place, so that is allowed by default."""
-        strict, size = strict or not is_small(self.name, self.spec), self.meta.chunk_rows
+    def read_all(self) -> Array:
+        size = self.meta.chunk_rows
         out, present = self.empty(self.meta.chunks * size), np.empty(self.meta.chunks, bool)
         for at in range(0, self.meta.chunks, _RUN):
             run = range(at, min(at + _RUN, self.meta.chunks))
-            out[at * size : run.stop * size], present[at : run.stop] = self.read_chunks(run, strict)
+            out[at * size : run.stop * size], present[at : run.stop] = self.read_chunks(run)
         self.check_omissions(out, present)
         return out[: self.meta.rows]
 

@@ -25,7 +25,7 @@ _FEW_FILES, _FEW_REQUESTS = 2048, 8
 
 
 class Columns:
-    def __init__(self, group: Group, strict: bool = False) -> None:
+    def __init__(self, group: Group) -> None:
         if lost := [name for name in group.metadata.arrays if name not in group.arrays]:
             raise DataError(
                 f"{group.path} has lost the array {listing(lost)}. Copy or convert the store "
@@ -37,7 +37,7 @@ class Columns:
                 f"{group.path} is not a PerAct2 store: it lacks {listing(lacking)}. "
                 "If it should have them, copy it again."
             )
-        self.group, self.strict = group, strict
+        self.group = group
         self.rows = group.arrays["action"].meta.rows
         for name, array in group.arrays.items():
             rank = 3 if name in POSE_ARRAYS else 0
@@ -65,7 +65,7 @@ class Columns:
     def __getitem__(self, name: str) -> Array:
         """A whole small array, read on first use."""
         if name not in self._loaded:
-            self._loaded[name] = self.arrays[name].read_all(self.strict)
+            self._loaded[name] = self.arrays[name].read_all()
             self._partly.pop(name, None)
         return self._loaded[name]
 
@@ -82,7 +82,7 @@ class Columns:
             partly = self._partly.setdefault(name, empty)
         values, known = partly
         if len(chunks := np.unique((rows // size)[~known[rows // size]])):
-            found, present = array.read_chunks(chunks.tolist(), self.strict)
+            found, present = array.read_chunks(chunks.tolist())
             if not present.all():  # Only the whole array shows whether that is damage.
                 return self[name][rows]
             values[(chunks[:, None] * size + np.arange(size)).ravel()] = found
@@ -118,19 +118,16 @@ class Columns:
 
     @functools.cached_property
     def tasks(self) -> tuple[str, ...]:
-        """Names by `task_id`, with a notice if they are only made up or assumed."""
+        """Names by `task_id`, with a notice if some are only numbers."""
         group, ids = self.group, np.unique(self.ids("task_id")).tolist()
         known, instructed = group.metadata.tasks, group.metadata.instructions
         names = (*known, *(f"task_{i}" for i in range(len(known), max(ids, default=-1) + 1)))
-        used = {names[i] for i in ids}
-        unnamed = [i for i in ids if names[i] == f"task_{i}"]
-        if unnamed or (group.foreign and instructed and used.isdisjoint(instructed)):
-            problem = f"is taken to hold {listing(sorted(used), 4)}"
-            problem = f"does not name its tasks {spans(unnamed)}" if unnamed else problem
+        if unnamed := [i for i in ids if names[i] == f"task_{i}"]:
             theirs = f" Instructions exist for {listing(instructed, 6)}." if instructed else ""
             notice(
-                f"{group.path} {problem}, so those rows get no instructions.{theirs} Give the "
-                "names in the order of their ids, with `task_names=`."
+                f"{group.path} does not name its tasks {spans(unnamed)}, so those rows get no "
+                f"instructions.{theirs} Give the names in the order of their ids, with "
+                "`task_names=`."
             )
         return names
 
@@ -138,6 +135,11 @@ class Columns:
     def pooled_instructions(self) -> Instructions:
         """By task and variation. The first use also looks at the file beside the store."""
         table = self.group.metadata.instructions
+        if self.group.texts_fault is not None:
+            raise DataError(
+                f"{self.group.texts_fault} {self.group.path.name} has no other instructions. "
+                "Correct the file, or open the store with `instructions=`, which may be empty."
+            )
         if not self.group.foreign and isinstance(path := self.group.path, Path):
             labels = {
                 (record.task, str(record.variation)) for record in self.group.metadata.episodes

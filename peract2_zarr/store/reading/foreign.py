@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from peract2_zarr.config.tasks import standard_tasks
+from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.filetree import Tree
 from peract2_zarr.filetree.documents import Json
-from peract2_zarr.filetree.places import Place
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import (
     BIMANUAL_CAMERAS,
     CAMERA_ARRAYS,
@@ -16,10 +16,25 @@ from peract2_zarr.schema import (
     dimension_names,
 )
 from peract2_zarr.store.format.array_meta import ArrayMeta
-from peract2_zarr.store.format.metadata import StoreMetadata
-from peract2_zarr.store.instructions import read_instructions
+from peract2_zarr.store.format.metadata import Instructions, StoreMetadata
+from peract2_zarr.store.reading.arrays import StoredArray
+from peract2_zarr.store.reading.episodes import same_state
 
+_ROWS_TO_JUDGE = 8
+_FROM_A_FOLDER = ". `peract2-zarr convert` makes a store of that, from an unpacked folder on disk"
 TASK_NAMES = "task_names"  # The attribute in which other projects keep them.
+_PUBLISHED = {
+    "rgb": (3, 3, 256, 256),
+    "depth": (3, 256, 256),
+    "extrinsics": (3, 4, 4),
+    "intrinsics": (3, 3, 3),
+    "proprioception": (3, 2, 8),
+    "action": (1, 2, 8),
+    "proprioception_joints": (1, 2, 8),
+    "action_joints": (1, 2, 8),
+    "task_id": (),
+    "variation": (),
+}
 _CAMERA_WISE = ("pcd", "pcds", "point_cloud", "point_clouds", "xyz", "normals", "segmentation")
 
 
@@ -28,17 +43,15 @@ def other_format(tree: Tree, root: str, suffixes: Collection[str] = ()) -> str |
     names = tree.list(root)
     meta = tree.list(f"{root}/meta".lstrip("/")) if names.get("meta") else {}
     if "episode_ends" in meta:
-        name = "a Diffusion Policy replay buffer"
-    elif "info.json" in meta:
-        name = "a LeRobot dataset"
-    elif {".hdf5", ".h5"} & set(suffixes):
-        name = "a folder of HDF5 files"
-    else:
-        return None
-    return (
-        f"{name}, a format that is not supported. Read it with its own library, and hand each "
-        "episode to StoreWriter.add_arrays"
-    )
+        return (
+            "a Diffusion Policy replay buffer, a format that is not supported. Read it with its "
+            "own library, and hand each episode to StoreWriter.add_arrays"
+        )
+    if "info.json" in meta:
+        return f"a LeRobot dataset{_FROM_A_FOLDER}"
+    if {".hdf5", ".h5"} & set(suffixes):
+        return f"a folder of HDF5 files{_FROM_A_FOLDER}"
+    return None
 
 
 def _names(value: Any) -> list[str] | None:
@@ -53,8 +66,15 @@ def _names(value: Any) -> list[str] | None:
     return value if usable and 0 < len(set(value)) == len(value) <= MOST_TASKS else None
 
 
+def _is_published(shapes: Mapping[str, tuple[int, ...]], texts: Instructions) -> bool:
+    """Whether it is laid out as the PerAct2 store, and its instructions say nothing else."""
+    if any(shapes.get(name) != shape for name, shape in _PUBLISHED.items()):
+        return False
+    return not texts or not set(TASKS).isdisjoint(map(current_name, texts))
+
+
 def assumed_metadata(
-    path: Place, metas: Mapping[str, ArrayMeta], attributes: Json
+    metas: Mapping[str, ArrayMeta], attributes: Json, texts: Instructions
 ) -> StoreMetadata:
     """The store's own names; else the documented ones if the shapes fit; else numbers."""
     shapes = {name: meta.spec.shape for name, meta in metas.items()}
@@ -64,13 +84,26 @@ def assumed_metadata(
     documented = BIMANUAL_CAMERAS if hands == 2 else None
     lists = [*(_names(attributes.get(key)) for key in ("camera_names", "cameras")), documented]
     cameras = next((list(names) for names in lists if names and len(names) == count), None)
+    published = _is_published(shapes, texts)
     return StoreMetadata(
-        tasks=_names(attributes.get(TASK_NAMES)) or list(standard_tasks(hands)),
+        tasks=_names(attributes.get(TASK_NAMES)) or list(TASKS if published else ()),
         cameras=cameras or [f"camera_{i}" for i in range(count)],
         action="keyframe" if shapes.get("action", (1,))[:1] == (1,) else "path",
         absent={name: "not in the store" for name in IMAGE_ARRAYS[:2] if name not in metas},
-        instructions=read_instructions(path.parent) or {},
+        instructions=texts,
     )
+
+
+def holds_later_keyframes(arrays: Mapping[str, StoredArray]) -> bool:
+    """Whether actions of several poses are the next keyframes. A path ends on the next one."""
+    try:
+        rows = range(min(arrays["action"].meta.rows, _ROWS_TO_JUDGE))
+        action = arrays["action"].read(rows)[:-1]
+        reached = arrays["proprioception"].read(rows)[1:, -1]
+        first, last = (same_state(action[:, at], reached).sum() for at in (0, -1))
+    except (DataError, LookupError, ValueError):  # Reported when the store is read.
+        return False
+    return bool(first > last)
 
 
 def camera_wise(metas: Mapping[str, ArrayMeta], cameras: Sequence[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from peract2_zarr.schema import (
 )
 from peract2_zarr.store.format.array_meta import read_array_meta, read_json
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
+from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.arrays import (
     StoredArray,
     is_gone,
@@ -26,7 +28,7 @@ from peract2_zarr.store.reading.arrays import (
     staging_folder,
     wait_while_replaced,
 )
-from peract2_zarr.store.reading.foreign import assumed_metadata, other_format
+from peract2_zarr.store.reading.foreign import assumed_metadata, holds_later_keyframes, other_format
 from peract2_zarr.store.reading.zarr_arrays import ZarrArray
 
 GROUP_FILES = (".zgroup", "zarr.json")
@@ -47,6 +49,8 @@ class Group:
     unreadable: dict[str, str]  # Other people's arrays of a type that is not read, and why.
     zarr_format: int
     stamps: list[Stamp | None]  # Of the group's own files, when they were read.
+    texts_fault: str | None  # Why the instructions beside a foreign store cannot be read.
+    all_found: bool  # False where only those arrays are found that are asked for by name.
 
     def filling(self) -> "Group":
         arrays = {name: array.filling() for name, array in self.arrays.items()}
@@ -84,7 +88,7 @@ def is_group(path: Place) -> bool:
     return False
 
 
-def open_group(location: PlaceLike) -> Group:
+def open_group(location: PlaceLike, own_arrays: Sequence[str] | None = None) -> Group:
     """One snapshot: if the store is replaced while it is being opened, the new one is opened."""
     path = place_of(location)
     for _ in range(3):
@@ -93,7 +97,7 @@ def open_group(location: PlaceLike) -> Group:
         if isinstance(path, Url) and not any(stamps):
             raise UsageError(f"There is no store at {path}. Check the address.")
         try:
-            group = _read_group(path, tree, stamps)
+            group = _read_group(path, tree, stamps, own_arrays)
             if _stamps(tree) == stamps:
                 return group
         except (DataError, OSError):
@@ -111,7 +115,9 @@ def _open_tree(path: Place) -> Tree:
     return open_tree(path)
 
 
-def _read_group(path: Place, tree: Tree, stamps: list[Stamp | None]) -> Group:
+def _read_group(
+    path: Place, tree: Tree, stamps: list[Stamp | None], own_arrays: Sequence[str] | None
+) -> Group:
     root = find_root(tree)
     if root is None:
         if what := other_format(tree, ""):
@@ -132,17 +138,20 @@ def _read_group(path: Place, tree: Tree, stamps: list[Stamp | None]) -> Group:
     ours = metadata.arrays if metadata else []
     folders = {name for name, is_folder in tree.list(root).items() if is_folder}
     if not can_list(tree):
-        names = sorted({*FIELDS, *ours})
+        names = sorted({*FIELDS, *ours, *(own_arrays or ())})
         document = ".zarray" if zarr_format == 2 else "zarr.json"
         found = for_each(tree, tree.stamp, [f"{name}/{document}" for name in names])
         folders = {name for name, stamp in zip(names, found, strict=True) if stamp}
-        if metadata is None:
-            notice(f"{path} cannot be listed over HTTP, so only its documented arrays are read.")
+        if metadata is None and own_arrays is None:
+            notice(f"{path} cannot be listed over HTTP. Name any other arrays with `own_arrays=`.")
+    if absent := sorted(set(own_arrays or ()) - folders):
+        raise UsageError(f"{path} has no array {listing(absent)}. Correct `own_arrays=`.")
     for name in [name for name in FIELDS if name in folders] + sorted(folders - set(FIELDS)):
         try:
             if (meta := read_array_meta(tree, prefix + name)) is None:
                 others.append(name)
                 continue
+            meta = meta.without_channel() if name == "depth" else meta
             array = (StoredArray if meta.direct else ZarrArray)(
                 tree, prefix + name, meta, name in ours
             )
@@ -156,20 +165,39 @@ def _read_group(path: Place, tree: Tree, stamps: list[Stamp | None]) -> Group:
         arrays[name] = array
         if metadata and name in metadata.blank and not len(arrays[name].checksums):
             arrays[name] = arrays[name].filling()  # Copied by zarr 3, which drops zeros.
+    foreign, texts_fault = metadata is None, None
+    if metadata is None:
+        metadata, texts_fault = _assume_metadata(path, arrays, attributes)
     return Group(
         path=path,
         tree=tree,
         root=root,
         arrays=arrays,
-        metadata=metadata
-        or assumed_metadata(path, {n: a.meta for n, a in arrays.items()}, attributes),
-        foreign=metadata is None,
+        metadata=metadata,
+        foreign=foreign,
+        texts_fault=texts_fault,
+        all_found=can_list(tree) or own_arrays is not None,
         attributes=attributes,
         other_members=others,
         unreadable=unreadable,
         zarr_format=zarr_format,
         stamps=stamps,
     )
+
+
+def _assume_metadata(
+    path: Place, arrays: dict[str, StoredArray], attributes: Json
+) -> tuple[StoreMetadata, str | None]:
+    """For a foreign store. A fault of its instructions matters only to those who need them."""
+    try:
+        texts, fault = read_instructions(path.parent), None
+    except DataError as error:
+        texts, fault = {}, str(error)
+    metas = {name: array.meta for name, array in arrays.items()}
+    metadata = assumed_metadata(metas, attributes, texts)
+    if metadata.action == "path" and holds_later_keyframes(arrays):
+        metadata = dataclasses.replace(metadata, action="rows")
+    return metadata, fault
 
 
 def _read_attributes(tree: Tree, prefix: str) -> tuple[Json, int]:

@@ -42,6 +42,10 @@ class JoinedStores:
     def is_blank(self, name: str) -> bool:
         return any(store.is_blank(name) for store in self.stores)
 
+    def check_for_clouds(self) -> None:
+        for store in self.stores:
+            store.check_for_clouds()
+
     def check_axes(self, *names: str) -> None:
         for store in self.stores:
             store.check_axes(*names)
@@ -107,4 +111,9 @@ def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Sto
         raise UsageError("Give one store or more, and choose episodes in each with open_store.")
     selection["cache_mb"] = (selection.get("cache_mb") or 0) / len(paths)
     each = [selection.pop(name, None) for name in ("tasks", "exclude", "exclude_file")]
-    return JoinedStores(select_in_each([open_store(path, **selection) for path in paths], *each))
+    texts = selection.pop("instructions", None)
+    opened = [open_store(path, **selection) for path in paths]
+    stores = select_in_each(opened, *each)
+    if texts is not None:
+        stores = [store.with_instructions(texts, opened) for store in stores]
+    return JoinedStores(stores)

@@ -43,6 +43,8 @@ class RowReader:
         self.attributes: dict[str, Any] = group.attributes
         """The group's attributes, other than this package's own."""
         self.zarr_format, self.is_foreign = group.zarr_format, group.foreign
+        self.all_found = group.all_found
+        """False over plain HTTP, where an array that was added with zarr cannot be seen."""
         others = {*group.arrays, *group.other_members, *group.unreadable} - {*self.arrays}
         self.other_members = tuple(sorted(others))
         """Members of the group that have no value for each row, or whose type is not read."""
@@ -103,6 +105,24 @@ class RowReader:
     def is_blank(self, name: str) -> bool:
         return name in self.metadata.blank
 
+    def cameras_without(self, name: str) -> list[str]:
+        """Those of the chosen cameras for which an array holds nothing, although others have it."""
+        lacking = (self.metadata.lacking or {}).get(name, ())
+        return [camera for camera in self.cameras if camera in lacking]
+
+    def lacking(self) -> dict[str, list[str]]:
+        """`cameras_without` for each of the chosen arrays that has any."""
+        return {name: cameras for name in self.arrays if (cameras := self.cameras_without(name))}
+
+    def check_for_clouds(self) -> None:
+        """Raise unless each chosen camera can be made a point cloud of."""
+        if blind := self.cameras_without("extrinsics"):
+            others = [camera for camera in self.cameras if camera not in blind]
+            raise UsageError(
+                f"{self.path} has no calibration for {listing(blind)}, so that has no point cloud. "
+                f"Choose `cameras={others}`, or use SamplePoints, which takes what there is."
+            )
+
     def form(self) -> dict[str, Any]:
         """What has to be equal for two stores' rows to go together. Ids can be made to fit."""
         arrays = {name: str(self.spec(name)) for name in self.arrays if name not in ID_ARRAYS}
@@ -112,7 +132,9 @@ class RowReader:
         filmed = not self._columns.camera_wise.isdisjoint(arrays)
         return arrays | {
             "cameras": list(self.cameras) if filmed else [],
+            "cameras without": self.lacking(),
             "actions": self.metadata.action,
+            "commanded parts of the targets": self.metadata.commanded or [],
             "blank": [name for name in self.metadata.blank if name in arrays],
         }
 
@@ -137,10 +159,10 @@ class RowReader:
         """Raise `DataError` if the store has been replaced or appended to since it was opened."""
         self._columns.group.check_current()
 
-    def reopened(self: View, *, fill_missing: bool = False, strict: bool = False) -> View:
-        """The same snapshot and selection. If `strict`, any changed checksum is an error."""
-        group, view = self._columns.group, copy.copy(self)
-        view._columns = Columns(group.filling() if fill_missing else group, strict)
+    def filling(self: View) -> View:
+        """The same snapshot and selection, reading a missing chunk as its fill value."""
+        view = copy.copy(self)
+        view._columns = Columns(self._columns.group.filling())
         return view
 
     def with_cache(self: View, megabytes: float) -> View:
@@ -149,7 +171,7 @@ class RowReader:
         arrays = {
             n: a if is_small(n, a.spec) else a.caching(cache) for n, a in group.arrays.items()
         }
-        view._columns = Columns(dataclasses.replace(group, arrays=arrays), self._columns.strict)
+        view._columns = Columns(dataclasses.replace(group, arrays=arrays))
         return view
 
     def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:

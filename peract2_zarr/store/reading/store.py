@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config.episode_paths import EpisodePaths, Episodes, FilePath
-from peract2_zarr.config.instructions import InstructionsLike, Supplied
+from peract2_zarr.config.instructions import InstructionsLike, Label, Supplied
 from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import (
-    GRIPPER_THRESHOLD,
-    POSE_ARRAYS,
     REQUIRED_ARRAYS,
     Array,
-    is_open,
 )
-from peract2_zarr.store.format.metadata import EpisodeRecord, unite_instructions
+from peract2_zarr.store.format.metadata import (
+    EpisodeRecord,
+    Instructions,
+    label_of,
+    unite_instructions,
+)
 from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.columns import Columns
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
@@ -65,14 +67,16 @@ class Store(RowReader):
                 f"{self.path} has task ids up to {needed - 1}, so it needs {needed} different "
                 f"names, but got {listing(names)}."
             )
-        texts = [self.metadata.instructions, read_instructions(self.path.parent) or {}]
+        texts = [self.metadata.instructions]
+        if not self.is_foreign:  # An edit of a store without names has left its texts behind.
+            texts.append(read_instructions(self.path.parent))
         view = copy.copy(self)
         vars(view).pop("episodes", None)
         view.metadata = dataclasses.replace(
             self.metadata, tasks=names, instructions=unite_instructions(texts)
         )
         group = dataclasses.replace(self._columns.group, metadata=view.metadata)
-        view._columns = Columns(group, self._columns.strict)
+        view._columns = Columns(group)
         return view
 
     @property
@@ -93,10 +97,8 @@ class Store(RowReader):
         number, columns, task = self.source_rows[row], self._columns, self.task_name(row)
         variation = columns.id_of("variation", number)
         record = self.record(columns.id_of("episode_id", number)) if self.record(0) else None
-        if self._supplied is not None:
-            paths = (record.name, record.origin) if record else ()
-            if (texts := self._supplied.texts(task, variation, *paths)) is not None:
-                return texts
+        if (texts := self._supplied_texts(task, variation, record)) is not None:
+            return texts
         if self.holds("instruction") and self.spec("instruction").dtype.kind in "OUS":
             values = self.read("instruction", [row]).reshape(-1).tolist()
             return tuple(
@@ -107,14 +109,55 @@ class Store(RowReader):
             return tuple(record.instructions)
         return tuple(pooled.get(task, {}).get(str(variation), ()))
 
-    def with_instructions(self, instructions: InstructionsLike) -> "Store":
-        """The same snapshot and selection, with these texts wherever they have an entry."""
+    def _supplied_texts(
+        self, task: str, variation: int, record: EpisodeRecord | None
+    ) -> tuple[str, ...] | None:
+        if self._supplied is None:
+            return None
+        return self._supplied.texts(task, variation, record.name if record else None)
+
+    def _labels(self) -> list[Label]:
+        """Of its episodes, or where those have no records, of its tasks and variations."""
+        if self.record(0):
+            return [label_of(record) for record in self.records()]
+        pairs = np.unique(np.column_stack([self.read("task_id"), self.read("variation")]), axis=0)
+        return [label_of(EpisodeRecord(self.tasks[int(t)], int(v), 0)) for t, v in pairs]
+
+    def with_instructions(
+        self, instructions: InstructionsLike, beside: Sequence["Store"] = ()
+    ) -> "Store":
+        """The same snapshot and selection, with these texts wherever they have an entry.
+
+        They may also speak of the stores `beside` it.
+        """
+        stores = [store.whole() for store in (self, *beside)]
+        others = [label for store in stores for label in store._labels()]
+        others += [label_of(record) for s in stores for record in s.metadata.removed or ()]
+        tasks = [task for store in stores for task in store.tasks]
         view = copy.copy(self)
-        view._supplied = Supplied.read(instructions)
-        tasks = [self.tasks[i] for i in np.unique(self.read("task_id"))]
-        paths = [path for record in self.metadata.episodes for path in (record.name, record.origin)]
-        view._supplied.check_names(tasks, paths)
+        view._supplied = Supplied.read(instructions).matched(self._labels(), others, tasks)
         return view
+
+    @property
+    def has_supplied_texts(self) -> bool:
+        return self._supplied is not None and bool(self._supplied.table)
+
+    def pooled_instructions(self) -> Instructions:
+        """By task and variation, with those given to `open_store` in place of the store's own."""
+        if self._supplied is None:
+            own = self._columns.pooled_instructions if self.is_foreign else None
+            return own or self.metadata.instructions
+        tables = []
+        for label in self._labels():
+            variation = label.variation() or 0
+            texts = self._supplied.texts(label.task, variation, label.path)
+            if texts is None and not self.record(0):
+                texts = tuple(
+                    self.metadata.instructions.get(label.task, {}).get(str(variation), ())
+                )
+            if texts:
+                tables.append({label.task: {str(variation): list(texts)}})
+        return unite_instructions(tables)
 
     def is_keyframe(self, episode: StoredEpisode) -> Array:
         """For each row of an episode, and its last target. Not all are, with `observe_every`."""
@@ -126,26 +169,6 @@ class Store(RowReader):
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
         return self._columns.next_keyframes(name)[self.source_rows]
-
-    def gripper_thresholds(self) -> Array:
-        """(rows,) above which value a gripper is open: as it was converted, or else 0.5.
-
-        If 0.5 would not tell any two values apart, as with finger widths in metres, it is the
-        middle of their range.
-        """
-        self.check_axes(*POSE_ARRAYS)
-        values = np.concatenate([self._columns[name][..., 7].reshape(-1) for name in POSE_ARRAYS])
-        usual, states = GRIPPER_THRESHOLD, is_open(values)
-        low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-        if (states.all() or not states.any()) and high - low > abs(high) / 4:
-            usual = (low + high) / 2
-        labels = self.episode_ids() if self.record(0) else self.read("task_id")
-        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
-        known = [
-            self.metadata.gripper_threshold(self.task_name(row), self.record(int(labels[row])))
-            for row in firsts
-        ]
-        return np.array([usual if t in (None, GRIPPER_THRESHOLD) else t for t in known])[inverse]
 
     def fingerprint(self) -> str:
         """Tells this selection of this data from any other, wherever and however it is stored.
@@ -180,11 +203,8 @@ class Store(RowReader):
             if texts is None:  # So that they are not pooled with those of episodes yet to come.
                 pooled = self.metadata.instructions.get(episode.task, {})
                 texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
-            if self._supplied is not None:
-                given = self._supplied.texts(
-                    episode.task, episode.variation, record.name, record.origin
-                )
-                texts = texts if given is None else list(given)
+            given = self._supplied_texts(episode.task, episode.variation, record)
+            texts = texts if given is None else list(given)
             records.append(dataclasses.replace(record, instructions=texts, **now))  # type: ignore[arg-type]
         return records
 
@@ -286,6 +306,7 @@ def open_store(
     fill_missing: bool = False,
     task_names: Sequence[str] | None = None,
     instructions: InstructionsLike | None = None,
+    own_arrays: Sequence[str] | None = None,
     cache_mb: float = 0,
     **selection: Any,
 ) -> Store:
@@ -299,6 +320,8 @@ def open_store(
             ids.
         instructions: A JSON file of instructions by task and variation. They replace the store's
             own. In Python it may also be a dict.
+        own_arrays: For a store's folder on an HTTP server, which cannot be listed, the names of
+            the arrays that were added with zarr, or none.
         cache_mb: Keep up to so many megabytes of compressed frames in memory, so that they are not
             read and verified again.
         **selection: Any keyword of `Store.select`.
@@ -309,11 +332,13 @@ def open_store(
     if isinstance(path, Store):
         store = path
     else:
-        store = Store(Columns(group := open_group(path)))
+        names = None if own_arrays is None else [n for n in several(own_arrays) if n != "none"]
+        group = open_group(path, names)
+        store = Store(Columns(group))
         for name, cause in group.unreadable.items():
             notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
     store = store if task_names is None else store.with_task_names(task_names)
-    store = store.reopened(fill_missing=True) if fill_missing else store
+    store = store.filling() if fill_missing else store
     store = store.with_cache(cache_mb) if cache_mb else store
     store = store.select(**selection) if selection else store
     return store if instructions is None else store.with_instructions(instructions)

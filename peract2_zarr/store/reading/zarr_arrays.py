@@ -33,16 +33,42 @@ class ZarrArray(StoredArray):
             with tempfile.TemporaryDirectory() as folder:
                 names = [self._document, *(m for chunk in chunks for m in self._members(chunk))]
                 for_each(self._tree, functools.partial(self._download, Path(folder)), names)
-                yield zarr.open_array(store=f"{folder}/{self._folder}", mode="r")
+                yield self._open(store=f"{folder}/{self._folder}")
             return
         if isinstance(self._tree, FolderTree):
-            yield zarr.open_array(store=str(self._tree.path / self._folder), mode="r")
+            yield self._open(store=str(self._tree.path / self._folder))
             return
         store = zarr.storage.ZipStore(str(self._tree.path), mode="r")
         try:
-            yield zarr.open_array(store=store, path=self._folder, mode="r")
+            yield self._open(store=store, path=self._folder)
         finally:
             store.close()
+
+    def _open(self, **place: Any) -> Any:
+        import zarr
+
+        try:
+            return zarr.open_array(**place, mode="r")
+        except (ValueError, TypeError, KeyError) as error:
+            raise DataError(
+                f"{self._tree.path / self._folder} is refused by zarr: {error}. Write it again "
+                "with the program that made it, in a way that zarr reads."
+            ) from error
+
+    def _lacks_a_row(self, array: Any, rows: Array, values: Array) -> bool:
+        """zarr reads what a shard lacks as the fill value, so another fill value shows it."""
+        if self.meta.zarr_format != 3 or values.dtype.kind not in "fiu":
+            return False
+        flat, fill = values.reshape(len(rows), -1), self.meta.fill
+        is_fill = (np.isnan(flat) if np.isnan(fill) else flat == fill).all(axis=1)
+        if not is_fill.any():
+            return False
+        import zarr
+
+        other = 2 if fill == 1 else 1
+        metadata = array.metadata.to_dict() | {"fill_value": other}
+        again = zarr.Array(zarr.AsyncArray(metadata, array.store_path)).oindex[rows[is_fill]]
+        return bool((again.reshape(is_fill.sum(), -1) == other).all(axis=1).any())
 
     def _download(self, folder: Path, member: str) -> None:
         with contextlib.suppress(FileNotFoundError):  # `probe` tells whether it may be absent.
@@ -79,7 +105,7 @@ class ZarrArray(StoredArray):
             except (OSError, ValueError) as error:
                 self._absent(chunk, error)
 
-    def read_chunk(self, chunk: int, out: Array, strict: bool = True) -> bool:
+    def read_chunk(self, chunk: int, out: Array) -> bool:
         first = chunk * self.meta.chunk_rows
         rows = range(first, min(first + self.meta.chunk_rows, self.meta.rows))
         self.read_into(rows, out[: len(rows)])
@@ -94,11 +120,14 @@ class ZarrArray(StoredArray):
                 for chunk in np.unique(chunks).tolist():
                     self.probe(chunk)
                     try:
-                        out[chunks == chunk] = array.oindex[wanted[chunks == chunk]]
+                        values = array.oindex[wanted[chunks == chunk]]
+                        out[chunks == chunk] = values.reshape(-1, *self.spec.shape)
                     except Exception as error:  # Each codec has errors of its own.
                         raise self.fault(chunk, f"is damaged ({error})") from error
+                    if self._lacks_a_row(array, wanted[chunks == chunk], values):
+                        self._absent(chunk, FileNotFoundError())
         finally:
             self.check_current()
 
-    def read_all(self, strict: bool = False) -> Array:
+    def read_all(self) -> Array:
         return self.read(range(self.meta.rows))

@@ -181,11 +181,17 @@ class StoreBuilder:
         self._begin()
         for name, meta in self._metas.items():
             old, folder = base.stored(name) if base else None, self._store / name
-            meta = dataclasses.replace(old.meta if old else meta, rows=self.rows)
+            if old is not None:
+                meta = dataclasses.replace(
+                    old.meta,
+                    fill_value=old.meta.fill_value or meta.fill_value,
+                    dimension_names=old.meta.dimension_names or meta.dimension_names,
+                )
+            meta = dataclasses.replace(meta, rows=self.rows)
             if meta.chunk_rows > 1:
                 writer = ArrayWriter(folder, meta)
                 if old:
-                    writer.add_rows(old.read_all(strict=True))
+                    writer.add_rows(old.read_all())
                 rows = np.fromfile(self._raw_rows(name), meta.spec.dtype)
                 writer.add_rows(rows.reshape(-1, *meta.spec.shape))
                 writer.finish()

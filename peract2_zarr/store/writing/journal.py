@@ -100,3 +100,16 @@ def start_journal(folder: Path, header: Json, entries: list[Json], durable: bool
     replace_file(folder / JOURNAL, b"".join(map(as_line, [header, *entries])), durable)
     if durable:
         replace_file(folder / _HEADER_COPY, as_line(header), durable)
+
+
+def peek_at_journal(folder: Path) -> tuple[Json | None, list[Json]]:
+    """The header and the sound entries. It changes nothing, so it needs no lock."""
+    for place in (folder / SALVAGE, folder):
+        try:
+            lines = [*_lines(place / JOURNAL), *_lines(place / _HEADER_COPY)]
+        except OSError:  # Whoever takes the lock reports it.
+            continue
+        found = list(filter(None, map(_parse, lines)))
+        if headers := [entry for entry in found if "made" in entry]:
+            return headers[0], [entry for entry in found if "made" not in entry]
+    return None, []

@@ -61,10 +61,12 @@ async function decodeShot(shot) {
     shot.depth && decodeDepth(shot.depth),
   ]);
   if (!depth) return { ...shot, colour };
+  const shaded = depthPicture(depth, shot.width, shot.height);
+  if (!shot.pose) return { ...shot, colour, shaded };
   const points = new Float32Array(3 * depth.length).fill(NaN);
   depth.forEach((metres, pixel) => {
     const [u, v] = [pixel % shot.width, Math.floor(pixel / shot.width)];
     if (metres > 0) toWorld(shot, u, v, metres, points, 3 * pixel);
   });
-  return { ...shot, colour, points, metres: depth, shaded: depthPicture(depth, shot.width, shot.height) };
+  return { ...shot, colour, points, metres: depth, shaded };
 }

@@ -38,3 +38,9 @@ function toWorld(shot, u, v, depth, out, at) {
     out[at + axis] = (row[0] * x + row[1] * y + row[2]) * depth + row[3];
   }
 }
+
+/** What a row observes and what it aims at, each by hand. */
+function statesOfRow(episode, row) {
+  const [now, reached] = episode.pairs[row].map((at) => episode.states[at]);
+  return [now, episode.commands?.[row] ?? reached];
+}

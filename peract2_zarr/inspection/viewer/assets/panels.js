@@ -30,7 +30,8 @@ function showTimeline(episode, row, goTo) {
   };
 
   const parts = [`Row ${row + 1} of ${pairs.length}`];
-  if (episode.fps) parts.push(`step ${times[from]} → ${times[to]}`, `${((times[to] - times[from]) / episode.fps).toFixed(2)} s`);
+  if (episode.has_steps) parts.push(`step ${times[from]} → ${times[to]}`);
+  if (episode.fps) parts.push(`${((times[to] - times[from]) / episode.fps).toFixed(2)} s`);
   if (episode.rows) parts.push(`store row ${episode.rows[row]}`);
   byId("position").textContent = parts.join(" · ");
   const tags = (role, label, texts) => (texts.length ? [make("span", { class: role }, label, ...texts.map((text) => make("span", { class: "tag" }, text)))] : []);
@@ -44,7 +45,7 @@ function showTimeline(episode, row, goTo) {
 /** Now is a ring with axes, filled while the gripper is closed. The target is never filled. */
 function overlay(shot, episode, row) {
   const svg = make("svg", { viewBox: `0 0 ${shot.width} ${shot.height}` });
-  const [now, target] = episode.pairs[row].map((at) => episode.states[at]);
+  const [now, target] = statesOfRow(episode, row);
   const radius = shot.width / 36;
   const line = (a, b, attributes) => a && b && make("line", { x1: a[0], y1: a[1], x2: b[0], y2: b[1], ...attributes });
   const outlined = (tag, shape, paint) => [make(tag, { ...shape, class: "shadow" }), make(tag, { ...shape, ...paint })];
@@ -84,10 +85,10 @@ function showCameras(episode, row, shots) {
     const canvas = make("canvas", { width: shot.width, height: shot.height });
     if (picture) canvas.getContext("2d").putImageData(picture, 0, 0);
     const style = `aspect-ratio: ${shot.width} / ${shot.height}`;
-    const marks = thinned ? null : overlay(shot, episode, row);
+    const marks = thinned || !shot.pose ? null : overlay(shot, episode, row);
     return make("div", { class: "frame", style }, canvas, marks, label ? make("span", { class: picture ? "" : "absent" }, label) : null);
   };
-  const filmed = episode.shots.some((each) => each?.some((shot) => shot.rgb || shot.depth));
+  const ranged = episode.shots.some((each) => each?.some((shot) => shot.depth));
   const toggle = (camera) => () => {
     enlarged = enlarged === camera ? null : camera;
     showCameras(episode, row, shots);
@@ -97,17 +98,18 @@ function showCameras(episode, row, shots) {
     { "data-camera": shot.camera, onclick: cameras.length > 1 ? toggle(shot.camera) : null },
     make("figcaption", { style: `color: rgb(${CAMERA_COLOURS[index % CAMERA_COLOURS.length]})` }, shot.camera),
     frame(shot, shot.colour, shot.colour || thinned ? "" : `No image: ${shot.absence}`),
-    filmed ? frame(shot, shot.shaded?.picture, shot.shaded?.label ?? (thinned ? "" : "No depth")) : null,
+    ranged ? frame(shot, shot.shaded?.picture, shot.shaded?.label ?? (thinned ? "" : "No depth")) : null,
   ));
   const alone = all.length > 1 && all.find((figure) => figure.dataset.camera === enlarged);
   const figures = alone ? [alone] : all;
-  const wide = filmed && (figures.length === 1 || figures.length > 3);
+  const wide = ranged && (figures.length === 1 || figures.length > 3);
   const panel = byId("cameras");
   panel.style.setProperty("--count", wide ? Math.min(figures.length, 2) : Math.min(figures.length, 3) || 1);
   panel.className = [wide && "wide", alone ? "enlarged" : all.length > 1 && "several"].filter(Boolean).join(" ");
   panel.replaceChildren(...figures);
   const left = cameras.length ? `only one row in ${episode.every} has its frames here` : "this episode's frames are left out";
-  const key = cameras.length ? "○ open now   ● closed now   ◇ target" : "There are no cameras.";
+  const unmarked = cameras.length ? "Without calibration, the hands cannot be marked in the frames." : "There are no cameras.";
+  const key = cameras.some((shot) => shot.pose) ? "○ open now   ● closed now   ◇ target" : unmarked;
   byId("key").textContent = thinned ? `To keep the file small, ${left}.` : key.replaceAll("   ", "\u2003");
 }
 
@@ -115,13 +117,15 @@ function showNumbers(episode, row) {
   const fixed = (value, digits = 3) => (value === null ? "NaN" : (value + 0).toFixed(digits).replace(/^-(0\.0+)$/, "$1"));
   const line = (attributes, ...cells) => make("tr", attributes, ...cells);
   const lines = [line({}, ...["", "x", "y", "z", "qx", "qy", "qz", "qw", "gripper"].map((title) => make("th", {}, title)))];
-  const [from, to] = episode.pairs[row];
+  const [from] = episode.pairs[row];
+  const [now, target] = statesOfRow(episode, row);
   episode.hands.forEach((name, hand) => {
-    for (const [label, at] of [[`${name} now`, from], ["target", to]]) {
-      const state = episode.states[at][hand];
-      const cells = [...state.slice(0, 7).map((value) => fixed(value)), state[7] ? "open" : "closed"];
+    for (const [label, states] of [[`${name} now`, now], ["target", target]]) {
+      const state = states[hand];
+      const share = state[8] === state[7] ? "" : ` ${fixed(state[8], 2)}`;
+      const cells = [...state.slice(0, 7).map((value) => fixed(value)), (state[7] ? "open" : "closed") + share];
       const title = make("td", { style: `color: ${handColour(hand)}` }, label);
-      lines.push(line({ class: at === from ? "first" : "" }, title, ...cells.map((cell) => make("td", {}, cell))));
+      lines.push(line({ class: states === now ? "first" : "" }, title, ...cells.map((cell) => make("td", {}, cell))));
     }
     const notes = [`moves ${fixed(100 * episode.metres[row][hand], 1)} cm, turns ${fixed(episode.degrees[row][hand], 1)}°`];
     if (episode.joints) notes.push(`joints ${episode.joints[from][hand].map((angle) => fixed(angle, 2)).join(" ")}`);

@@ -39,9 +39,10 @@ class Scene {
     const points = episode.path.flat();
     const extreme = (pick) => [0, 1, 2].map((axis) => points.reduce((best, p) => pick(best, p[axis]), points[0][axis]));
     Object.assign(this, { episode, row, shots, low: extreme(Math.min), high: extreme(Math.max) });
-    if (this.home === undefined && shots.length) {
+    const first = shots.find((shot) => shot.pose);
+    if (this.home === undefined && first) {
       // Start a little beside the first camera, if it looks at the hands from afar.
-      const [x, y] = [0, 1].map((axis) => shots[0].pose[axis][3] - (this.low[axis] + this.high[axis]) / 2);
+      const [x, y] = [0, 1].map((axis) => first.pose[axis][3] - (this.low[axis] + this.high[axis]) / 2);
       this.yaw = this.home = 0.45 + (Math.hypot(x, y) > 0.5 ? Math.atan2(y, x) : 0);
     }
     this.draw();
@@ -75,7 +76,7 @@ class Scene {
     const pen = new Pen(context, camera, width, height);
     if (this.shots.some((shot) => shot.points)) context.drawImage(this.cloud(camera, width, height), 0, 0);
     else this.drawGrid(pen);
-    this.shots.forEach((shot, index) => this.drawCamera(pen, shot, index));
+    this.shots.forEach((shot, index) => shot.pose && this.drawCamera(pen, shot, index));
     episode.hands.forEach((name, hand) => this.drawHand(pen, name, hand));
     this.drawCompass(context, camera, height);
   }
@@ -144,7 +145,7 @@ class Scene {
   drawHand(pen, name, hand) {
     const { episode, row } = this;
     const colour = HAND_COLOURS[hand % HAND_COLOURS.length];
-    const [current, target] = episode.pairs[row].map((at) => episode.states[at][hand]);
+    const [current, target] = statesOfRow(episode, row).map((states) => states[hand]);
     pen.line(episode.path.map((step) => step[hand]), "#0009", 4);
     pen.line(episode.path.map((step) => step[hand]), colour, 2);
     episode.states.forEach((state, at) => episode.reasons[at] && pen.dot(state[hand], 2.5, colour, colour));

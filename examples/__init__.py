@@ -1,0 +1,1 @@
+"""Programs that use the package as a user would. They are not installed with it."""

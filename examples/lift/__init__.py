@@ -1,0 +1,1 @@
+"""Two grippers lift a pot in MuJoCo: record, convert, train and evaluate."""

@@ -1,0 +1,105 @@
+"""Whether new rows may join those of an earlier run: made alike, and both right."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from peract2_zarr.config import Settings
+from peract2_zarr.config.recorded import ROBOT_FILE, binding, completed
+from peract2_zarr.filetree.documents import Json
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import differences
+from peract2_zarr.schema import Mend
+from peract2_zarr.store.format.array_meta import ArrayMeta
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+
+_INTRINSICS = ("calibrated_size", "rescale_intrinsics", "cropped")
+# What auto stood for in an episode that was mended, and in one that was not.
+_RESOLVED = {
+    "pose_from": (Mend.MATRIX_POSE, "matrix", "pose"),
+    "depth_encoding": (Mend.MODULO_DEPTH, "mod255", "standard"),
+}
+
+
+def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
+    """How a run makes its rows."""
+    arrays = {}
+    for name, meta in metas.items():
+        codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
+        odd = "" if meta.direct and meta.separator == "." else ", laid out by zarr"
+        arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}{odd}"
+    shape: Json = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
+    if metadata.lacking:
+        shape["cameras without"] = metadata.lacking
+    if metadata.commanded:
+        shape["commanded parts of the targets"] = metadata.commanded
+    return (metadata.settings or {}) | shape
+
+
+def disagreements(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> list[str]:
+    """Between two results of `describe`, of which `old` made `records`.
+
+    A new run may settle what the old one left open, if that changes none of its episodes.
+    """
+    old, new = (binding(made) | {"cameras": made["cameras"]} for made in (completed(old), new))
+    if ROBOT_FILE not in old or ROBOT_FILE not in new:  # Episodes from elsewhere are in our units.
+        old[ROBOT_FILE] = new[ROBOT_FILE] = None
+    for name in _newly_settled(old, new, records):
+        old[name] = new[name]
+    return differences(old, new)
+
+
+def _newly_settled(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> list[str]:
+    names = []
+    for name, (mend, if_mended, if_not) in _RESOLVED.items():
+        used = {if_mended if mend in (record.mended or ()) else if_not for record in records}
+        if old[name] == "auto" and used <= {new[name]}:
+            names.append(name)
+    rescaled = any(Mend.INTRINSICS in (record.mended or ()) for record in records)
+    if not any(old[name] for name in _INTRINSICS) and not (rescaled and new["cropped"]):
+        names += _INTRINSICS
+    if old["fps"] is None and all(record.fps == new["fps"] for record in records):
+        names.append("fps")
+    if old["depth_scale"] is None:
+        names.append("depth_scale")
+    if all(_keeps_unit(camera, old, new, records) for camera in old["cameras"]):
+        names += ["embedded_depth", "depth_units"]
+    return names
+
+
+def _keeps_unit(camera: str, old: Json, new: Json, records: Sequence[EpisodeRecord]) -> bool:
+    before, now = (made["depth_units"].get(camera, made["embedded_depth"]) for made in (old, new))
+    if before != "auto" or now == "auto":
+        return before == now
+    # Without a record of its unit, the depth came in colour PNGs, or as metres in plain arrays.
+    return all((record.depth_units or {}).get(camera, "unit") == now for record in records)
+
+
+def check_values_right(
+    path: Path, records: Sequence[EpisodeRecord], settings: Settings, mends: Collection[Mend] = ()
+) -> None:
+    """Raise if earlier episodes have a fault that would be mended in new ones, or refused.
+
+    `mends` are those that the new episodes are known to need.
+    """
+    left_as_recorded = {
+        "modulo 255": settings.depth_encoding == "standard" or settings.preset == "3dfa",
+        "principal point": settings.cropped,
+        "by its gripper_matrix": settings.pose_from == "pose",
+        "hardly in metres": settings.embedded_depth == "metres",
+        "exceeds 1 in some episodes": False,
+    }
+    for record in records:
+        for warning in record.warnings or ():
+            if any(sign in warning and not meant for sign, meant in left_as_recorded.items()):
+                raise _wrong_values(path, record, warning.partition(". ")[0])
+    unmended = [record for record in records if Mend.METRIC_PNG not in (record.mended or ())]
+    if Mend.METRIC_PNG in mends and unmended and len(unmended) == len(records):
+        raise _wrong_values(path, unmended[0], "the depth was not read from PNGs as metres")
+
+
+def _wrong_values(path: Path, record: EpisodeRecord, cause: str) -> UsageError:
+    return UsageError(
+        f"{path} holds wrong values, which must not be mixed with right ones. In "
+        f"{record.name or record.task}, {cause}. Convert all of it again with `overwrite=True`, "
+        "or write new episodes to another store."
+    )

@@ -1,0 +1,110 @@
+"""The one definition of a gripper's moves, and with them of when it is open."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.episode import Episode
+from peract2_zarr.keyframes.swings import find_swings
+from peract2_zarr.schema import Array, is_open
+from peract2_zarr.store.format.metadata import Grip, Move
+
+
+class GripStates(NamedTuple):
+    """Each is (n, hands)."""
+
+    is_open: Array
+    progress: Array  # It rises during a move, and stays the same otherwise.
+
+
+def has_two_values(values: Array) -> bool:
+    return len(values) == 0 or bool(((values == values.min()) | (values == values.max())).all())
+
+
+def grips_of(episode: Episode, limits: KeyframeSettings) -> list[Grip]:
+    """By hand. They go by what was commanded, if that was recorded."""
+    measured = episode.gripper_open.T
+    if limits.version == 1:
+        return [_flips(is_open(values, limits.gripper_threshold)) for values in measured]
+    grips = [find_grip(values, limits) for values in measured]
+    if episode.command is None:
+        return grips
+    commanded = [find_grip(values, limits) for values in episode.command.gripper_open.T]
+    return [_until_settled(*pair) for pair in zip(commanded, grips, strict=True)]
+
+
+def find_grip(values: Array, limits: KeyframeSettings, is_dense: bool = True) -> Grip:
+    """From one hand's (steps,) values."""
+    above = is_open(values, limits.gripper_threshold)
+    is_slight = np.ptp(values) < limits.gripper_swing
+    if has_two_values(values):
+        tells_apart = above.any() and not above.all()
+        return _flips(above if tells_apart or is_slight else values == values.max())
+    if is_slight and limits.gripper_threshold < limits.gripper_swing:  # A store in other units.
+        return _flips(above)
+    spans = find_swings(values, limits.gripper_swing, is_dense)
+    moves = [Move(a, b, bool(values[b] > values[a]), is_flip=b == a + 1) for a, b in spans]
+    if not moves:
+        return Grip(bool(is_open(np.median(values), limits.gripper_threshold)), [])
+    return Grip(not moves[0].opens, moves)
+
+
+def _flips(states: Array) -> Grip:
+    steps = np.flatnonzero(states[1:] != states[:-1]).tolist()
+    return Grip(bool(states[0]), [Move(at, at + 1, bool(states[at + 1]), True) for at in steps])
+
+
+def _until_settled(commanded: Grip, measured: Grip) -> Grip:
+    """A command that flips starts a move, which lasts until the fingers have followed."""
+    moves = list(commanded.moves)
+    for at, move in enumerate(moves):
+        limit = moves[at + 1].start if at + 1 < len(moves) else np.inf
+        for followed in measured.moves if move.is_flip else ():
+            is_its_own = followed.opens == move.opens and followed.start < limit
+            if is_its_own and followed.end > move.end:
+                moves[at] = move._replace(end=int(min(followed.end, limit)))
+                break
+    return Grip(commanded.starts_open, moves)
+
+
+def keyframes_of(grips: Sequence[Grip]) -> list[int]:
+    """Both ends of each move. A flip starts at the step that has the new value."""
+    moves = [move for grip in grips for move in grip.moves]
+    return sorted({step for move in moves for step in (move.start + move.is_flip, move.end)})
+
+
+def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
+    """A gripper is open once it has opened, and stays so until it has closed."""
+    opened, progress = [], []
+    for grip in grips:
+        switches = [move.start + 1 if move.is_flip else move.end for move in grip.moves]
+        states = np.array([grip.starts_open, *(move.opens for move in grip.moves)])
+        opened.append(states[np.searchsorted(switches, steps, "right")])
+        ends = [0, *(step for move in grip.moves for step in (move.start, move.end))]
+        done = [0, *(at + part for at in range(len(grip.moves)) for part in (0, 1))]
+        progress.append(np.interp(steps, ends, done))
+    return GripStates(np.stack(opened, axis=1), np.stack(progress, axis=1))
+
+
+def differ(now: Array, later: Array, limits: KeyframeSettings) -> Array:
+    """Whether a gripper has moved between two values, where nothing else is known of it."""
+    before, after = (is_open(values, limits.gripper_threshold) for values in (now, later))
+    return (before != after) | (np.abs(later - now) >= limits.gripper_swing)
+
+
+class GripFollower:
+    """The same definition for values that come one at a time, as a policy's do."""
+
+    def __init__(self, values: Array, limits: KeyframeSettings) -> None:
+        self.is_open = is_open(values, limits.gripper_threshold)
+        self._extreme, self._swing = np.array(values, float), limits.gripper_swing
+
+    def follow(self, values: Array) -> Array:
+        """(hands,) whether each gripper is open once it has reached `values`."""
+        onward = np.where(self.is_open, values - self._extreme, self._extreme - values)
+        turns = onward <= -self._swing
+        self._extreme = np.where(turns | (onward > 0), values, self._extreme)
+        self.is_open = self.is_open ^ turns
+        return self.is_open

@@ -1,0 +1,49 @@
+"""The grippers of a store's rows, and which rows are idle."""
+
+import numpy as np
+
+from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.keyframes.gripper import GripStates, differ, find_grip, states_at
+from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.reading.store import Store
+
+
+def stored_limits(store: Store, task: str, record: EpisodeRecord | None = None) -> KeyframeSettings:
+    """Those that say what a gripper's move is, as the store was converted."""
+    return KeyframeSettings(**store.metadata.gripper_limits(task, record))
+
+
+def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> GripStates:
+    """At each of an episode's rows, and at its last target."""
+    if record and record.grips and record.last_step is not None and store.holds("frame_id"):
+        return states_at(record.grips, np.append(store.read("frame_id", rows), record.last_step))
+    last_target = store.take(rows[-1:]).next_keyframes()
+    values = np.concatenate([store.read("proprioception", rows)[:, -1], last_target])[..., -1]
+    limits = stored_limits(store, store.task_name(rows[0]), record)
+    every_step = bool(record and record.steps == len(values))
+    grips = [find_grip(own, limits, every_step) for own in values.astype(np.float64).T]
+    return states_at(grips, np.arange(len(values)))
+
+
+def idle_rows(store: Store) -> Array:
+    """(rows,) whether no hand moves and no gripper does."""
+    store.check_axes(*POSE_ARRAYS)
+    now, targets = store.read("proprioception")[:, -1], store.next_keyframes()
+    grips_move = differ(now[..., -1], targets[..., -1], stored_limits(store, ""))
+    for episode in store.episodes if store.has_episodes else ():
+        rows, record = episode.rows, store.record(episode.id)
+        if record is None or record.rows == len(rows):  # A part of it does not show its moves.
+            keys = np.flatnonzero(store.is_keyframe(episode))
+            ahead = keys[np.searchsorted(keys, np.arange(len(rows)), "right")]
+            progress = stored_grips(store, rows, record).progress
+            grips_move[rows] = progress[ahead] != progress[:-1]
+            if record is None:  # Its actions may be commands, which no later row shows.
+                grips_move[rows] |= _is_command(now[rows], targets[rows], stored_limits(store, ""))
+    return is_idle(now, targets, grips_move)
+
+
+def _is_command(now: Array, targets: Array, limits: KeyframeSettings) -> Array:
+    unreached = np.append(targets[:-1, :, -1] != now[1:, :, -1], [[False] * now.shape[1]], axis=0)
+    return unreached & differ(now[..., -1], targets[..., -1], limits)

@@ -1,0 +1,176 @@
+"""Find the episodes in HDF5 files."""
+
+import contextlib
+import fnmatch
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.filetree.places import Place
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.messages.text import listing
+from peract2_zarr.sources.folders import SPLITS, is_lerobot_dataset, place, walk
+from peract2_zarr.sources.hdf5.table import Hdf5Table, open_file, reading
+from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
+from peract2_zarr.sources.robot.episodes import (
+    SAMPLES,
+    check_fit,
+    episode_from_table,
+    needs_robot_file,
+    spread,
+)
+from peract2_zarr.sources.robot.file import Robot, read_robot
+from peract2_zarr.sources.robot.table import Table
+
+_SUFFIXES = (".hdf5", ".h5")
+_NUMBERED = re.compile(r"((?:demo|episode|ep|traj|trajectory)_?)\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Hdf5Episode:
+    """Implements `Recording`."""
+
+    needs: Path
+    group: str
+    size: int
+    robot: Robot
+    fault: str | None = None  # Why the episodes of its file could not be listed.
+    has_frames: bool = False
+
+    @property
+    def location(self) -> str:
+        return f"{self.needs}/{self.group}" if self.group else str(self.needs)
+
+    def stated_variation(self) -> int | None:
+        return None
+
+    def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
+        if self.fault is not None:
+            raise DataError(self.fault)
+        variation = settings.default_variation or 0
+        table = Hdf5Table(self.needs, self.group)
+        texts = own_texts(variation)
+        return episode_from_table(table, self.robot, task, variation, settings, texts)
+
+
+class Hdf5Reader:
+    """Implements `TableReader`."""
+
+    format = "HDF5 files"
+    options: tuple[str, ...] = ("robot",)
+
+    def recognises(self, path: Place) -> bool:
+        return isinstance(path, Path) and any(_files_in(path, strict=False))
+
+    def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
+        sources = [Path(str(path)) for path in paths]
+        if settings.robot is None:
+            raise needs_robot_file(sources[0], self.format)
+        require("h5py")
+        robot, refs, taken = read_robot(settings.robot), [], set()
+        level = settings.task_level or robot.form.task_level
+        for source in sources:
+            for file in _files_in(source):
+                if (real := os.path.realpath(file)) not in taken:
+                    taken.add(real)
+                    refs += _episodes_in(file, source, robot, level)
+        if not refs:
+            with open_file(Path(min(taken))) as first:
+                usual = _usual_pattern(first)
+            remedy = f'Write episodes = "{usual}"' if usual else "Correct it, or leave it out"
+            raise UsageError(
+                f"{robot.path}: episodes matches no group in {listing(sources, 3)}. {remedy}."
+            )
+        check_fit(refs, settings)
+        return refs
+
+    def samples(self, path: Path) -> tuple[list[Table], str | None]:
+        places, pattern = [], None
+        for own in spread(list(_files_in(path)), SAMPLES):
+            with open_file(own) as file, reading(own):
+                pattern = pattern or _usual_pattern(file)
+                groups = _matching(file, pattern) if pattern else [""]
+            places += [(own, group) for group in groups]
+        return [Hdf5Table(*place) for place in spread(places, SAMPLES)], pattern
+
+
+def _files_in(source: Path, strict: bool = True) -> Iterator[Path]:
+    if source.is_file():
+        yield from [source] if source.suffix.lower() in _SUFFIXES else []
+        return
+    for folder in walk(source, strict):
+        if is_lerobot_dataset(folder.path):
+            folder.folders.clear()
+            continue
+        yield from (folder.path / name for name in folder.files if name.lower().endswith(_SUFFIXES))
+
+
+def _episodes_in(path: Path, source: Path, robot: Robot, level: int | None) -> list[EpisodeRef]:
+    """A file of many episodes counts as their folder."""
+    size, fault = 0, None
+    with contextlib.suppress(OSError):  # Reported when it is loaded.
+        size = path.stat().st_size
+    splits: dict[str, str | None] = {"": None}
+    if robot.form.episodes is not None:
+        try:
+            splits = _splits_by_group(path, robot.form.episodes)
+        except DataError as error:
+            fault = str(error)
+    refs = []
+    for group, split in splits.items():
+        placing = place(path.with_suffix("") / group.rpartition("/")[2], source, level)
+        recording = Hdf5Episode(path, group, size, robot, fault)
+        refs.append(placing.ref(recording, source, split))
+    return refs
+
+
+def _splits_by_group(path: Path, pattern: str) -> dict[str, str | None]:
+    """robomimic lists each split's episodes under mask/, among other lists."""
+    with open_file(path) as file, reading(path):
+        groups = {group.rpartition("/")[2]: group for group in _matching(file, pattern)}
+        splits: dict[str, str | None] = dict.fromkeys(groups.values())
+        for split in (name for name in SPLITS if f"mask/{name}" in file):
+            for name in np.ravel(file["mask"][split][()]).astype(str).tolist():
+                if name not in groups:
+                    continue
+                if splits[groups[name]] not in (None, split):
+                    raise DataError(
+                        f"{path.name} has {name} in both mask/{splits[groups[name]]} and "
+                        f"mask/{split}. Take it out of one."
+                    )
+                splits[groups[name]] = split
+    return splits
+
+
+def _matching(file: Any, pattern: str) -> list[str]:
+    found = [""]
+    for part in pattern.strip("/").split("/"):
+        found = [
+            f"{parent}/{name}".lstrip("/")
+            for parent in found
+            for name in _groups_in(file[parent or "/"])
+            if fnmatch.fnmatchcase(name, part)
+        ]
+    return found
+
+
+def _groups_in(group: Any) -> list[str]:
+    kind = require("h5py").Group
+    return [name for name in group if group.get(name, getclass=True) is kind]
+
+
+def _usual_pattern(file: Any) -> str | None:
+    """Such as data/demo_*, if the file holds numbered episodes."""
+    for parent in ("", *_groups_in(file)):
+        for name in _groups_in(file[parent or "/"]):
+            if match := _NUMBERED.fullmatch(name):
+                return f"{parent}/{match[1]}*".lstrip("/")
+    return None

@@ -1,0 +1,138 @@
+"""Read back what `export lerobot` wrote, which says by itself what its columns are."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import deflate
+import msgspec
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Command, Episode, Findings
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.schema import POSE_NAMES, Array
+from peract2_zarr.sources.lerobot.metadata import Entry, read_document
+from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
+from peract2_zarr.sources.quaternions import with_unit_quaternions
+from peract2_zarr.sources.robot.cameras import read_cameras
+from peract2_zarr.sources.robot.form import Camera
+from peract2_zarr.sources.robot.signals import named_numbers
+
+PROVENANCE = "meta/peract2_zarr.json"
+
+
+def camera_keys(cameras: Sequence[str]) -> list[str]:
+    """The names become folders, so they keep only letters, digits, `-` and `_`."""
+    plain = [re.sub(r"[^\w-]", "_", camera)[:50] for camera in cameras]
+    distinct = len({name.lower() for name in plain}) == len(plain)
+    return plain if distinct else [f"{name}_{at}" for at, name in enumerate(plain)]
+
+
+class Label(msgspec.Struct, frozen=True):
+    path: str
+    task: str
+    variation: int
+    instructions: tuple[str, ...]
+
+
+class _Provenance(msgspec.Struct):
+    names: list[str]
+    cameras: list[str]
+    episodes: list[Label]
+    timing: str
+    commanded: list[str] = []
+
+
+class _Document(msgspec.Struct):
+    peract2_zarr_export: _Provenance
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What the export knows of one episode."""
+
+    label: Label
+    cameras: dict[str, Camera]
+    commanded: tuple[str, ...]
+    is_timed: bool
+
+
+def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[Exported] | None:
+    """One for each entry. None unless the dataset is an export of poses, as it was written."""
+    if not (dataset.root / PROVENANCE).exists():
+        return None
+    told = read_document(dataset.root, PROVENANCE, _Document).peract2_zarr_export
+    has_poses = any(name.endswith("qw") for name in told.names)
+    if not has_poses or [entry.index for entry in entries] != list(range(len(told.episodes))):
+        return None
+    cameras = _cameras(dataset, told.cameras)
+    is_timed = told.timing == "recorded"
+    return [Exported(label, cameras, tuple(told.commanded), is_timed) for label in told.episodes]
+
+
+def _cameras(dataset: Dataset, names: list[str]) -> dict[str, Camera]:
+    arrays = {*dataset.picture_arrays, *(dataset.info.features.keys() - dataset.info.videos)}
+
+    def present(array: str) -> str | None:
+        return array if array in arrays else None
+
+    cameras = {}
+    for name, key in zip(names, camera_keys(names), strict=True):
+        camera = Camera(
+            rgb=present(f"observation.images.{key}"),
+            depth=present(f"observation.depth.{key}"),
+            depth_scale=1,
+            intrinsics=present(f"intrinsics.{key}"),
+            extrinsics=present(f"extrinsics.{key}"),
+        )
+        if camera.rgb or camera.depth or camera.extrinsics:
+            cameras[name] = camera
+    return cameras
+
+
+def episode_from_export(
+    table: LeRobotTable, exported: Exported, settings: Settings, texts: tuple[str, ...] | None
+) -> Episode:
+    """Each row is a step, and one more step is the last row's target, which has no frame."""
+    states, actions = (_by_hand(table, name) for name in ("observation.state", "action"))
+    if states.shape != actions.shape:
+        raise DataError("its states and actions differ in shape. Export the store again.")
+    track = np.concatenate([states, actions[-1:]])
+    command = None
+    if "poses" in exported.commanded:  # Each is its own step's, and the last was never reached.
+        track[-1] = states[-1]
+        commands = np.concatenate([actions, actions[-1:]])
+        command = Command(commands[..., -1], commands[..., :-1])
+    elif exported.commanded and exported.is_timed:
+        command = Command(np.concatenate([actions, actions[-1:]])[..., -1])
+    elif exported.commanded:
+        command = Command(np.concatenate([states[:1], actions])[..., -1])
+
+    keyposes = None
+    if not exported.is_timed and "poses" not in exported.commanded:
+        is_target = (track[1:, :, :3] == actions[:, :, :3]).all(axis=(1, 2))
+        keyposes = (0, *(np.flatnonzero(is_target) + 1).tolist())
+    findings = Findings()
+    hands = {"": states[:, 0, :-1]}  # Only their number of steps counts: no camera is mounted.
+    cameras = read_cameras(table, exported.cameras, hands, settings.ignore_extra_frames, findings)
+    return Episode(
+        task=exported.label.task,
+        variation=exported.label.variation,
+        poses=with_unit_quaternions(track[..., :-1], findings, "a pose"),
+        gripper_open=np.clip(track[..., -1], 0, 1),
+        cameras=cameras,
+        instructions=exported.label.instructions if texts is None else texts,
+        checksum=deflate.crc32(track.tobytes()),
+        fps=settings.fps or (table.fps() if exported.is_timed else None),
+        command=command,
+        keyposes=keyposes,
+        is_last_step_only_a_target=True,
+    )
+
+
+def _by_hand(table: LeRobotTable, name: str) -> Array:
+    values = named_numbers(table, name)
+    if values.ndim != 2 or values.shape[1] not in (len(POSE_NAMES), 2 * len(POSE_NAMES)):
+        raise DataError(f"{name} has the shape {values.shape}. Export the store again.")
+    return values.reshape(len(values), -1, len(POSE_NAMES))

@@ -1,0 +1,148 @@
+"""Find the episodes of LeRobot datasets."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from peract2_zarr.config import Settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.filetree.places import Place
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.extras import require
+from peract2_zarr.sources.folders import Placing, is_lerobot_dataset, place, walk
+from peract2_zarr.sources.lerobot.exported import (
+    Exported,
+    Label,
+    episode_from_export,
+    exported_episodes,
+)
+from peract2_zarr.sources.lerobot.metadata import Entry, read_entries, read_info, split_of
+from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
+from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
+from peract2_zarr.sources.robot.episodes import (
+    SAMPLES,
+    check_fit,
+    episode_from_table,
+    needs_robot_file,
+    spread,
+)
+from peract2_zarr.sources.robot.file import Robot, read_robot
+from peract2_zarr.sources.robot.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class LeRobotEpisode:
+    """Implements `Recording`."""
+
+    dataset: Dataset
+    entry: Entry
+    meaning: Robot | Exported  # What explains its columns.
+
+    @property
+    def needs(self) -> Path:
+        return self.dataset.root
+
+    @property
+    def location(self) -> str:
+        return str(_path_of(self.dataset, self.entry))
+
+    @property
+    def size(self) -> int:
+        """Its steps stand for that where its file holds other episodes too."""
+        if not self.dataset.info.shares_files:
+            with contextlib.suppress(OSError):  # Reported when it is loaded.
+                return (self.needs / self.entry.table).stat().st_size
+        return self.entry.length or 0
+
+    @property
+    def has_frames(self) -> bool:
+        clips = self.entry.clips.values() if self.dataset.has_videos else ()
+        has_all = all((self.needs / clip.member).exists() for clip in clips)
+        return has_all and bool(self.dataset.picture_arrays)
+
+    def stated_variation(self) -> int:
+        if isinstance(self.meaning, Exported):
+            return self.meaning.label.variation
+        return self.entry.task_index
+
+    def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
+        table, variation = LeRobotTable(self.dataset, self.entry), self.stated_variation()
+        texts = own_texts(variation)
+        if isinstance(self.meaning, Exported):
+            return episode_from_export(table, self.meaning, settings, texts)
+        return episode_from_table(table, self.meaning, task, variation, settings, texts)
+
+
+class LeRobotReader:
+    """Implements `TableReader`."""
+
+    format = "a LeRobot dataset"
+    options: tuple[str, ...] = ("robot",)
+
+    def recognises(self, path: Place) -> bool:
+        return isinstance(path, Path) and any(_roots_in(path, strict=False))
+
+    def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
+        require("pyarrow")
+        robot = None if settings.robot is None else read_robot(settings.robot)
+        if robot is not None and robot.form.episodes is not None:
+            raise UsageError(f"{robot.path}: episodes is for HDF5 files. Leave it out.")
+        refs, taken = list[EpisodeRef](), set()
+        for source in (Path(str(path)) for path in paths):
+            for root in _roots_in(source):
+                if (real := os.path.realpath(root)) not in taken:
+                    taken.add(real)
+                    refs += self._episodes_in(root, source, robot, settings)
+        check_fit(refs, settings)
+        return refs
+
+    def _episodes_in(
+        self, root: Path, source: Path, robot: Robot | None, settings: Settings
+    ) -> Iterator[EpisodeRef]:
+        dataset, entries = _open_dataset(root)
+        if robot is not None:
+            level = settings.task_level or robot.form.task_level
+            for entry in entries:
+                placing = place(_path_of(dataset, entry), source, level)
+                split = split_of(dataset.info, entry.index)
+                yield placing.ref(LeRobotEpisode(dataset, entry, robot), source, split)
+            return
+        exported = exported_episodes(dataset, entries)
+        if exported is None:
+            raise needs_robot_file(source, self.format)
+        for entry, own in zip(entries, exported, strict=True):
+            yield _placing_of(own.label).ref(LeRobotEpisode(dataset, entry, own), source)
+
+    def samples(self, path: Path) -> tuple[list[Table], str | None]:
+        opened = [_open_dataset(root) for root in _roots_in(path)]
+        episodes = [(dataset, entry) for dataset, entries in opened for entry in entries]
+        return [LeRobotTable(*episode) for episode in spread(episodes, SAMPLES)], None
+
+
+def _roots_in(source: Path, strict: bool = True) -> Iterator[Path]:
+    for folder in walk(source, strict) if source.is_dir() else ():
+        if is_lerobot_dataset(folder.path):
+            folder.folders.clear()
+            yield folder.path
+
+
+def _open_dataset(root: Path) -> tuple[Dataset, list[Entry]]:
+    info = read_info(root)
+    entries = read_entries(root, info)
+    members = (clip.member for entry in entries for clip in entry.clips.values())
+    has_videos = any(os.path.lexists(root / member) for member in members)
+    return Dataset(root, info, has_videos), entries
+
+
+def _path_of(dataset: Dataset, entry: Entry) -> Path:
+    """It has no one file, so it goes by this name in every format."""
+    return dataset.root / f"episode_{entry.index:06d}"
+
+
+def _placing_of(label: Label) -> Placing:
+    first, _, rest = label.path.partition("/")
+    if first != label.task and rest.startswith(f"{label.task}/"):
+        return Placing(label.task, rest, first, False)
+    return Placing(label.task, label.path, None, False)

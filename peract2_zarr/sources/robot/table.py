@@ -1,0 +1,67 @@
+"""What a format of named arrays has to offer, so that a robot file can make episodes of it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.schema import Array
+from peract2_zarr.sources.protocol import Reader
+from peract2_zarr.sources.robot.form import Camera, Instructions
+
+
+class MisfitError(DataError):
+    """The robot file does not fit an episode. If it fits none, the mistake is the file's."""
+
+
+class Frames(Protocol):
+    """One array of pictures, as it was recorded."""
+
+    def describe_missing(self) -> str | None:
+        """Name its file, if that is absent."""
+
+    def count(self) -> int:
+        """How many frames the episode has there."""
+
+    def read(self, step: int) -> Array | bytes:
+        """Pixels, or the bytes of a picture's file."""
+
+    def checksum(self, step: int) -> int: ...
+
+
+class Table(Protocol):
+    """One episode's arrays by name."""
+
+    @property
+    def number_arrays(self) -> Sequence[str]: ...
+
+    @property
+    def picture_arrays(self) -> Sequence[str]:
+        """Empty if the recording has no frames at all."""
+
+    @property
+    def usual_cameras(self) -> Mapping[str, Camera]:
+        """The colour cameras that the format names by itself."""
+
+    @property
+    def how_to_restore(self) -> str:
+        """What to do about a missing frame."""
+
+    def numbers(self, name: str) -> Array:
+        """Float64, usually with the steps first."""
+
+    def column_names(self, name: str) -> Sequence[str] | None: ...
+
+    def frames(self, name: str) -> Frames: ...
+
+    def hides_colour_order(self, name: str) -> bool:
+        """Whether recorders differ in how they write such an array, and leave no trace of it."""
+
+    def fps(self) -> float | None: ...
+
+    def texts(self, where: Instructions | None) -> tuple[str, ...]: ...
+
+
+class TableReader(Reader, Protocol):
+    def samples(self, path: Path) -> tuple[list[Table], str | None]:
+        """A few episodes from all over the source, and the robot file's `episodes` for it."""
