@@ -1,4 +1,4 @@
-"""Measure speed and memory, on a Linux machine that is doing nothing else."""
+"""Measure speed, memory and task success, on a Linux machine that is doing nothing else."""
 
 import argparse
 import compileall
@@ -6,7 +6,7 @@ import platform
 import sys
 from pathlib import Path
 
-from benchmarks import auditing, conversion, editing, exporting, loading, remote
+from benchmarks import auditing, conversion, editing, exporting, loading, remote, replay, video
 from benchmarks.measure import ROOT, Unavailable, run
 from benchmarks.workspace import Workspace
 from peract2_zarr.workers.cores import usable_cores
@@ -24,6 +24,8 @@ BENCHMARKS = {
     "audit": auditing.audit,
     "stages": conversion.stages,
     "committer": conversion.committer,
+    "video": video.video,
+    "replay": replay.replay,
 }
 QUICK = ("convert", "remote", "load", "first", "edit", "audit")
 
@@ -43,7 +45,10 @@ def parse() -> argparse.Namespace:
     add("--repeats", type=int, help="runs of each measurement; by default 3, or 1 if quick")
     add("--work", type=Path, default=ROOT / "data/benchmarks", help="where to keep the inputs")
     add("--baseline-python", default=sys.executable, help="the Python that runs the baseline")
-    add("--lerobot-python", help="a Python with LeRobot and this package, to compare exports")
+    add("--lerobot-python", help="a Python with LeRobot and this package, to compare with")
+    add("--aloha", type=Path, help="recordings of ACT's cube transfer, to replay in gym-aloha")
+    add("--dataset", type=Path, help="a LeRobot 2.x dataset with video, for the benchmark video")
+    add("--robot", type=Path, help="its robot file")
     options = parser.parse_args()
     if strange := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(strange)}; choose from {', '.join(BENCHMARKS)}")
@@ -63,12 +68,16 @@ def main() -> None:
         repeats=options.repeats or (1 if options.quick else 3),
         baseline_python=options.baseline_python,
         lerobot_python=options.lerobot_python,
+        aloha=options.aloha,
+        dataset=options.dataset and options.dataset.absolute(),
+        robot=options.robot and options.robot.absolute(),
     )
     compileall.compile_dir(ROOT / "peract2_zarr", quiet=2)  # As installing it does.
     zarr = run(space.baseline_python, "-c", "import zarr; print(zarr.__version__)").output.strip()
     print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(f"The baseline uses zarr {zarr}. The inputs are kept in {space.folder}.", flush=True)
-    print(space.describe())
+    if not options.names or set(options.names) - {"replay", "video"}:  # Those need no corpus.
+        print(space.describe())
     if options.quick:
         print("On so small a corpus the times are mostly start-up, so the ratios are rough.")
     for name in options.names or (QUICK if options.quick else BENCHMARKS):

@@ -35,6 +35,7 @@ def export(space: Workspace) -> None:
         report(f"times as fast as LeRobot, {their}", ratio)
     for form in ("lerobot", "dp3"):
         for factor, source in ((1, space.corpus), (space.factor, space.large)):
-            result = ours(form, space.store(source))
+            short = ("--horizon", 2) if form == "dp3" else ()  # The corpus is of keyframes.
+            result = ours(form, space.store(source), *short)
             report(f"{form}, {source.name}: rows/s", factor * rows / result.seconds)
             report(f"{form}, {source.name}: largest process, MB", result.megabytes)

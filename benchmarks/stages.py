@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks.measure import TOOL, in_turns, remove, report, run
 from peract2_zarr.config import load_settings
+from peract2_zarr.config.load import Given
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
 from peract2_zarr.sources import png
@@ -52,7 +53,13 @@ def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = Non
 
     prepare_process()
     settings = load_settings(config, preset="3dfa")
-    (plan,) = make_plans(min(corpus.iterdir()), path.with_name("out.zarr"), settings, None)
+    (plan,) = make_plans(
+        min(corpus.iterdir()),
+        path.with_name("out.zarr"),
+        Given.read(settings, {}),
+        None,
+        afresh=True,
+    )
     folder = Path(plan.refs[0].location)
     recordings = [Path(ref.location, "low_dim_obs.pkl").read_bytes() for ref in plan.refs]
     episodes = [ref.load(settings) for ref in plan.refs]
@@ -98,7 +105,9 @@ def committer(corpus: Path, imageless: Path, path: Path, config: Path | None = N
     }
     for name, (source, options) in cases.items():
         remove(out)
-        (plan,) = make_plans(min(source.iterdir()), out, load_settings(config, **options), None)
+        (plan,) = make_plans(
+            min(source.iterdir()), out, Given.read(config, options), None, afresh=True
+        )
         working = committing = 0.0
         with Staging(out) as staging:
             builder = StoreBuilder(staging.folder, {}, plan.recipe.metadata(), plan.recipe.metas)

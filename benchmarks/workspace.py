@@ -23,6 +23,9 @@ class Workspace:
     repeats: int
     baseline_python: str
     lerobot_python: str | None
+    aloha: Path | None
+    dataset: Path | None
+    robot: Path | None
 
     @functools.cached_property
     def folder(self) -> Path:
@@ -50,7 +53,7 @@ class Workspace:
         command = ("convert", *arguments, "-o", out, "--preset", preset, *self.settings)
         return run(*TOOL, *command, fresh=out)
 
-    def _built(self, name: str, build: Callable[[Path], object]) -> Path:
+    def built(self, name: str, build: Callable[[Path], object]) -> Path:
         path, unfinished = self.folder / name, self.folder / f"unfinished-{name}"
         if not path.exists():
             remove(unfinished)
@@ -60,11 +63,11 @@ class Workspace:
 
     def _tree(self, name: str, episodes: int, frames: str, *sources: object) -> Path:
         command = (sys.executable, "-m", "benchmarks.corpus")
-        return self._built(name, lambda path: run(*command, path, episodes, frames, *sources))
+        return self.built(name, lambda path: run(*command, path, episodes, frames, *sources))
 
     @property
     def corpus(self) -> Path:
-        sources = self.sources or [self._built("sample", lambda path: run(*TOOL, "sample", path))]
+        sources = self.sources or [self.built("sample", lambda path: run(*TOOL, "sample", path))]
         return self._tree("corpus", self.episodes, "frames", *sources)
 
     @property
@@ -78,7 +81,7 @@ class Workspace:
         return self._tree(name, self.factor * self.episodes, "frames", self.corpus)
 
     def store(self, tree: Path) -> Path:
-        return self._built(f"{tree.name}.zarr", lambda path: self.convert(tree, out=path))
+        return self.built(f"{tree.name}.zarr", lambda path: self.convert(tree, out=path))
 
     def info(self, store: Path) -> Any:
         return json.loads(run(*TOOL, "info", store, "--episodes", "--json").output)
@@ -103,12 +106,12 @@ class Workspace:
     @property
     def many_rows(self) -> Path:
         options = (self.corpus, "--images", "none", "--keyframes.stride", 3)
-        return self._built("rows.zarr", lambda p: self.convert(*options, preset="dense", out=p))
+        return self.built("rows.zarr", lambda p: self.convert(*options, preset="dense", out=p))
 
     @property
     def packed(self) -> Path:
         store = self.store(self.corpus)
-        return self._built("corpus.zarr.zip", lambda path: run(*TOOL, "pack", store, "-o", path))
+        return self.built("corpus.zarr.zip", lambda path: run(*TOOL, "pack", store, "-o", path))
 
     @property
     def squashfs(self) -> Path:
@@ -122,4 +125,4 @@ class Workspace:
                 image = path / f"{task.name}.train.squashfs"
                 run("mksquashfs", task, image, "-no-duplicates", "-no-hardlinks")
 
-        return self._built("squashfs", build)
+        return self.built("squashfs", build)

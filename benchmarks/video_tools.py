@@ -1,0 +1,110 @@
+"""The parts of the video benchmark that run as processes: `repeat`, `decode` and `load`."""
+
+import importlib
+import itertools
+import json
+import os
+import shutil
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import av
+import numpy as np
+import pyarrow
+import pyarrow.parquet as parquet
+
+from peract2_zarr.sources.lerobot.metadata import read_entries, read_info
+from peract2_zarr.workers.cores import usable_cores
+
+_DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+_VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+_BATCHES = 12
+
+
+def repeat(source: Path, out: Path, count: int) -> None:
+    """A 2.1 dataset of so many episodes, from those of `source` that have their videos."""
+    entries = read_entries(source, read_info(source))
+    filmed = [e for e in entries if all((source / c.member).exists() for c in e.clips.values())]
+    (out / "meta").mkdir(parents=True)
+    listed, rows = [], 0
+    for number, entry in zip(range(count), itertools.cycle(filmed)):
+        place = {"episode_chunk": number // 1000, "episode_index": number}
+        table = parquet.read_table(source / entry.table)
+        steps = np.arange(len(table))
+        numbers = {
+            "episode_index": 0 * steps + number,
+            "index": rows + steps,
+            "task_index": 0 * steps,
+        }
+        for name, values in numbers.items():
+            table = table.drop_columns([name] if name in table.column_names else [])
+            table = table.append_column(name, pyarrow.array(values))
+        parquet.write_table(table, _new(out / _DATA.format(**place)))
+        for key, clip in entry.clips.items():
+            shutil.copyfile(source / clip.member, _new(out / _VIDEO.format(video_key=key, **place)))
+        listed.append({"episode_index": number, "tasks": ["the task"], "length": len(steps)})
+        rows += len(steps)
+
+    lines = {
+        "episodes": listed,
+        "episodes_stats": [{"episode_index": number, "stats": {}} for number in range(count)],
+        "tasks": [{"task_index": 0, "task": "the task"}],
+    }
+    for name, documents in lines.items():
+        (out / f"meta/{name}.jsonl").write_text("".join(json.dumps(d) + "\n" for d in documents))
+    info = json.loads((source / "meta/info.json").read_text())
+    info |= {"total_episodes": count, "total_frames": rows, "splits": {"train": f"0:{count}"}}
+    info |= {
+        "codebase_version": "v2.1",
+        "chunks_size": 1000,
+        "data_path": _DATA,
+        "video_path": _VIDEO,
+    }
+    (out / "meta/info.json").write_text(json.dumps(info))
+
+
+def _new(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _decode_file(path: Path) -> None:
+    with av.open(str(path)) as container:
+        container.streams.video[0].codec_context.thread_count = 1
+        for frame in container.decode(video=0):
+            frame.to_ndarray(format="rgb24")
+
+
+def decode(dataset: Path) -> None:
+    """Every frame to RGB, on every core, and nothing else."""
+    with ProcessPoolExecutor(usable_cores()) as pool:
+        list(pool.map(_decode_file, sorted(dataset.rglob("*.mp4"))))
+
+
+def load(dataset: Path, copy: Path) -> float:
+    """Shuffled rows a second, with a worker on every core, not counting the first batch."""
+    os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(copy / "cache")}
+    torch = importlib.import_module("torch")
+    lerobot = importlib.import_module("lerobot.datasets.lerobot_dataset")
+    root = shutil.copytree(dataset, copy / "dataset")
+    if lerobot.CODEBASE_VERSION == "v3.0":
+        converter = importlib.import_module("lerobot.scripts.convert_dataset_v21_to_v30")
+        converter.convert_dataset("local/corpus", root=root, push_to_hub=False)
+    rows = lerobot.LeRobotDataset("local/corpus", root=root, video_backend="pyav")
+    batches = iter(torch.utils.data.DataLoader(rows, 64, shuffle=True, num_workers=usable_cores()))
+    next(batches)
+    start = time.perf_counter()
+    count = sum(len(batch["action"]) for batch in itertools.islice(batches, _BATCHES))
+    return count / (time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    job, first, *rest = sys.argv[1:]
+    if job == "repeat":
+        repeat(Path(first), Path(rest[0]), int(rest[1]))
+    elif job == "decode":
+        decode(Path(first))
+    else:
+        print(load(Path(first), Path(rest[0])))
