@@ -33,9 +33,11 @@ validation:
 nav:
   - index.md
   - walkthrough.md
+  - your-robot.md
   - Making a store:
       - converting.md
       - sources.md
+      - robots.md
       - keyframes.md
       - recording.md
       - remote.md
