@@ -18,6 +18,7 @@ BENCHMARKS = {
     "archives": conversion.archives,
     "remote": remote.remote,
     "load": loading.load,
+    "augment": loading.augment,
     "first": loading.first,
     "edit": editing.edit,
     "export": exporting.export,
@@ -27,7 +28,7 @@ BENCHMARKS = {
     "video": video.video,
     "replay": replay.replay,
 }
-QUICK = ("convert", "remote", "load", "first", "edit", "audit")
+QUICK = ("convert", "remote", "load", "augment", "first", "edit", "audit")
 
 
 def parse() -> argparse.Namespace:

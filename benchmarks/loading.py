@@ -33,13 +33,32 @@ def first(space: Workspace) -> None:
     report(f"first batch of {space.info(store)['rows']:,} rows, over reading every file", ratio)
 
 
+def augment(space: Workspace) -> None:
+    need("torch")
+    ways = (
+        "normalise",
+        "rigid",
+        "clouds",
+        "clouds+rigid",
+        "zoom",
+        "colour",
+        "points",
+        "four steps",
+    )
+    jobs = {way: _per_row(_rate, way, space.filmed_store) for way in ("make_loader", *ways)}
+    rates = {way: 1 / result.seconds for way, result in in_turns(jobs, space.repeats).items()}
+    report("make_loader: rows/s", rates["make_loader"])
+    for way in ways:
+        report(f"{way} over make_loader", rates[way] / rates["make_loader"])
+
+
 def load(space: Workspace) -> None:
     need("torch", "PIL", "tensorstore")
     store, jobs = space.filmed_store, {}
     for workers in (0, usable_cores()):
         jobs[f"baseline, {workers} workers"] = _per_row(space.baseline, "load", store, workers)
-    variants = ("bare", "cached", "clouds", "rigid", "clouds+rigid", "tensorstore")
-    jobs |= {way: _per_row(_rate, way, store) for way in ("make_loader", "DataLoader", *variants)}
+    for way in ("make_loader", "DataLoader", "bare", "cached", "tensorstore"):
+        jobs[way] = _per_row(_rate, way, store)
     jobs["packed"] = _per_row(_rate, "make_loader", space.packed)
     rates = {name: 1 / r.seconds for name, r in in_turns(jobs, space.repeats).items()}
     for name, rate in rates.items():
@@ -52,9 +71,6 @@ def load(space: Workspace) -> None:
         ("make_loader", "bare"),
         ("cached", "bare"),
         ("packed", "make_loader"),
-        ("clouds", "make_loader"),
-        ("rigid", "make_loader"),
-        ("clouds+rigid", "clouds"),
     ):
         report(f"{name} over {other}", rates[name] / rates[other])
     for way, epochs in itertools.product(("make_loader", "DataLoader"), (2, 2 * space.factor)):

@@ -17,20 +17,33 @@ from torch.utils.data import DataLoader
 
 from peract2_zarr import open_store
 from peract2_zarr.training import KeyframeDataset, make_loader
-from peract2_zarr.transforms import RandomRigid
+from peract2_zarr.transforms import ColourJitter, RandomRigid, RandomZoom, SamplePoints
 from peract2_zarr.workers.cores import usable_cores
+
+_TABLE = ((-0.3, -0.5, 0.6), (0.7, 0.5, 1.6))
 
 
 def loading(way: str, store: str, epochs: int) -> float:
     """Timed as the baseline times itself: from the first batch's request."""
     torch.set_num_threads(1)
     loader: Any
+    rigid = RandomRigid(shift=0.1, yaw_degrees=45, bounds=_TABLE)
+    points = SamplePoints(1024, box=_TABLE)
     options: dict[str, dict[str, Any]] = {
         "make_loader": {},
         "cached": {"cache_mb": 2000},
+        "normalise": {"normalise": "quantile"},
         "clouds": {"point_clouds": True},
         "rigid": {"augment": [RandomRigid()]},
         "clouds+rigid": {"point_clouds": True, "augment": [RandomRigid()]},
+        "zoom": {"augment": [RandomZoom()]},
+        "colour": {"augment": [ColourJitter()]},
+        "points": {"augment": [points]},
+        "four steps": {
+            "augment": [rigid, RandomZoom(), ColourJitter(), points],
+            "relative_actions": True,
+            "rotation": "6d",
+        },
     }
     if way in options:
         loader = make_loader(store, 64, shuffle=True, **options[way])

@@ -24,7 +24,7 @@ from peract2_zarr.sources.pickles import unpickle
 from peract2_zarr.sources.rlbench.depth import pixels_to_metres
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.publishing.staging import Staging
-from peract2_zarr.store.reading.store import open_store
+from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.writing.builder import StoreBuilder
 from peract2_zarr.workers.pool import prepare_process
 
@@ -69,7 +69,7 @@ def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = Non
     wide = np.ones(pixels[0].shape[:2])
     store = open_store(path)
     rows = [store[row] for row in range(min(20, len(store)))]
-    codecs = {name: ChunkCodec(plan.recipe.metas[name]) for name in ("rgb", "depth")}
+    codecs = {name: ChunkCodec(plan.converter.metas[name]) for name in ("rgb", "depth")}
 
     def depth(frame: Any) -> None:
         pixels_to_metres(frame, 0.01, 4.5, half=True)
@@ -81,7 +81,7 @@ def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = Non
     costs: dict[str, tuple[Callable[[Any], object], Sequence[Any]]] = {
         "load an episode": (lambda ref: ref.load(settings), plan.refs),
         "floor, the unpickler with inert objects": (unpickle._load, recordings),
-        "find its keyframes": (lambda episode: plan.recipe.steps(episode, None), episodes),
+        "find its keyframes": (lambda episode: plan.converter.steps(episode, None), episodes),
         "decode a PNG": (png.decode_png, files),
         "floor, inflating it": (lambda data: deflate.zlib_decompress(data, wide.size * 5), streams),
         "depth pixels to float16": (depth, pixels),
@@ -110,11 +110,13 @@ def committer(corpus: Path, imageless: Path, path: Path, config: Path | None = N
         )
         working = committing = 0.0
         with Staging(out) as staging:
-            builder = StoreBuilder(staging.folder, {}, plan.recipe.metadata(), plan.recipe.metas)
-            recipe = dataclasses.replace(plan.recipe, spool=builder.spool)
+            builder = StoreBuilder(
+                staging.folder, {}, plan.converter.metadata(), plan.converter.metas
+            )
+            converter = dataclasses.replace(plan.converter, spool=builder.spool)
             for ref in plan.refs:
                 start = time.perf_counter()
-                message = pickle.dumps(recipe.convert(ref))
+                message = pickle.dumps(converter.convert(ref))
                 middle = time.perf_counter()
                 done: Converted = pickle.loads(message)
                 builder.commit(done.record, done.encoded, done.instructions)

@@ -29,9 +29,10 @@ from .messages.errors import Peract2ZarrError as Peract2ZarrError
 from .messages.errors import RemoteError as RemoteError
 from .messages.errors import UsageError as UsageError
 from .policy import PolicyAdapter as PolicyAdapter
+from .recipe import Recipe as Recipe
 from .sample import make_sample as make_sample
 from .sources.robot.arms import hand_poses as hand_poses
+from .store.reading.opening import open_store as open_store
 from .store.reading.store import Store as Store
-from .store.reading.store import open_store as open_store
 
 __version__: str

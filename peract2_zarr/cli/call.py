@@ -19,7 +19,8 @@ from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.filetree.places import as_url, place_of
 from peract2_zarr.messages.options import flags_of, worded
 from peract2_zarr.store.reading.group import is_group
-from peract2_zarr.store.reading.store import StoreLike, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import StoreLike
 
 JSON = Option(bool, False, "Print JSON instead of text.", Group.OUTPUT)
 TASK_NAMES = options_of(open_store, "task_names")
@@ -165,12 +166,15 @@ def _metavar(name: str, hint: Any) -> str | None:
     return _METAVARS.get(name, "NAME [NAME ...]" if hint in (Words, Words | None) else None)
 
 
-def named(path: str, task_names: Words | None, only_foreign: bool = False) -> StoreLike:
+def named(path: StoreLike, task_names: Words | None, only_foreign: bool = False) -> StoreLike:
     """The store with these task names, or just its path if there are none."""
-    if task_names is None or (only_foreign and not is_group(place_of(path))):
+    is_source = isinstance(path, str) and only_foreign and not is_group(place_of(path))
+    if task_names is None or is_source:
         return path
     store = open_store(path)
-    return store if only_foreign and not store.is_foreign else store.with_task_names(task_names)
+    if only_foreign and not store._files.is_foreign:
+        return store
+    return open_store(store, task_names=task_names)
 
 
 def shown(given: dict[str, Any]) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import peract2_zarr
-from peract2_zarr.cli.call import OWN_ARRAYS, TASK_NAMES, Call
+from peract2_zarr.cli.call import OWN_ARRAYS, TASK_NAMES, Call, named
 from peract2_zarr.cli.options import options_of
+from peract2_zarr.store.reading.store import StoreLike
 
 
 def _edit(call: Call, command: Callable[[Call], None], function: Callable[..., Any]) -> Any:
@@ -33,9 +34,11 @@ def merge(call: Call) -> None:
     options = options_of(peract2_zarr.merge) | TASK_NAMES | OWN_ARRAYS
     given = call.parse(merge, options, stores="STORE...")
     names, arrays = given.pop("task_names"), given.pop("own_arrays")
-    stores = [peract2_zarr.open_store(path, own_arrays=arrays) for path in given.pop("stores")]
+    stores: list[StoreLike] = [
+        peract2_zarr.open_store(path, own_arrays=arrays) for path in given.pop("stores")
+    ]
     if names is not None:
-        stores = [store.with_task_names(names) if store.is_foreign else store for store in stores]
+        stores = [named(store, names, only_foreign=True) for store in stores]
     print(peract2_zarr.merge(stores, **given))
 
 

@@ -54,14 +54,15 @@ def audit(call: Call) -> int:
 def stats(call: Call) -> None:
     """Show a store's counts, its workspace and the statistics for normalising.
 
-    What --json prints is the file that Normaliser loads.
+    Several stores are counted as one. What --json prints is the file that Normaliser loads.
 
     Example: peract2-zarr stats data/sample.zarr --json > data/stats.json
     """
     options = options_of(peract2_zarr.stats) | options_of(peract2_zarr.Store.select, "tasks")
-    given = call.parse(stats, options | {"json": JSON} | TASK_NAMES, store="STORE")
-    store = named(given["store"], given["task_names"])
-    store = peract2_zarr.open_store(store, tasks=given["tasks"])
+    given = call.parse(stats, options | {"json": JSON} | TASK_NAMES, store="STORE...")
+    several = len(given["store"]) > 1
+    stores = [named(path, given["task_names"], only_foreign=several) for path in given["store"]]
+    store = peract2_zarr.open_store(stores, tasks=given["tasks"])
     found = peract2_zarr.stats(store, depth=given["depth"], progress=call.progress)
     print_json(found) if given["json"] else print(format_stats(found))
 

@@ -150,7 +150,8 @@ class Settings:
     ignore_collisions: Annotated[bool, Group.ARRAYS] = False
     """Store the planner's ignore_collisions flag at the next keyframe."""
     continuous_quaternions: Annotated[bool, Group.ARRAYS, Use.LIVE] = False
-    """Choose each quaternion's sign so that it is close to the one before it."""
+    """Choose each quaternion's sign so that it is close to the one before it, and an episode's
+    first so that it is close to the store's first."""
     depth_dtype: Annotated[Literal["float16", "float32"], Group.STORAGE] = "float16"
     """The type in which depth is stored."""
     calibration_dtype: Annotated[Literal["float16", "float32"], Group.STORAGE] = "float16"

@@ -9,7 +9,7 @@ from typing import Any
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.conversion import room
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
-from peract2_zarr.conversion.plan import Plan, make_plans, with_agreed_tasks
+from peract2_zarr.conversion.plan import Plan, made_to_agree, make_plans
 from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
 from peract2_zarr.conversion.task_ids import clash_with_splits
@@ -79,7 +79,7 @@ def convert(
         ]
         runs = [
             Run(plan, base, workers, append, progress)
-            for plan, base in zip(with_agreed_tasks(plans, bases), bases, strict=True)
+            for plan, base in zip(made_to_agree(plans, bases), bases, strict=True)
         ]
         stores = [run.rehearse() for run in runs] if dry_run else _write(runs, destinations)
     needed, free = sum(store.size for store in stores), room.free_bytes(plans[0].out)
@@ -134,12 +134,12 @@ def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport
 
 
 def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextManager[Workers]:
-    recipe = plans[0].recipe
+    converter = plans[0].converter
     if scheduler is None:
         jobs = max(len(plan.refs) for plan in plans)
         remote = any(isinstance(ref.recording.needs, Url) for plan in plans for ref in plan.refs)
         polite = _REMOTE_WORKERS if remote else None
-        return local_workers(recipe.settings.workers or polite, jobs, recipe.rule)
+        return local_workers(converter.settings.workers or polite, jobs, converter.rule)
     from peract2_zarr.conversion.cluster import cluster_workers
 
     # One episode of each task: tasks may be links to different file systems.
@@ -149,4 +149,4 @@ def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextMan
         for ref in plan.refs
         if ref.recording.size and not isinstance(ref.recording.needs, Url)
     }
-    return cluster_workers(scheduler, sorted(set(paths.values())), recipe.settings.workers)
+    return cluster_workers(scheduler, sorted(set(paths.values())), converter.settings.workers)

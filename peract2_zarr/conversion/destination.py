@@ -9,7 +9,7 @@ from pathlib import Path
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.agreement import describe
 from peract2_zarr.conversion.doubts import Watch
-from peract2_zarr.conversion.job import Converted, Recipe
+from peract2_zarr.conversion.job import Converted, Converter
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.publishing import staged
@@ -46,25 +46,29 @@ class Destination:
             return write_errors(self.out, "go on, or open the writer again with resume=True")
         return write_errors(self.out, "run the same command again; it carries on where it stopped")
 
-    def header(self, recipe: Recipe, sources: list[list[object]] | None) -> Json:
+    def header(self, converter: Converter, sources: list[list[object]] | None) -> Json:
         """The first line of the journal: all that a later run has to agree with."""
-        made = describe(recipe.metadata(), recipe.metas)
+        made = describe(converter.metadata(), converter.metas)
         return {
             "made": made | {"appended to": existing.identity(self.base)},
             "after": self.known,
-            "layout": vars(recipe.layout),
-            "tasks": recipe.tasks,
-            "chosen cameras": recipe.settings.cameras,
+            "layout": vars(converter.layout),
+            "tasks": converter.tasks,
+            "chosen cameras": converter.settings.cameras,
             "sources": sources,
         }
 
     def start(
-        self, recipe: Recipe, header: Json, metadata: StoreMetadata, entries: Sequence[Json] = ()
+        self,
+        converter: Converter,
+        header: Json,
+        metadata: StoreMetadata,
+        entries: Sequence[Json] = (),
     ) -> StoreBuilder:
         """Carry on after `entries`, which are intact in the staging folder."""
-        metadata = dataclasses.replace(metadata, tasks=recipe.tasks)
+        metadata = dataclasses.replace(metadata, tasks=converter.tasks)
         self.builder = StoreBuilder(
-            self.staging.folder, header, metadata, recipe.metas, entries, durable=self.live
+            self.staging.folder, header, metadata, converter.metas, entries, durable=self.live
         )
         self._watch = Watch(self.builder.metadata().episodes, metadata.settings)
         return self.builder

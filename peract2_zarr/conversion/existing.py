@@ -7,19 +7,23 @@ from pathlib import Path
 
 import deflate
 
+from peract2_zarr.config import Settings
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.conversion.agreement import describe, disagreements
-from peract2_zarr.conversion.job import Failed, Recipe
+from peract2_zarr.conversion.job import Converter, Failed
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, listing
+from peract2_zarr.rows.layout import Layout, side_of
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import check_free
 from peract2_zarr.store.reading.group import is_group, read_own_attribute
-from peract2_zarr.store.reading.store import Store, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.provenance import records_of
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
@@ -27,7 +31,7 @@ _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
 
 def identity(base: Store | None) -> int | None:
     """Changes whenever the store that is being added to does."""
-    return None if base is None else deflate.crc32((base.folder / ".zattrs").read_bytes())
+    return None if base is None else deflate.crc32((base._files.folder / ".zattrs").read_bytes())
 
 
 def open_existing(out: Path, append: bool) -> Store:
@@ -36,7 +40,7 @@ def open_existing(out: Path, append: bool) -> Store:
         check_free(out, STORE, overwrite=True)
     try:
         store = open_store(out)
-        if store.metadata.settings is not None and store.zarr_format == 2:
+        if store.metadata.settings is not None and store._files.zarr_format == 2:
             _check_whole(store)
             return store
     except DataError as error:
@@ -58,7 +62,7 @@ def _check_whole(store: Store) -> None:
             f"{store.path} has {len(store):,} rows, but was written with {written:,}: other code "
             "has cut or extended it. `peract2-zarr merge` can join it with another store."
         )
-    for array in map(store.stored, store.arrays):
+    for array in map(store._files.stored, store.arrays):
         for chunk in range(array.meta.chunks):
             array.probe(chunk)
     found = [(episode.id, len(episode.rows)) for episode in store.episodes]
@@ -88,9 +92,17 @@ def check_extendable(base: Store) -> None:
         )
 
 
-def check_same_settings(base: Store, recipe: Recipe) -> None:
-    metas = {name: base.stored(name).meta for name in base.arrays if name in FIELDS}
-    old, new = describe(base.metadata, metas), describe(recipe.metadata(), recipe.metas)
+def with_side_of(bases: Sequence[Store], layout: Layout, settings: Settings) -> Layout:
+    """New episodes' quaternions start on the side of a store's first, if they are continuous."""
+    if not (bases and settings.continuous_quaternions):
+        return layout
+    first = bases[0].read("proprioception", [0])[0, -1]
+    return dataclasses.replace(layout, first_side=side_of(first))
+
+
+def check_same_settings(base: Store, converter: Converter) -> None:
+    metas = {name: base._files.stored(name).meta for name in base.arrays if name in FIELDS}
+    old, new = describe(base.metadata, metas), describe(converter.metadata(), converter.metas)
     if found := disagreements(old, new, base.metadata.episodes):
         raise UsageError(
             f"{base.path} already exists, and was made in another way:{bullets(found)}"
@@ -99,14 +111,14 @@ def check_same_settings(base: Store, recipe: Recipe) -> None:
 
 
 def metadata_to_extend(
-    base: Store, recipe: Recipe, refs: Sequence[EpisodeRef] = ()
+    base: Store, converter: Converter, refs: Sequence[EpisodeRef] = ()
 ) -> StoreMetadata:
     """With any labels edited by hand, and without the skips of `refs`, which are tried again."""
     again = {ref.origin for ref in refs}
     skipped = [entry for entry in base.metadata.skipped if entry["origin"] not in again]
-    settings = (base.metadata.settings or {}) | (recipe.metadata().settings or {})
+    settings = (base.metadata.settings or {}) | (converter.metadata().settings or {})
     return dataclasses.replace(
-        base.metadata, settings=settings, skipped=skipped, episodes=base.records()
+        base.metadata, settings=settings, skipped=skipped, episodes=records_of(base)
     )
 
 
@@ -129,13 +141,13 @@ class _Namesakes:
 
 
 def find_new(
-    base: Store, refs: Sequence[EpisodeRef], recipe: Recipe, workers: Workers
+    base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
 ) -> tuple[list[EpisodeRef], list[EpisodeRecord]]:
     """The episodes that the store lacks, and those in the store that the source lacks."""
-    _check_splits(base, refs, recipe)
+    _check_splits(base, refs, converter)
     held = _Namesakes(base.metadata.episodes)
     known = [at for at, ref in enumerate(refs) if held.of(ref)]
-    fingerprints = workers.map(recipe.fingerprint, [refs[at] for at in known])
+    fingerprints = workers.map(converter.fingerprint, [refs[at] for at in known])
     results = dict(zip(known, fingerprints, strict=True))
     lacking = []
     for at, ref in enumerate(refs):
@@ -153,7 +165,7 @@ def find_new(
 
 
 def without_removed(
-    base: Store, refs: Sequence[EpisodeRef], recipe: Recipe, workers: Workers
+    base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
 ) -> list[EpisodeRef]:
     """Those of `refs` that no edit took out of the store, under this name or another."""
     metadata = base.metadata
@@ -167,13 +179,13 @@ def without_removed(
     for edit in metadata.edits:
         if edit["command"] == "split":  # The other side may have been appended to since.
             side = "val.zarr" if edit.get("side") == "train" else "train.zarr"
-            other = read_own_attribute(FolderTree(base.folder.with_name(side)))
+            other = read_own_attribute(FolderTree(base._files.folder.with_name(side)))
             removed += other.episodes if other and side != base.path.name else []
     if not removed:
         return list(refs)
     by_name, known = _Namesakes(removed), {record.fingerprint for record in removed}
     refs = [ref for ref in refs if not by_name.of(ref)]
-    results = workers.map(recipe.fingerprint, refs)
+    results = workers.map(converter.fingerprint, refs)
     return [ref for ref, result in zip(refs, results, strict=True) if result not in known]
 
 
@@ -182,10 +194,10 @@ def describe_change(ref: EpisodeRef, result: object) -> str:
     return f"{ref.name}: {cause}"
 
 
-def _check_splits(base: Store, refs: Sequence[EpisodeRef], recipe: Recipe) -> None:
+def _check_splits(base: Store, refs: Sequence[EpisodeRef], converter: Converter) -> None:
     held = {record.split for record in base.metadata.episodes if record.split}
     strangers = {ref.split for ref in refs if ref.split} - held
-    if held and strangers and not recipe.settings.mix_splits:
+    if held and strangers and not converter.settings.mix_splits:
         raise UsageError(
             f"{base.path} already exists and holds the split {min(held)}, but the source is "
             f"{min(strangers)}. Choose another output, or pass `overwrite=True`, or "

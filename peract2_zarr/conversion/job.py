@@ -43,7 +43,7 @@ class Failed:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Converter:
     """All that turns an episode into chunks. It is sent to the workers."""
 
     settings: Settings

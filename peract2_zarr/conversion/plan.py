@@ -8,8 +8,9 @@ from pathlib import Path
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
 from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
+from peract2_zarr.conversion.existing import with_side_of
 from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
-from peract2_zarr.conversion.job import Recipe
+from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.probing import probe
 from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.keyframes import Rule
@@ -32,7 +33,7 @@ class Plan:
 
     out: Path
     refs: list[EpisodeRef]
-    recipe: Recipe
+    converter: Converter
     excluded: list[EpisodeRef]
     mends: set[Mend]  # Those that a first look at the episodes has shown to be needed.
     usual_rows: int  # Of an episode, at most, as that look suggests.
@@ -64,27 +65,31 @@ def make_plans(
             settings = dataclasses.replace(settings, cameras=inheritance.cameras)
             look = probe(refs, settings, rule)
         tasks = extend_tasks(standard_tasks(look.layout.hands), names)
-        recipe = Recipe(settings, look.layout, tasks, rule)
-        plans.append(Plan(path, refs, recipe, excluded, look.mends, look.rows))
+        converter = Converter(settings, look.layout, tasks, rule)
+        plans.append(Plan(path, refs, converter, excluded, look.mends, look.rows))
     return plans
 
 
-def with_agreed_tasks(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
-    """The plans with one list of tasks, which keeps the ids of the stores that exist."""
+def made_to_agree(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
+    """The plans with one list of tasks and one sign of quaternions, which existing stores set."""
     agreed = []
     for plan in plans:
-        recipe = plan.recipe
+        converter = plan.converter
         alike = [
             (other, base)
             for other, base in zip(plans, bases, strict=True)
-            if other.recipe.layout.hands == recipe.layout.hands
+            if other.converter.layout.hands == converter.layout.hands
         ]
         outs = [other.out for other, _ in alike]
         stores = [base for _, base in alike if base is not None]
-        listed = list(map(current_name, recipe.settings.task_list))
-        fixed = agreed_tasks(listed, recipe.layout.hands, stores, outs)
-        recipe = dataclasses.replace(recipe, tasks=extend_tasks(fixed, recipe.tasks))
-        agreed.append(dataclasses.replace(plan, recipe=recipe))
+        listed = list(map(current_name, converter.settings.task_list))
+        fixed = agreed_tasks(listed, converter.layout.hands, stores, outs)
+        side = alike[0][0].converter.layout.first_side
+        layout = dataclasses.replace(converter.layout, first_side=side)
+        layout = with_side_of(stores, layout, converter.settings)
+        tasks = extend_tasks(fixed, converter.tasks)
+        converter = dataclasses.replace(converter, layout=layout, tasks=tasks)
+        agreed.append(dataclasses.replace(plan, converter=converter))
     return agreed
 
 

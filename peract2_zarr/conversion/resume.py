@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from peract2_zarr.conversion.agreement import check_values_right, disagreements
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
-from peract2_zarr.conversion.job import Failed, Recipe
+from peract2_zarr.conversion.job import Converter, Failed
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
@@ -26,9 +26,9 @@ from peract2_zarr.store.writing.salvage import StagedRun
 from peract2_zarr.workers.pool import Workers
 
 
-def _staged_run(destination: Destination, journal: Journal, recipe: Recipe) -> StagedRun:
+def _staged_run(destination: Destination, journal: Journal, converter: Converter) -> StagedRun:
     rows, episodes = (journal.header or {}).get("after", destination.known)
-    return StagedRun(journal, recipe.metas, rows, episodes)
+    return StagedRun(journal, converter.metas, rows, episodes)
 
 
 def _records(entries: Iterable[Json | None]) -> list[EpisodeRecord]:
@@ -40,7 +40,7 @@ def usable_entries(
     destination: Destination,
     header: Json,
     refs: Sequence[EpisodeRef],
-    recipe: Recipe,
+    converter: Converter,
     workers: Workers,
 ) -> list[Json]:
     """The journal's entries that a conversion of `refs` can keep.
@@ -50,7 +50,7 @@ def usable_entries(
     """
     folder = destination.staging.folder
     journal = read_journal(folder)
-    old, run = journal.header, _staged_run(destination, journal, recipe)
+    old, run = journal.header, _staged_run(destination, journal, converter)
     read = [entry for entry in itertools.takewhile(bool, run.entries()) if entry]
     stopped = any("stopped" in entry for entry in read)
     entries = [entry for entry in read if "stopped" not in entry]
@@ -67,7 +67,7 @@ def usable_entries(
     records = _records(entries)
     changes = disagreements(old["made"], header["made"], records)
     try:
-        check_values_right(folder, records, recipe.settings)
+        check_values_right(folder, records, converter.settings)
     except UsageError:
         changes.append("its episodes have a fault that is now mended or refused")
     if journal.is_live:
@@ -84,7 +84,7 @@ def usable_entries(
     count = next((at for at, (a, b, _) in enumerate(pairs) if a[:2] != b[:2]), len(refs))
     kept = list(zip(refs[:count], entries, strict=False))
     committed = [at for at, (_, entry) in enumerate(kept) if "episode" in entry]
-    results = workers.map(recipe.fingerprint, [refs[at] for at in committed])
+    results = workers.map(converter.fingerprint, [refs[at] for at in committed])
     changed = {
         at: describe_change(refs[at], result)
         for at, result in zip(committed, results, strict=True)
@@ -94,12 +94,13 @@ def usable_entries(
 
     # An episode that was skipped stays so only if it fails in the same way.
     skipped = [at for at, (_, entry) in enumerate(kept) if "skipped" in entry]
-    trial = dataclasses.replace(recipe, keep=False)
+    trial = dataclasses.replace(converter, keep=False)
     retries = workers.map(trial.convert, [refs[at] for at in skipped])
     again = [
         at
         for at, result in zip(skipped, retries, strict=True)
-        if recipe.settings.on_error == "stop" or result != Failed(entries[at]["skipped"]["reason"])
+        if converter.settings.on_error == "stop"
+        or result != Failed(entries[at]["skipped"]["reason"])
     ]
     unchanged = entries[: min([len(kept), *changed, *again])]
     return list(itertools.takewhile(lambda entry: run.fault(entry) is None, unchanged))
@@ -124,9 +125,9 @@ def _source_changes(
 def resume_live(
     destination: Destination,
     resume: bool,
-    prepare: Callable[[Layout], tuple[Recipe, StoreMetadata]],
+    prepare: Callable[[Layout], tuple[Converter, StoreMetadata]],
     renumber: bool = False,
-) -> Recipe | None:
+) -> Converter | None:
     """Start the builder on an unfinished live run's episodes. None if there are none to keep."""
     staging = destination.staging
     journal = read_journal(staging.folder)
@@ -139,8 +140,8 @@ def resume_live(
     if old is None or not (journal.holds_work and resume and journal.is_live):
         staging.start_afresh(discard=True)
         return None
-    recipe, metadata = prepare(Layout.from_json(old["layout"]))
-    header = destination.header(recipe, None)
+    converter, metadata = prepare(Layout.from_json(old["layout"]))
+    header = destination.header(converter, None)
     # The episodes can follow any store that was made in the same way, but must not replace theirs.
     rebased = old["made"]["appended to"] != header["made"]["appended to"]
     same = {} if destination.overwrite else {"appended to": None}
@@ -148,16 +149,16 @@ def resume_live(
         raise UsageError(
             f"{staging.folder} was written in another way:{bullets(found)}Use the same settings."
         )
-    run = _staged_run(destination, journal, recipe)
+    run = _staged_run(destination, journal, converter)
     sound, lost = run.losses()
     is_moved = journal.folder != staging.folder
     if not (lost or rebased or is_moved or renumber or old["tasks"] != header["tasks"]):
-        destination.start(recipe, header, metadata, sound)
-        return recipe
+        destination.start(converter, header, metadata, sound)
+        return converter
 
     salvage = move_to_salvage(staging.folder)
     run = dataclasses.replace(run, journal=dataclasses.replace(journal, folder=salvage))
-    builder = destination.start(recipe, header, metadata)
+    builder = destination.start(converter, header, metadata)
     for entry in sound:
         published = metadata.episodes[entry["id"] : entry["id"] + 1]
         if published != [EpisodeRecord.from_json(entry["episode"])]:
@@ -171,4 +172,4 @@ def resume_live(
         )
     else:
         remove(aside)
-    return recipe
+    return converter

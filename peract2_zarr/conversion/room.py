@@ -24,22 +24,22 @@ def free_bytes(out: Path) -> int | None:
 
 def most_bytes(plan: Plan, refs: Sequence[EpisodeRef]) -> int:
     """A bound that takes no work: the rows with no compression."""
-    row = sum(meta.spec.row_bytes for meta in plan.recipe.metas.values())
+    row = sum(meta.spec.row_bytes for meta in plan.converter.metas.values())
     return _SAFETY * len(refs) * plan.usual_rows * row
 
 
 def likely_bytes(plan: Plan, refs: Sequence[EpisodeRef], workers: Workers) -> int:
     """From converting a few of the episodes, and dropping their chunks."""
     filmed = [ref for ref in refs if ref.recording.has_frames]
-    refs = filmed if filmed and plan.recipe.layout.kinds else refs
+    refs = filmed if filmed and plan.converter.layout.kinds else refs
     trials = spread(refs, _TRIALS)
-    results = workers.map(dataclasses.replace(plan.recipe, keep=False).convert, trials)
+    results = workers.map(dataclasses.replace(plan.converter, keep=False).convert, trials)
     size = sum(result.encoded.size for result in results if isinstance(result, Converted))
     return size * len(refs) // max(len(trials), 1)
 
 
 def describe_lack(plan: Plan, needed: int, free: int) -> str:
-    layout = plan.recipe.layout
+    layout = plan.converter.layout
     remedy = "Choose fewer episodes"
     if layout.kinds:
         share = min((free / needed) ** 0.5, 0.5)

@@ -9,7 +9,7 @@ from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.agreement import check_values_right
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.doubts import Watch
-from peract2_zarr.conversion.job import Converted, Failed, Recipe
+from peract2_zarr.conversion.job import Converted, Converter, Failed
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.conversion.resume import usable_entries
@@ -32,20 +32,22 @@ class Run:
     ) -> None:
         self.plan, self._base, self.workers, self._progress = plan, base, workers, progress
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
-        self.todo, self._metadata = plan.refs, plan.recipe.metadata()
-        self.hands = plan.recipe.layout.hands
+        self.todo, self._metadata = plan.refs, plan.converter.metadata()
+        self.hands = plan.converter.layout.hands
         if base is not None:
             self.todo = self._lacking(base, append)
-            self._metadata = existing.metadata_to_extend(base, plan.recipe, self.todo)
+            self._metadata = existing.metadata_to_extend(base, plan.converter, self.todo)
 
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
-        recipe, workers = self.plan.recipe, self.workers
-        check_values_right(base.folder, base.metadata.episodes, recipe.settings, self.plan.mends)
-        existing.check_same_settings(base, recipe)
-        todo, gone = existing.find_new(base, self.plan.refs, recipe, workers)
+        converter, workers = self.plan.converter, self.workers
+        check_values_right(
+            base._files.folder, base.metadata.episodes, converter.settings, self.plan.mends
+        )
+        existing.check_same_settings(base, converter)
+        todo, gone = existing.find_new(base, self.plan.refs, converter, workers)
         skipped = {entry["origin"] for entry in base.metadata.skipped}
-        if recipe.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
-            results = list(workers.map(dataclasses.replace(recipe, keep=False).convert, todo))
+        if converter.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
+            results = list(workers.map(dataclasses.replace(converter, keep=False).convert, todo))
             todo = todo if any(isinstance(result, Converted) for result in results) else []
         if not append and (todo or gone):
             changes = [f"{ref.name}: not in the store" for ref in todo]
@@ -61,7 +63,7 @@ class Run:
                 f"{base.path} already holds {listing(held, 3)}, and an append removes nothing. Use "
                 "`peract2-zarr subset --exclude`, or pass `overwrite=True`."
             )
-        if wanted := existing.without_removed(base, todo, recipe, workers):
+        if wanted := existing.without_removed(base, todo, converter, workers):
             existing.check_extendable(base)
         kept = set(wanted)
         for ref in (ref for ref in todo if ref not in kept):
@@ -77,7 +79,7 @@ class Run:
             return self._up_to_date()
         records, skipped, size = [], [], 0
         watch = Watch(self._metadata.episodes, self._metadata.settings)
-        for ref, result in self._results(dataclasses.replace(self.plan.recipe, keep=False), 0):
+        for ref, result in self._results(dataclasses.replace(self.plan.converter, keep=False), 0):
             if isinstance(result, Failed):
                 skipped.append(_skip_entry(ref, result))
             else:
@@ -92,20 +94,20 @@ class Run:
         """Commit every episode. The caller completes and publishes the store."""
         if not self.todo:
             return self._up_to_date()
-        recipe, todo = self.plan.recipe, self.todo
+        converter, todo = self.plan.converter, self.todo
         header = destination.header(
-            recipe, [[ref.origin, ref.split, ref.recording.size] for ref in todo]
+            converter, [[ref.origin, ref.split, ref.recording.size] for ref in todo]
         )
-        entries = usable_entries(destination, header, todo, recipe, self.workers)
+        entries = usable_entries(destination, header, todo, converter, self.workers)
         if not entries:
             destination.staging.start_afresh(discard=True)
-        builder = destination.start(recipe, header, self._metadata, entries)
+        builder = destination.start(converter, header, self._metadata, entries)
         before = len(self._metadata.episodes)
         resumed = builder.episodes - before
         if self.workers.can_reach(builder.spool):
-            recipe = dataclasses.replace(recipe, spool=builder.spool)
+            converter = dataclasses.replace(converter, spool=builder.spool)
         try:
-            self._commit_all(destination, builder, recipe)
+            self._commit_all(destination, builder, converter)
         except DataError:
             if builder.episodes == before:  # There is nothing to resume.
                 destination.builder = None
@@ -121,12 +123,14 @@ class Run:
             metadata=builder.metadata(),
         )
 
-    def _commit_all(self, destination: Destination, builder: StoreBuilder, recipe: Recipe) -> None:
-        with contextlib.closing(self._results(recipe, len(builder.entries))) as results:
+    def _commit_all(
+        self, destination: Destination, builder: StoreBuilder, converter: Converter
+    ) -> None:
+        with contextlib.closing(self._results(converter, len(builder.entries))) as results:
             for ref, result in results:
                 if isinstance(result, Converted):
                     destination.commit(result, ref.name)
-                elif recipe.settings.on_error == "skip":
+                elif converter.settings.on_error == "skip":
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:
                     more = " Or pass `on_error='skip'` to leave the episode out."
@@ -137,12 +141,12 @@ class Run:
             raise BadEpisodeError(f"No episode could be converted:{bullets(reasons).rstrip()}")
 
     def _results(
-        self, recipe: Recipe, done: int
+        self, converter: Converter, done: int
     ) -> Generator[tuple[EpisodeRef, Converted | Failed], None, None]:
         refs: Sequence[EpisodeRef] = self.todo
         with (
             progress_bar(len(refs), self.plan.out.name, "episode", self._progress, done) as bar,
-            contextlib.closing(self.workers.map(recipe.convert, refs[done:])) as results,
+            contextlib.closing(self.workers.map(converter.convert, refs[done:])) as results,
         ):
             for ref, result in zip(refs[done:], results, strict=True):
                 for note in result.notes if isinstance(result, Converted) else ():

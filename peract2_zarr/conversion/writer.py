@@ -15,7 +15,7 @@ from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.agreement import check_values_right
 from peract2_zarr.conversion.destination import complete, open_destination
 from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
-from peract2_zarr.conversion.job import Recipe
+from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.resume import resume_live
 from peract2_zarr.conversion.task_ids import agreed_tasks, clash_with_splits
 from peract2_zarr.episode import Episode
@@ -95,7 +95,7 @@ class StoreWriter:
             if destination.base is not None and not resume:  # Any unfinished run may be finished.
                 check_values_right(self.path, destination.base.metadata.episodes, self._settings)
             with destination.writing():
-                self._recipe = resume_live(destination, resume, self._prepare)
+                self._converter = resume_live(destination, resume, self._prepare)
             self._resumed = destination.builder.metadata().episodes if destination.builder else []
             if resume and destination.base is not None:
                 self._resumed += destination.base.metadata.episodes
@@ -233,9 +233,9 @@ class StoreWriter:
     def _follow_other_splits(self) -> None:
         """Another writer may have given the tasks their ids while this one was open."""
         builder = self._destination.builder
-        if builder is None or self._recipe is None:
+        if builder is None or self._converter is None:
             return
-        if clash_with_splits(builder.tasks, self._recipe.layout.hands, self.path, [self.path]):
+        if clash_with_splits(builder.tasks, self._converter.layout.hands, self.path, [self.path]):
             with self._destination.writing():
                 resume_live(self._destination, True, self._prepare, renumber=True)
 
@@ -278,15 +278,16 @@ class StoreWriter:
                 raise DataError(f"{self.path}, episode {number} ({task}): {error}") from error
             raise
 
-    def _prepare(self, layout: Layout) -> tuple[Recipe, StoreMetadata]:
+    def _prepare(self, layout: Layout) -> tuple[Converter, StoreMetadata]:
         base = self._destination.base
         bases = [] if base is None else [base]
         tasks = agreed_tasks(self._settings.task_list, layout.hands, bases, [self.path])
-        recipe = Recipe(self._settings, layout, tasks, self._rule)
+        layout = existing.with_side_of(bases, layout, self._settings)
+        converter = Converter(self._settings, layout, tasks, self._rule)
         if base is None:
-            return recipe, recipe.metadata()
-        existing.check_same_settings(base, recipe)
-        return recipe, existing.metadata_to_extend(base, recipe)
+            return converter, converter.metadata()
+        existing.check_same_settings(base, converter)
+        return converter, existing.metadata_to_extend(base, converter)
 
     def _with_supplied_texts(self, episode: Episode, origin: str | None) -> Episode:
         if self._supplied is None:
@@ -320,19 +321,19 @@ class StoreWriter:
         episode = self._with_supplied_texts(episode, origin)
         check_values_right(self.path, self._resumed, self._settings)
         keyframes = None if keyframes is None else list(keyframes)
-        destination, recipe = self._destination, self._recipe
+        destination, converter = self._destination, self._converter
         builder, metadata = destination.builder, None
-        if recipe is None or builder is None or not builder.entries:  # This one sets the layout.
-            recipe, metadata = self._prepare(self._first_layout(episode, keyframes, cameras))
-        more = [camera for camera in cameras or () if camera not in recipe.layout.cameras]
+        if converter is None or builder is None or not builder.entries:  # This one sets the layout.
+            converter, metadata = self._prepare(self._first_layout(episode, keyframes, cameras))
+        more = [camera for camera in cameras or () if camera not in converter.layout.cameras]
         if more and self._settings.cameras is None:
-            raise DataError(describe_extra_cameras(more, recipe.layout))
-        known = recipe.tasks if metadata or builder is None else builder.tasks
-        own = dataclasses.replace(recipe, tasks=extend_tasks(known, [episode.task]))
+            raise DataError(describe_extra_cameras(more, converter.layout))
+        known = converter.tasks if metadata or builder is None else builder.tasks
+        own = dataclasses.replace(converter, tasks=extend_tasks(known, [episode.task]))
         done = own.encode(episode, keyframes)
         if metadata is not None:
-            self._recipe, destination.builder = recipe, None
-            destination.start(recipe, destination.header(recipe, None), metadata)
+            self._converter, destination.builder = converter, None
+            destination.start(converter, destination.header(converter, None), metadata)
         for note in set(done.notes) - self._told:
             notice(f"In episode {self.episodes}: {note}.")
         self._told.update(done.notes)

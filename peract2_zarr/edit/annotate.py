@@ -18,7 +18,8 @@ from peract2_zarr.schema import FIELDS, Array, ArraySpec, is_small
 from peract2_zarr.store.format.array_meta import ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import Kind
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.store.writing.arrays import ArrayWriter, group_documents, write_documents
 from peract2_zarr.store.writing.carry import carry_users_files
 from peract2_zarr.store.writing.files import force_to_disk
@@ -57,8 +58,8 @@ def annotate(
     """
     store = open_store(store)
     whole = _check(store, name, overwrite, batch_size)
-    with publishing([store.folder], _KEPT_WHOLE) as (staging,):
-        store.check_current()
+    with publishing([store._files.folder], _KEPT_WHOLE) as (staging,):
+        store._files.check_current()
         writer = None
         with progress_bar(len(store), name, "row", progress) as bar:
             for block in _blocks(store, values, batch_size):
@@ -71,19 +72,21 @@ def annotate(
                 bar.update(len(block))
         assert writer is not None
         writer.finish()
-        store.check_current()
+        store._files.check_current()
         metadata = dataclasses.replace(
             whole.metadata,
             arrays=sorted({*whole.metadata.arrays, name}),
             edits=[*whole.metadata.edits, {"command": "annotate", "array": name}],
         )
-        own = None if whole.is_foreign else metadata
-        write_documents(staging.new, group_documents(own, whole.attributes, whole.zarr_format))
+        own = None if whole._files.is_foreign else metadata
+        write_documents(
+            staging.new, group_documents(own, whole._files.attributes, whole._files.zarr_format)
+        )
         force_to_disk(*staging.new.rglob("*"))
         carry_users_files(staging.out, staging.new, replaced=name)
         force_to_disk(*filter(lambda path: path.is_dir(), staging.new.iterdir()), staging.new)
     episodes = len(whole.episodes) if whole.has_episodes else None
-    return EditReport(store.folder, len(store), episodes, (f"It now has {name}, {first}.",))
+    return EditReport(store._files.folder, len(store), episodes, (f"It now has {name}, {first}.",))
 
 
 def read_values(path: Path) -> Array:
@@ -99,13 +102,13 @@ def read_values(path: Path) -> Array:
 
 def _check(store: Store, name: str, overwrite: bool, batch_size: int) -> Store:
     whole = open_store(store.path)
-    if not store.folder.is_dir():
+    if not store._files.folder.is_dir():
         raise UsageError(f"{store.path} is packed. Annotate the folder, and then pack it again.")
-    if not len(store) or not np.array_equal(store.source_rows, whole.source_rows):
+    if not len(store) or not np.array_equal(store._source_rows, whole._source_rows):
         raise UsageError(f"annotate needs a value for every row of {store.path}, not a selection.")
     if not re.fullmatch(r"[^\W_]\w{0,99}", name) or name in _RESERVED:
         raise UsageError(f"{name!r} is reserved or is no plain name. Choose another.")
-    if (store.folder / name).exists() and not (overwrite and whole.holds(name)):
+    if (store._files.folder / name).exists() and not (overwrite and whole._holds(name)):
         raise UsageError(
             f"{store.path} already has {name}. Pass `overwrite=True` to replace an array."
         )
@@ -143,4 +146,4 @@ def _meta(store: Store, name: str, spec: ArraySpec) -> ArrayMeta:
     """Large rows get a chunk each, as frames do. Small ones are read whole, so they share."""
     rows = min(_SMALL_CHUNK_BYTES // spec.row_bytes, len(store)) if is_small(name, spec) else 1
     like = ArrayMeta(spec, codecs=(blosc("lz4"),), zarr_format=3)
-    return Chunking(rows, codec="lz4").meta(name, spec, like, store.zarr_format)
+    return Chunking(rows, codec="lz4").meta(name, spec, like, store._files.zarr_format)

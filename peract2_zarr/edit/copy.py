@@ -21,6 +21,7 @@ from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
+from peract2_zarr.store.reading.provenance import pooled_instructions
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
 from peract2_zarr.workers.cores import usable_cores
 
@@ -40,7 +41,7 @@ def write_parts(
     metadata = _metadata(parts, edit)
     stores = [part.store for part in parts]
     first = stores[0]
-    zarr_format = chunking.zarr_format or first.zarr_format
+    zarr_format = chunking.zarr_format or first._files.zarr_format
     metas = {}
     for name in parts[0].names:
         if name in ("episode_id", "frame_id") and not metadata.episodes and len(parts) > 1:
@@ -49,19 +50,19 @@ def write_parts(
         if name in ID_ARRAYS and dtype.kind == "f":  # As of uint64 and a signed type.
             dtype = np.dtype(np.int64)
         like = dataclasses.replace(
-            first.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
+            first._files.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
         )
-        old = first.stored(name).meta if first.holds(name) else like
+        old = first._files.stored(name).meta if first._holds(name) else like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
         old = dataclasses.replace(old, attributes=array_attributes(stores, name))
         metas[name] = chunking.meta(name, spec, old, zarr_format)
-        shape = first.stored(name).spec.shape if first.holds(name) else ()
+        shape = first._files.stored(name).spec.shape if first._holds(name) else ()
         cut = list(first.cameras) != first.metadata.cameras
         if (
             cut
             and name not in FIELDS
             and shape[:1] == (len(first.metadata.cameras),)
-            and first.is_as_stored(name)
+            and first._is_as_stored(name)
         ):
             notes.append(
                 f"{name} is kept whole. If its first axis is the cameras, say so with the "
@@ -72,7 +73,7 @@ def write_parts(
     _write_arrays(staging, parts, metas, progress)
 
     for store in stores:
-        if others := store.other_members:
+        if others := store._files.other_members:
             why = "having no value for each row or an unusual type"
             notes.append(f"Not carried along, {why}: {listing(others)}.")
     own_names = {TASK_NAMES: metadata.tasks, "camera_names": metadata.cameras}
@@ -109,8 +110,8 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
 
     used = {record.task for record in records} or set(tasks)
     own = [{r.task: {str(r.variation): r.instructions}} for r in records if r.instructions]
-    instructions = unite_instructions([*(store.pooled_instructions() for store in stores), *own])
-    inputs = [{"name": s.path.name, "rows": len(s.whole())} for s in stores]
+    instructions = unite_instructions([*(pooled_instructions(store) for store in stores), *own])
+    inputs = [{"name": s.path.name, "rows": len(s._whole())} for s in stores]
     if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = [entry for metadata in known for entry in metadata.edits]
@@ -121,7 +122,7 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         cameras=list(stores[0].cameras),
         settings=settings,
         blank=[name for name in known[0].blank if name in stores[0].arrays],
-        lacking=stores[0].lacking() or None,
+        lacking=stores[0]._lacking() or None,
         removed=_removed(parts, records),
         instructions={task: texts for task, texts in instructions.items() if task in used},
         episodes=records,
@@ -189,11 +190,11 @@ def _copy(
         advance(len(part.store))
         return
     store, size = part.store, meta.chunk_rows
-    array, source_rows = store.stored(name), store.source_rows
+    array, source_rows = store._files.stored(name), store._source_rows
     old = array.meta
     whole = alone and np.array_equal(source_rows, np.arange(old.rows))
     unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
-    verbatim = old.direct and unchanged and store.is_as_stored(name) and (size == 1 or whole)
+    verbatim = old.direct and unchanged and store._is_as_stored(name) and (size == 1 or whole)
     block = size * max(1, min(_BLOCK_BYTES // max(size * meta.spec.row_bytes, 1), 256))
     for start in range(0, len(part.store), block):
         rows = range(start, min(start + block, len(store)))

@@ -9,7 +9,9 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.schema import GRIPPER_THRESHOLD, POSE_ARRAYS, Array
 from peract2_zarr.sources.grippers import looks_like_a_width
+from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import same_state
+from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
 
 _CHAINS = (("proprioception", "action"), ("proprioception_joints", "action_joints"))
@@ -22,8 +24,8 @@ def without_idle_rows(store: Store) -> Part:
             f"{store.path} holds paths as actions, which cannot be joined without the recording. "
             "Convert it again with `preset='default'`, which makes no idle rows."
         )
-    store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
-    current, targets = store.read("proprioception")[:, -1], store.next_keyframes()
+    check_axes(store, *POSE_ARRAYS, *_CHAINS[1], "action_mask")
+    current, targets = store.read("proprioception")[:, -1], store._next_keyframes()
     _check_gripper_units(store, current)
     is_idle_row = idle_rows(store)
     kept, values, keyframes = [], dict[str, list[Array]](), {}
@@ -61,9 +63,9 @@ def without_idle_rows(store: Store) -> Part:
 
 def _check_gripper_units(store: Store, states: Array) -> None:
     """Without a range or a threshold, the grasps of such a gripper would pass for idle rows."""
-    limits = [stored_limits(store, record.task, record) for record in store.records()]
+    limits = [stored_limits(store, record.task, record) for record in records_of(store)]
     has_threshold = any(own.gripper_threshold != GRIPPER_THRESHOLD for own in limits)
-    has_moves = any(record.grips for record in store.records())
+    has_moves = any(record.grips for record in records_of(store))
     if not (has_threshold or has_moves) and any(map(looks_like_a_width, states[..., -1].T)):
         raise UsageError(
             f"A gripper of {store.path} moves, but only near 0, like a width in metres. Convert "
@@ -96,7 +98,7 @@ def _chained(
     """
     values, keys = {}, is_key[stays]
     for state, action in _CHAINS:
-        if store.holds(state) and store.holds(action):
+        if store._holds(state) and store._holds(action):
             old = store.read(state, rows), store.read(action, rows)
             track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
             lengths = old[0].shape[1], old[1].shape[1]
@@ -109,9 +111,9 @@ def _chained(
                 values[name] = new.astype(stored.dtype) if is_chain else stored[stays[:-1]]
             if store.metadata.commanded:
                 values[action] = _commands(store, old[1], stays, is_key)
-    if store.holds("action_mask"):
+    if store._holds("action_mask"):
         values["action_mask"] = target_indices(keys, store.spec("action_mask").shape[0])[1]
-    if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
+    if store._holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
         ahead = np.flatnonzero(stays)[target_indices(keys, 1)[0][:, 0]]
         values["ignore_collisions"] = store.read("ignore_collisions", rows[ahead - 1])
     return values

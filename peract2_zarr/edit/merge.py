@@ -14,6 +14,7 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, counted, differences
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
+from peract2_zarr.store.reading.forms import form_of
 from peract2_zarr.store.reading.store import Store, StoreLike
 
 
@@ -45,13 +46,10 @@ def merge(
     if len(paths) < 2:
         raise UsageError("merge needs two stores or more.")
     inputs = [open_input(path, fill_missing) for path in paths]
-    found = [
-        line
-        for store in inputs[1:]
-        for line in differences(
-            inputs[0].form(), store.form(), (f"in {inputs[0].path}", f"in {store.path}")
-        )
-    ]
+    forms = [form_of(store, store.arrays) for store in inputs]
+    found = []
+    for store, form in zip(inputs[1:], forms[1:], strict=True):
+        found += differences(forms[0], form, (f"in {inputs[0].path}", f"in {store.path}"))
     if found:
         raise DataError(
             f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "

@@ -8,7 +8,9 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, printable
 from peract2_zarr.schema import REQUIRED_ARRAYS
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.provenance import has_supplied_texts
+from peract2_zarr.store.reading.store import Store, StoreLike
 
 PathLike = str | os.PathLike[str]
 
@@ -38,12 +40,12 @@ class EditReport:
 def open_input(store: StoreLike, fill_missing: bool) -> Store:
     """Refuses a store of which the edit would lose a part."""
     store = open_store(store, fill_missing=fill_missing)
-    if not store.all_found:
+    if not store._files.all_found:
         raise UsageError(
             f"{store.path} cannot be listed over HTTP, so any array that was added to it with zarr "
             "would be lost. Open it with `own_arrays='none'`, or name those arrays there."
         )
-    if store.has_supplied_texts and "instruction" in store.arrays:
+    if has_supplied_texts(store) and "instruction" in store.arrays:
         raise UsageError(
             f"{store.path} has an array called instruction, which would hide the given "
             "instructions in the new store. Select the other arrays, or replace it with `annotate`."

@@ -17,6 +17,7 @@ from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import PACKED_STORE
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.group import find_root
+from peract2_zarr.store.reading.provenance import has_supplied_texts, pooled_instructions
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.store.writing.arrays import group_documents
 
@@ -45,23 +46,23 @@ def pack(
         An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
     given = open_input(store, fill_missing)
-    whole = given.whole()
+    whole = given._whole()
     unselected = (given.arrays, given.cameras) == (whole.arrays, whole.cameras)
-    if not (unselected and np.array_equal(given.source_rows, whole.source_rows)):
+    if not (unselected and np.array_equal(given._source_rows, whole._source_rows)):
         raise UsageError(f"pack takes all of {whole.path}. Write the selection with subset first.")
-    if given.has_supplied_texts:
+    if has_supplied_texts(given):
         raise UsageError(f"pack keeps the texts of {whole.path}. Write yours with subset first.")
-    whole.check_current()
+    whole._files.check_current()
     tree = open_tree(whole.path)
     # A foreign store's instructions lie beside it; from here on they travel inside.
     edits = [*whole.metadata.edits, {"command": "pack"}]
     metadata = dataclasses.replace(
         whole.metadata,
         tasks=list(whole.tasks),
-        instructions=whole.pooled_instructions(),
+        instructions=pooled_instructions(whole),
         edits=edits,
     )
-    documents = group_documents(metadata, whole.attributes, whole.zarr_format)
+    documents = group_documents(metadata, whole._files.attributes, whole._files.zarr_format)
     prefix = f"{find_root(tree)}/".lstrip("/")
     with (
         publishing([out], PACKED_STORE, [whole.path], overwrite) as (staging,),
@@ -70,9 +71,9 @@ def pack(
     ):
         for name, document in documents.items():
             archive.writestr(_entry(name), json.dumps(document, sort_keys=True))
-        for name in [*whole.arrays, *whole.other_members]:
-            if whole.holds(name):
-                array = whole.stored(name)
+        for name in [*whole.arrays, *whole._files.other_members]:
+            if whole._holds(name):
+                array = whole._files.stored(name)
                 for chunk in range(array.meta.chunks):
                     if array.meta.direct:
                         array.packed(chunk)
@@ -80,7 +81,9 @@ def pack(
                         array.probe(chunk)
                 bar.update()
             for member in (
-                _files(tree, prefix + name) if can_list(tree) else _asked(tree, whole.stored(name))
+                _files(tree, prefix + name)
+                if can_list(tree)
+                else _asked(tree, whole._files.stored(name))
             ):
                 entry = _entry(member.removeprefix(prefix))
                 entry.file_size = tree.size(member)
@@ -88,7 +91,7 @@ def pack(
                     for start in range(0, entry.file_size, _PIECE_BYTES):
                         size = min(_PIECE_BYTES, entry.file_size - start)
                         file.write(tree.read_part(member, start, size))
-        whole.check_current()
+        whole._files.check_current()
     return EditReport(staging.out, len(whole), len(whole.episodes) if whole.has_episodes else None)
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.reading.provenance import records_of, without_settings
 from peract2_zarr.store.reading.store import Store
-
-_THRESHOLD = "gripper_threshold"
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Part:
         self.replace("episode_id", (first + numbers).astype(np.int32))
         metadata, pairs = (
             self.store.metadata,
-            zip(self.store.episodes, self.store.records(), strict=True),
+            zip(self.store.episodes, records_of(self.store), strict=True),
         )
         records = [
             dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes))
@@ -53,14 +52,7 @@ class Part:
         ]
         if with_settings:
             return records
-        return [
-            dataclasses.replace(
-                record,
-                gripper_threshold=metadata.gripper_limits(record.task, record).get(_THRESHOLD),
-                fps=metadata.rate_of(record),
-            )
-            for record in records
-        ]
+        return [without_settings(record, metadata) for record in records]
 
     def left_out(self) -> list[EpisodeRecord] | None:
         """The named episodes that this or an earlier edit has left out, if that is known."""
@@ -74,7 +66,7 @@ class Part:
 
     def keep_order(self) -> None:
         """Give a store without `frame_id` negative ones, which tell only the order of its rows."""
-        whole = self.store.whole()
+        whole = self.store._whole()
         if "frame_id" in whole.arrays:
             if "frame_id" not in self.store.arrays:
                 self.replaced["frame_id"] = self.store.read("frame_id")
@@ -82,4 +74,4 @@ class Part:
         order = np.empty(len(whole), np.int32)
         for episode in whole.episodes:
             order[episode.rows] = np.arange(-len(episode.rows), 0)
-        self.replaced["frame_id"] = order[self.store.source_rows]
+        self.replaced["frame_id"] = order[self.store._source_rows]

@@ -1,5 +1,6 @@
 """Write the replay buffer that 3D Diffusion Policy (DP3) and Diffusion Policy read."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -15,8 +16,8 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.messages.text import counted
-from peract2_zarr.policy import PolicyAdapter
-from peract2_zarr.schema import CALIBRATED_DEPTH, Array, ArraySpec
+from peract2_zarr.recipe.applied import apply_recipe
+from peract2_zarr.schema import CALIBRATED_DEPTH, JOINT_ARRAYS, POSE_ARRAYS, Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.store import StoreLike
@@ -54,7 +55,7 @@ def export_dp3(
 
     The buffer has `data/point_cloud` (rows, points, 6), `data/state` and `data/action` (rows, 8 *
     hands), `data/img` (rows, H, W, 3) from the first chosen camera, and `meta/episode_ends`. With
-    its `recipe.json`, `PolicyAdapter.load` makes the same clouds from live observations.
+    its `recipe.json`, `PolicyAdapter` makes the same clouds from live observations.
 
     Args:
         store: The store to read. It is not changed.
@@ -151,16 +152,18 @@ def _check_sampled(rows: Exported, horizon: int, acted: int | None, observed: in
 
 
 def _recipe(rows: Exported, sampler: SamplePoints | None, joints: bool) -> dict[str, Any]:
-    arrays = ["proprioception"]
-    if joints:
-        arrays.append("proprioception_joints")
+    arrays = list(JOINT_ARRAYS if joints else POSE_ARRAYS)
     if rows.has("rgb"):
         arrays.append("rgb")
-    state = PolicyAdapter(rows.store, arrays=arrays, augment=sampler).state_dict()
-    if rows.first_side is not None:
-        state["inputs"]["settings"]["continuous_quaternions"] = True
-        state["inputs"]["first_side"] = rows.first_side.tolist()
-    return state
+    options = {"augment": sampler, "action_space": "joints" if joints else "poses"}
+    recipe = apply_recipe(rows.store, None, options, {"arrays": arrays}, seed=0).recipe
+    if recipe.rows is None:
+        raise UsageError(recipe.why_no_rows)
+    # The policy has its own horizon, and the export its own signs.
+    settings = recipe.rows.settings | {"continuous_quaternions": rows.first_side is not None}
+    form = dataclasses.replace(recipe.rows, settings=settings, horizon=1, action="keyframe")
+    side = None if rows.first_side is None else rows.first_side.tolist()
+    return dataclasses.replace(recipe, rows=form, first_side=side).state_dict()
 
 
 def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
@@ -183,7 +186,7 @@ def _block(rows: Exported, sampler: SamplePoints | None, wanted: range) -> dict[
             except DataError as error:
                 episode = rows.episodes[int(np.searchsorted(rows.ends, row, "right"))]
                 raise DataError(
-                    f"{store.path}: row {store.source_rows[row]}, of {episode.path}, has no point "
+                    f"{store.path}: row {store._source_rows[row]}, of {episode.path}, has no point "
                     f"within {sampler.box}. Pass a wider `box=` or `margin=`, or `exclude=` it."
                 ) from error
     pictures = {"img": images, "point_cloud": clouds}

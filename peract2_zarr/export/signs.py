@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.rows.states import make_continuous, on_the_side_of
 from peract2_zarr.schema import Array
 
@@ -9,17 +10,14 @@ _CLEAR_MAJORITY = 0.5  # As the mean of signs, so three in four.
 _TIE_BREAKER = np.array([0.71, 0.53, 0.41, 0.23])  # At right angles to no usual orientation.
 
 
-def usual_first_poses(firsts: Array) -> Array:
-    """(hands, 8) from each episode's first state, with the sign in which most were recorded.
-
-    Only the quaternions are filled in.
-    """
-    usual = np.zeros(firsts.shape[1:])
+def usual_first_side(firsts: Array) -> Array:
+    """(hands, 4) from each episode's first state, with the sign in which most were recorded."""
+    usual = np.zeros((firsts.shape[1], 4))
     for hand, quats in enumerate(firsts[..., 3:7].swapaxes(0, 1).astype(np.float64)):
         mean = np.linalg.eigh(quats.T @ quats)[1][:, -1]
         vote = np.sign(quats @ mean).mean()
         side = vote if abs(vote) > _CLEAR_MAJORITY else mean @ _TIE_BREAKER
-        usual[hand, 3:7] = mean if side >= 0 else -mean
+        usual[hand] = mean if side >= 0 else -mean
     return usual
 
 
@@ -32,4 +30,4 @@ def with_continuous_signs(
         first = on_the_side_of(own[:1], usual)
         episodes.append(make_continuous(np.concatenate([first, own[1:]])))
     states = np.concatenate(episodes)
-    return states, on_the_side_of(actions, states)
+    return states, on_the_side_of(actions, states[..., QUATERNION])

@@ -13,7 +13,7 @@ import numpy as np
 import peract2_zarr
 from peract2_zarr.config.selection import first_of_each_task
 from peract2_zarr.export.selection import check_episodes
-from peract2_zarr.export.signs import usual_first_poses, with_continuous_signs
+from peract2_zarr.export.signs import usual_first_side, with_continuous_signs
 from peract2_zarr.export.workspace import training_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
@@ -21,8 +21,10 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, hand_names
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
+from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import StoredEpisode
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import Store, StoreLike
 
 _PROVENANCE = "peract2_zarr_export"
 
@@ -36,7 +38,7 @@ class Exported:
     names: list[str]  # Of the columns of `state` and `action`.
     state: Array
     action: Array
-    first_side: Array | None  # (hands, 8) on whose side each episode's quaternions start.
+    first_side: Array | None  # (hands, 4) on whose side each episode's quaternions start.
 
     def rows(self, episode: int) -> range:
         return range(int(self.ends[episode - 1]) if episode else 0, int(self.ends[episode]))
@@ -48,17 +50,17 @@ class Exported:
 
     def has(self, name: str) -> bool:
         """Whether a camera array holds data for the chosen cameras."""
-        any_has_it = len(self.store.cameras_without(name)) < len(self.cameras)
-        return any_has_it and name in self.store and not self.store.is_blank(name)
+        any_has_it = len(self.store._cameras_without(name)) < len(self.cameras)
+        return any_has_it and name in self.store and not self.store._is_blank(name)
 
     def require(self, what: str, names: Iterable[str], remedy: str) -> None:
         for name in names:
             if not self.has(name):
                 cause = self.store.metadata.absent.get(name, "not in the store")
-                if self.store.cameras_without(name):
+                if self.store._cameras_without(name):
                     cause = "not recorded for the chosen cameras"
                 why = f"it is absent ({cause if self.cameras else 'no cameras'})"
-                why = "it is blank" if self.store.is_blank(name) else why
+                why = "it is blank" if self.store._is_blank(name) else why
                 raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
 
 
@@ -75,16 +77,16 @@ def choose_rows(
     episodes = first_of_each_task(store.episodes, per_task)
     store = store.take(np.concatenate([episode.rows for episode in episodes]))
     observed, target = JOINT_ARRAYS if joints else POSE_ARRAYS
-    if not (store.holds(observed) and store.holds(target)):
+    if not (store._holds(observed) and store._holds(target)):
         raise UsageError(
             f"{store.path} has no joint angles. Export poses: leave out `joints=True`."
         )
-    store.check_axes(observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
-    state, action = store.read(observed)[:, -1], store.next_keyframes(target)
+    check_axes(store, observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
+    state, action = store.read(observed)[:, -1], store._next_keyframes(target)
     if len(bad := np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))):
         raise DataError(
             f"{store.path}: {observed} or {target} is NaN or infinite in row "
-            f"{spans(store.source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
+            f"{spans(store._source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
         )
     ends = np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64)
     usual = None
@@ -109,9 +111,9 @@ def _first_side(store: Store) -> Array:
     """By the training store, so that every split and selection gets the same signs."""
     training = training_store(store)
     if not training.has_episodes:
-        training = store.whole()
+        training = store._whole()
     firsts = training.read("proprioception", [e.rows[0] for e in training.episodes])[:, -1]
-    return usual_first_poses(np.nan_to_num(firsts, posinf=0, neginf=0))
+    return usual_first_side(np.nan_to_num(firsts, posinf=0, neginf=0))
 
 
 def _files(folder: Path) -> list[str]:

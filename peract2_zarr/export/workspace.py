@@ -7,7 +7,8 @@ import numpy as np
 
 from peract2_zarr.schema import Array
 from peract2_zarr.store.reading.group import is_group
-from peract2_zarr.store.reading.store import Store, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.transforms.step import as_box
 
 _HELD_OUT = re.compile(r"(?<![a-z])(validation|valid|val|test|eval)(?![a-z])", re.IGNORECASE)
@@ -21,7 +22,7 @@ def training_store(store: Store) -> Store:
             for path in (store.path.with_name(name), store.path.with_name(f"{name}.zip")):
                 if path.exists() and is_group(path) and _are_alike(open_store(path), store):
                     return open_store(path)
-    return store.whole()
+    return store._whole()
 
 
 def _are_alike(one: Store, other: Store) -> bool:
@@ -30,7 +31,7 @@ def _are_alike(one: Store, other: Store) -> bool:
 
 def workspace(store: Store, margin: float) -> Array:
     """Rounded outwards to centimetres, so that it can be typed again for another store."""
-    poses = [store.read("proprioception")[:, -1], store.next_keyframes()]
+    poses = [store.read("proprioception")[:, -1], store._next_keyframes()]
     positions = np.concatenate(poses)[..., :3].reshape(-1, 3).astype(np.float64)
     positions = positions[np.isfinite(positions).all(axis=1)]
     low, high = positions.min(axis=0) - margin, positions.max(axis=0) + margin

@@ -1,5 +1,7 @@
 """Pinhole cameras as RLBench stores them: u is the column, and fx and fy may be negative."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from peract2_zarr.geometry.backend import Tensor, floating, like, namespace, product
@@ -25,26 +27,38 @@ def depth_to_points(depth: Tensor, intrinsics: Tensor, camera_to_world: Tensor) 
     return unproject(depth, intrinsics, camera_to_world).movedim(-3, -1).contiguous()
 
 
+class Rays(NamedTuple):
+    """The pixel in row v and column u is at `(across[u] + down[v]) * depth + origin`."""
+
+    across: Tensor  # (..., 3, W)
+    down: Tensor  # (..., 3, H)
+    origin: Tensor  # (..., 3)
+
+
+def rays_of(intrinsics: Tensor, camera_to_world: Tensor, height: int, width: int) -> Rays:
+    """Both matrices are of the type in which to compute."""
+    pixel_to_camera = namespace(intrinsics).linalg.inv(intrinsics)
+    pixel_to_world = product(camera_to_world[..., :3, :3], pixel_to_camera)[..., None]
+    across = pixel_to_world[..., 0, :] * like(np.arange(width), intrinsics)
+    down = pixel_to_world[..., 1, :] * like(np.arange(height), intrinsics)
+    return Rays(across, down + pixel_to_world[..., 2, :], camera_to_world[..., :3, 3])
+
+
 def unproject(
     depth: Tensor, intrinsics: Tensor, camera_to_world: Tensor, out: Array | None = None
 ) -> Tensor:
-    """As `depth_to_points`, but (..., 3, H, W). For NumPy, `out` may be given to be filled.
-
-    A ray is the sum of a term for its row and one for its column, so each of the three planes
-    takes an addition, a multiplication and an addition.
-    """
+    """As `depth_to_points`, but (..., 3, H, W). For NumPy, `out` may be given to be filled."""
     xp = namespace(depth)
     depth = np.asarray(depth) if xp is np else floating(depth)
     kind = floating(depth[..., :0])
-    pose = like(camera_to_world, kind)
-    rays = product(pose[..., :3, :3], xp.linalg.inv(like(intrinsics, kind)))[..., None, None]
     height, width = depth.shape[-2:]
-    across = rays[..., 0, :, :] * like(np.arange(width), kind)
-    down = rays[..., 1, :, :] * like(np.arange(height)[:, None], kind) + rays[..., 2, :, :]
-    origin = pose[..., :3, 3, None, None]
+    rays = rays_of(like(intrinsics, kind), like(camera_to_world, kind), height, width)
+    across = rays.across[..., None, :]
+    down = rays.down[..., None]
+    origin = rays.origin[..., None, None]
     if xp is not np:
         return xp.addcmul(origin, across + down, depth[..., None, :, :])
-    leading = np.broadcast_shapes(depth.shape[:-2], rays.shape[:-4])
+    leading = np.broadcast_shapes(depth.shape[:-2], across.shape[:-3])
     out = np.empty((*leading, 3, height, width), kind.dtype) if out is None else out
     depth = np.broadcast_to(depth, (*leading, height, width))
     across, down, origin = (
@@ -53,12 +67,12 @@ def unproject(
     for at in np.ndindex(leading):  # One frame at a time stays in the processor's cache.
         planes = out[at]
         np.add(across[at], down[at], out=planes)
-        planes *= _widened(depth[at])
+        planes *= widened(depth[at])
         planes += origin[at]
     return out
 
 
-def _widened(depth: Array) -> Array:
+def widened(depth: Array) -> Array:
     """NumPy converts float16 in software. Finite values from 0 up need only a shift and a scale."""
     if depth.dtype != np.float16 or depth.view(np.uint16).max(initial=0) >= 0x7C00:
         return floating(depth)

@@ -7,6 +7,13 @@ from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespac
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
 
+# The parts of a state, which is a pose with a quaternion and then a gripper.
+POSITION = slice(0, 3)
+QUATERNION = slice(3, 7)
+POSE = slice(0, 7)
+GRIPPER = -1
+_AFTER_POSE = slice(7, None)
+
 RotationFormat = Literal["xyzw", "wxyz", "6d"]
 ROTATION_WIDTHS = {"xyzw": 4, "wxyz": 4, "6d": 6}
 _TO_XYZW = {"wxyz": rotations.quat_wxyz_to_xyzw, "6d": rotations.rotation_6d_to_quat_xyzw}

@@ -9,18 +9,20 @@ from peract2_zarr.keyframes.stored import idle_rows
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
+from peract2_zarr.recipe.scaling import distribution
 from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.store.reading.checks import check_axes
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import Store, StoresLike
 
-_QUANTILES = {"min": 0, "q01": 0.01, "q50": 0.5, "q99": 0.99, "max": 1}
 _POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw", "open")
 
 
-def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> dict[str, Any]:
+def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> dict[str, Any]:
     """Count a store's rows, and find its workspace and the statistics for normalising.
 
     Args:
-        store: A store in a folder, in a zip file or at a URL.
+        store: A store in a folder, in a zip file or at a URL, or a list of them.
         depth: Read every depth frame to find each camera's range.
         progress: Show a progress bar on stderr.
 
@@ -33,15 +35,15 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
     store = open_store(store)
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
-    store.check_axes(*POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
+    check_axes(store, *POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
     current, action = store.read("proprioception")[:, -1], store.read("action")
     real = np.ones(action.shape[:2], bool)
-    if store.holds("action_mask"):
+    if store._holds("action_mask"):
         real = store.read("action_mask")
     samples = {"action": action[real], "proprioception": current}
-    if store.holds("action_joints"):
+    if store._holds("action_joints"):
         samples["action_joints"] = store.read("action_joints")[real]
-    if store.holds("proprioception_joints"):
+    if store._holds("proprioception_joints"):
         samples["proprioception_joints"] = store.read("proprioception_joints")[:, -1]
     sound = all(np.isfinite(values).all() for values in samples.values())
     if not sound or not (
@@ -76,24 +78,17 @@ def stats(store: StoreLike, *, depth: bool = True, progress: bool = False) -> di
             hand: {"min": positions[:, i].min(0).tolist(), "max": positions[:, i].max(0).tolist()}
             for i, hand in enumerate(hand_names(store.hands))
         },
-        "arrays": {name: _distribution(values) for name, values in samples.items()},
+        "arrays": {name: distribution(values) for name, values in samples.items()},
         "arrays_6d": {
-            name: _distribution(convert_pose(samples[name], "xyzw", "6d"))
+            name: distribution(convert_pose(samples[name], "xyzw", "6d"))
             for name in ("action", "proprioception", "relative_action")
         },
         "depth": _depth_range(store, progress) if has_depth else None,
     }
 
 
-def _distribution(values: Array) -> dict[str, Any]:
-    values = values.astype(np.float64)
-    quantiles = np.quantile(values, list(_QUANTILES.values()), axis=0).tolist()
-    moments = {"mean": values.mean(axis=0).tolist(), "std": values.std(axis=0).tolist()}
-    return moments | dict(zip(_QUANTILES, quantiles, strict=True))
-
-
 def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
-    store.check_axes("depth")
+    check_axes(store, "depth")
     low, high = np.full(len(store.cameras), np.inf), np.full(len(store.cameras), -np.inf)
     with progress_bar(len(store), "depth", "row", progress) as bar:
         for start in range(0, len(store), 8):
@@ -111,7 +106,7 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
     return {
         camera: {"min": float(a), "max": float(b)}
         for camera, a, b in zip(store.cameras, low, high, strict=True)
-        if a <= b and camera not in store.cameras_without("depth")
+        if a <= b and camera not in store._cameras_without("depth")
     }
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, printable, table
 from peract2_zarr.schema import FIELDS
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store
+from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.store import Store, StoreLike
 
 
 def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
@@ -30,8 +31,8 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
     ids, counts = np.unique(store.read("task_id"), return_counts=True)
     return listed | {
         "path": str(store.path),
-        "format_version": None if store.is_foreign else metadata.format_version,
-        "zarr_format": store.zarr_format,
+        "format_version": None if store._files.is_foreign else metadata.format_version,
+        "zarr_format": store._files.zarr_format,
         "rows": len(store),
         "episodes": None if by_task is None else by_task.total(),
         "hands": store.hands,
@@ -40,12 +41,12 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
             name: {
                 "shape": [len(store), *store.spec(name).shape],
                 "dtype": str(store.spec(name).dtype),
-                "rows_per_chunk": store.stored(name).meta.chunk_rows,
+                "rows_per_chunk": store._files.stored(name).meta.chunk_rows,
             }
             for name in store.arrays
         },
         "absent": metadata.absent,
-        "lacking": store.lacking(),
+        "lacking": store._lacking(),
         "blank": metadata.blank,
         "tasks": {
             store.tasks[task]: {

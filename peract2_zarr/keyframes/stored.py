@@ -7,6 +7,7 @@ from peract2_zarr.keyframes.gripper import GripStates, differ, find_grip, states
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.schema import POSE_ARRAYS, Array
 from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
 
 
@@ -17,9 +18,9 @@ def stored_limits(store: Store, task: str, record: EpisodeRecord | None = None) 
 
 def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> GripStates:
     """At each of an episode's rows, and at its last target."""
-    if record and record.grips and record.last_step is not None and store.holds("frame_id"):
+    if record and record.grips and record.last_step is not None and store._holds("frame_id"):
         return states_at(record.grips, np.append(store.read("frame_id", rows), record.last_step))
-    last_target = store.take(rows[-1:]).next_keyframes()
+    last_target = store.take(rows[-1:])._next_keyframes()
     values = np.concatenate([store.read("proprioception", rows)[:, -1], last_target])[..., -1]
     limits = stored_limits(store, store.task_name(rows[0]), record)
     every_step = bool(record and record.steps == len(values))
@@ -29,8 +30,8 @@ def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> Gri
 
 def idle_rows(store: Store) -> Array:
     """(rows,) whether no hand moves and no gripper does."""
-    store.check_axes(*POSE_ARRAYS)
-    now, targets = store.read("proprioception")[:, -1], store.next_keyframes()
+    check_axes(store, *POSE_ARRAYS)
+    now, targets = store.read("proprioception")[:, -1], store._next_keyframes()
     grips_move = differ(now[..., -1], targets[..., -1], stored_limits(store, ""))
     for episode in store.episodes if store.has_episodes else ():
         rows, record = episode.rows, store.record(episode.id)

@@ -1,49 +1,26 @@
 """The adapter between a simulator or a robot, and a model that was trained on a store."""
 
-import copy
-import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings
-from peract2_zarr.config.files import read_json_file
 from peract2_zarr.config.load import load_settings
-from peract2_zarr.geometry.backend import to_numpy, unit
-from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
-from peract2_zarr.keyframes.gripper import GripFollower
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.geometry.backend import floating, to_numpy
+from peract2_zarr.geometry.poses import GRIPPER, POSE, ROTATION_WIDTHS
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
-from peract2_zarr.policy.inputs import Inputs, inputs_of
+from peract2_zarr.policy.history import History, Row, last_values
+from peract2_zarr.policy.making import recipe_of, with_live_settings
 from peract2_zarr.policy.observer import Observer
-from peract2_zarr.schema import GRIPPER_SWING, Array, is_open
+from peract2_zarr.policy.sending import Sender, gripper_kind
+from peract2_zarr.recipe import Recipe
+from peract2_zarr.recipe.history import with_history_axis
+from peract2_zarr.schema import CAMERA_ARRAYS, Array, is_open
 from peract2_zarr.sources.rlbench.live import simulator_command
-from peract2_zarr.store.publishing import publishing
-from peract2_zarr.store.publishing.kinds import signed_file
-from peract2_zarr.store.reading.store import StoreLike, open_store
-from peract2_zarr.transforms.pipeline import Pipeline
-from peract2_zarr.transforms.points import SamplePoints
-from peract2_zarr.transforms.step import Augmentation, as_box
-
-_FILE = signed_file("a saved adapter", b'"peract2_zarr_adapter"', ".json")
-_SAMPLING = (
-    *("batch_size", "shuffle", "drop_last", "balance_tasks", "weights", "rank", "world_size"),
-    *("threads", "prefetch", "pin_memory", "cache_mb"),
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Saved:
-    peract2_zarr_adapter: int  # The version of this form.
-    inputs: Inputs
-    relative_actions: bool
-    rotation: RotationFormat
-    point_clouds: bool
-    points: list[dict[str, Any]]  # The arguments of each `SamplePoints`.
-    seed: int
+from peract2_zarr.store.reading.store import StoresLike
+from peract2_zarr.transforms.points import NoPointError
 
 
 class PolicyAdapter:
@@ -52,148 +29,189 @@ class PolicyAdapter:
     It runs the code that built the store's rows, so the input is exactly as it was in training.
 
     Args:
-        store: The store that the model was trained on. It is not needed afterwards.
-        relative_actions: As it was given to the loader.
-        rotation: As it was given to the loader.
-        point_clouds: As it was given to the loader.
-        augment: The loader's steps. Of those, only `SamplePoints` is run.
-        seed: Decides which points are sampled.
+        store: The loader's `recipe`. Or the store that the model was trained on, or a list of them,
+            together with the loader's keywords.
         embedded_depth: The unit of RLBench's live depth, which is `unit` or `metres`. Without it,
             a camera is refused until its depth has exceeded 1.
         depth_units: The same for single cameras, by their names.
+        depth_scale: The metres in one unit of live depth in whole numbers, if not the source's.
         calibrated_size: The height and width for which the live intrinsics were made, if the
             frames are resized before they get here.
         cropped: Whether the live frames are cropped, with intrinsics that allow for it.
+        gripper_range: What this robot's grippers read when closed and open, if not the store's.
         tensors: Give torch tensors, as the dataset does. Otherwise NumPy arrays.
-        **selection: `cameras` and `arrays`, as for the loader. Its options for sampling are
-            ignored, so one dict of options can serve both.
+        **options: With a store, the loader's keywords. Those for sampling are ignored, so one dict
+            can serve both. Of the steps in `augment`, only `SamplePoints` is run.
+
+    Attributes:
+        recipe: The `Recipe` that it runs.
     """
 
     def __init__(
         self,
-        store: StoreLike,
+        store: Recipe | StoresLike,
         *,
-        relative_actions: bool = False,
-        rotation: RotationFormat = "xyzw",
-        point_clouds: bool = False,
-        augment: Augmentation | Sequence[Augmentation] | None = None,
-        seed: int = 0,
         embedded_depth: str | None = None,
         depth_units: Mapping[str, str] | None = None,
+        depth_scale: float | Mapping[str, float] | None = None,
         calibrated_size: tuple[int, int] | None = None,
         cropped: bool | None = None,
+        gripper_range: Sequence[Any] | None = None,
         tensors: bool = True,
-        **selection: Any,
+        **options: Any,
     ) -> None:
-        store = open_store(store, **{k: v for k, v in selection.items() if k not in _SAMPLING})
-        given = Pipeline.of(store.cameras, augment, relative_actions, rotation, point_clouds)
-        samplers = [step for step in given.augment if isinstance(step, SamplePoints)]
-        needs = dataclasses.replace(given, augment=tuple(samplers)).needs(lambda _: False)
-        if point_clouds:
-            store.check_for_clouds()
-        inputs = inputs_of(store, needs)
-        inputs.describe_live_cameras(embedded_depth, depth_units, calibrated_size, cropped)
-        points = [
-            {"count": int(step.count), "method": step.method, "colour": step.colour}
-            | {"colour_scale": step.colour_scale, "seed": step.seed}
-            | {"box": None if step.box is None else as_box("box", step.box).tolist()}
-            for step in samplers
-        ]
-        saved = _Saved(1, inputs, relative_actions, rotation, point_clouds, points, seed)
-        self._set_up(saved, tensors)
-
-    def _set_up(self, saved: _Saved, tensors: bool) -> None:
-        self._saved, self._tensors, inputs = saved, tensors, saved.inputs
-        samplers = tuple(SamplePoints(**arguments) for arguments in saved.points)
-        options = saved.relative_actions, saved.rotation, saved.point_clouds
-        self._pipeline = Pipeline(samplers, *options)
-        self._observer = Observer(
-            inputs.layout, load_settings(**inputs.settings), inputs.first_side
-        )
+        live = {
+            "embedded_depth": embedded_depth,
+            "depth_units": depth_units,
+            "depth_scale": depth_scale,
+            "calibrated_size": calibrated_size,
+            "cropped": cropped,
+            "gripper_range": gripper_range,
+        }
+        self.recipe = recipe = with_live_settings(recipe_of(store, options), live)
+        assert recipe.rows is not None
+        self._rows = recipe.rows
+        self._tensors = tensors
+        self._settings = load_settings(**self._rows.settings)
+        self._encoding = recipe.pipeline(augment=recipe.samplers)
+        self._decoding = recipe.decoding()
+        self._has_joints = self._decoding.action_space == "joints"
+        self._horizon = recipe.action_horizon or self._rows.horizon
+        needs_poses = "proprioception" in recipe.arrays or not self._has_joints
+        self._observer = Observer(self._rows.layout, self._settings, needs_poses)
         self.reset()
 
     def reset(self, task: str | None = None, instruction: str | None = None) -> None:
         """Begin an episode: forget the history. The texts, if given, are put into every item."""
-        self._observer.reset()
-        self._follower: GripFollower | None = None
-        self._random = np.random.default_rng(self._saved.seed)
-        texts = {"task": task, "instruction": instruction}
-        self._texts = {name: text for name, text in texts.items() if text is not None}
+        self._history = History(self.recipe, self._rows)
+        self._sender: Sender | None = None
+        self._random = np.random.default_rng(self.recipe.seed)
+        self._task = task
+        self._instruction = instruction
 
     def encode(self, observation: Any = None, **arrays: Any) -> dict[str, Any]:
-        """Turn one observation into a dataset item, less the targets and ids.
-
-        Call it once for each call of the policy, since the observation joins the history.
+        """Turn one observation into a dataset item, less the targets. It joins the history.
 
         Args:
             observation: RLBench's, as an object or a dict.
             **arrays: Instead, the arguments of `StoreWriter.add_arrays` for one step: `poses`
-                (hands, 7), `gripper_open` (hands,), and as dicts by camera `rgb`, `depth` in
-                metres, `extrinsics` and `intrinsics`, as far as the store has them.
+                (hands, 7), `gripper_open` (hands,), `joint_positions`, and as dicts by camera
+                `rgb`, `depth` in metres, `extrinsics` and `intrinsics`, as far as the model's
+                arrays have them.
 
         Returns:
             Tensors by name, without a batch axis.
         """
-        rows = self._observer.observe(observation, arrays)
-        batch = self._pipeline(rows, [self._random])
-        wanted = [name for name in batch if name in self._saved.inputs.arrays or name not in rows]
-        item = {name: np.ascontiguousarray(batch[name][0]) for name in wanted}
+        rows = self._history.with_row(self._observer.row(observation, arrays, filmed=True))
+        item = self._item(rows)
+        self._keep(rows, is_encoded=True)
+        if self._task in self.recipe.tasks and "task_id" in self.recipe.arrays:
+            item["task_id"] = _task_id(self.recipe.tasks.index(self._task), self._rows.id_dtype)
         if self._tensors:
             item = {name: require("torch").from_numpy(values) for name, values in item.items()}
-        return {**item, **self._texts}
+        texts = {"task": self._task, "instruction": self._instruction}
+        return item | {name: text for name, text in texts.items() if text is not None}
+
+    def observe(self, observation: Any = None, **arrays: Any) -> None:
+        """Add a step to the history, while a chunk is executed and the policy is not called.
+
+        It takes what `encode` takes, but needs frames only for a `frame_history`.
+        """
+        filmed = (self.recipe.frame_history or 1) > 1
+        row = self._observer.row(observation, arrays, filmed)
+        self._keep(self._history.with_row(row), is_encoded=False)
+
+    def _keep(self, rows: list[Row], is_encoded: bool) -> None:
+        self._history.keep(rows, is_encoded)
+        if self._sender is not None:
+            self._sender.note_observation()
+
+    def _item(self, rows: list[Row]) -> dict[str, Array]:
+        recipe = self.recipe
+        frames = recipe.frame_history or 1
+        lengths = {"proprioception": max(self._settings.history, frames)}
+        lengths["proprioception_joints"] = frames
+        batch = {}
+        for name, current in rows[-1].items():
+            if name in CAMERA_ARRAYS:
+                values = last_values(rows, name, frames)
+                batch[name] = floating(values) if name in recipe.widened else values
+                continue
+            if name in lengths and name in recipe.arrays:
+                current = last_values(rows, name, lengths[name]).swapaxes(0, 1)
+            batch[name] = current.repeat(frames, axis=0)
+        unwanted = set(batch) - set(recipe.arrays)
+        try:
+            batch = self._encoding(batch, [self._random] * frames)
+        except NoPointError as error:
+            raise DataError(error.about("The observation")) from None
+        batch = with_history_axis(batch, recipe.frame_history, CAMERA_ARRAYS)
+        return {n: np.ascontiguousarray(v[0]) for n, v in batch.items() if n not in unwanted}
 
     def decode(self, output: Any) -> Array:
-        """Turn the model's output for the last observation into poses in the world.
+        """Turn the model's output for the last observation into targets, undoing every step.
 
         Args:
             output: An array or tensor like an item's `action`. It may have a batch axis of 1.
 
         Returns:
             (horizon, hands, 8) float32: position, a unit xyzw quaternion, and the gripper's value.
+                For joints, the angles and the gripper. A path comes without its first pose, which
+                is where the hand already is.
         """
-        saved, current = self._saved, self._observer.current()
-        shape = (saved.inputs.horizon, len(current), 4 + ROTATION_WIDTHS[saved.rotation])
+        current = self._history.current().get(self._decoding.state_array)
+        layout = self._rows.layout
+        width = layout.joints + 1 if self._has_joints else 4 + ROTATION_WIDTHS[self.recipe.rotation]
+        shape = (self._horizon, layout.hands, width)
         values = to_numpy(output).astype(np.float64)
-        if values.size != np.prod(shape) or values.shape[-1] not in (shape[-1], values.size):
+        flat = (width, width * layout.hands, values.size)
+        if values.size != np.prod(shape) or values.shape[-1] not in flat:
             raise UsageError(f"The output has the shape {values.shape}, but an action has {shape}.")
-        seen = self._pipeline_poses(current)
         with np.errstate(invalid="ignore", divide="ignore"):
-            poses = self._pipeline.inverse(seen | {"action": values.reshape(1, *shape)})["action"][
-                0
-            ]
-            poses[..., 3:7] = unit(poses[..., 3:7])
-        if not np.isfinite(poses).all():
+            state = None if current is None else current[:, -1]
+            targets = self._decoding.targets(values.reshape(1, *shape), state)[0]
+        if not np.isfinite(targets).all():
             raise UsageError("The output holds NaN, infinity or a zero rotation. Check the model.")
-        if saved.relative_actions or saved.rotation == "6d":  # These do not keep the sign.
-            poses[(poses[..., 3:7] * current[:, 3:7]).sum(axis=-1) < 0, 3:7] *= -1
-        return poses.astype(np.float32)
+        if self._sender is not None:
+            self._sender.begin_chunk()
+        first = 1 if self._rows.action == "path" else 0
+        return targets[first:].astype(np.float32)
 
-    def _pipeline_poses(self, current: Array) -> dict[str, Any]:
-        plain = dataclasses.replace(self._pipeline, augment=(), point_clouds=False)
-        return plain({"proprioception": current[None, None].astype(np.float64)}, [])
+    def steps(self, poses: Any) -> Iterator[Array]:
+        """What to send to any robot, one after another: each target, and then its grippers.
+
+        Where a gripper opens or closes, the move comes first, with the grippers as they were last
+        sent. You may leave the loop early: only what it has given counts as sent.
+
+        Args:
+            poses: (n, hands, values) as `decode` gives them, or one of them.
+
+        Returns:
+            (hands, values) arrays. If the store's grippers only open and close, they are 0 or 1.
+        """
+        targets = to_numpy(poses)
+        targets = [self._one_target(own) for own in (targets if targets.ndim > 2 else [targets])]
+        return self._sending().steps(targets)
 
     def to_rlbench(self, pose: Any, ignore_collisions: Any = None) -> Array:
         """The action that RLBench's `task.step` takes.
 
         Args:
-            pose: (hands, 8), one of those that `decode` gives.
-            ignore_collisions: One flag, or one for each hand, the left first. Default: false.
+            pose: (hands, 8), one of those that `decode` or `steps` gives.
+            ignore_collisions: One flag, or one for each hand, the left first. Default: true.
 
         Returns:
             For two arms 18 numbers, the right arm's first. For one arm 8, or 9 with the flag.
         """
-        pose = self._one_pose(pose)
+        pose = self._one_target(pose)
         return self._command(pose, self.is_open(pose), ignore_collisions)
 
     def rlbench_steps(self, pose: Any, ignore_collisions: Any = None) -> list[Array]:
         """Like `to_rlbench`, but a change of a gripper gives two actions: move, then change."""
-        pose = self._one_pose(pose)
-        if self._saved.inputs.gripper_swing is None:
-            was_open = self.is_open(self._observer.current())
-        else:
-            was_open = self._following().is_open
-        first = self._command(pose, was_open, ignore_collisions)
-        final = self.to_rlbench(pose, ignore_collisions)
+        pose = self._one_target(pose)
+        before, after = self._sending().flags_before_and_at(pose)
+        first = self._command(pose, before, ignore_collisions)
+        final = self._command(pose, after, ignore_collisions)
         return [final] if np.array_equal(first, final) else [first, final]
 
     def is_open(self, pose: Any) -> Array:
@@ -203,89 +221,74 @@ class PolicyAdapter:
         and opens when it has risen by one. So pass the poses in the order of their execution.
 
         Args:
-            pose: (hands, 8), one of those that `decode` gives.
+            pose: (hands, values), one of those that `decode` gives.
 
         Returns:
             (hands,) flags, the left first.
         """
-        values, inputs = self._one_pose(pose)[:, 7], self._saved.inputs
-        if inputs.gripper_swing is None:
-            return is_open(values, inputs.gripper_threshold)
-        return self._following().follow(values)
+        pose = self._one_target(pose)
+        kind = gripper_kind(self._rows, self._task)
+        if kind.swing is None and self._history.is_empty:
+            return is_open(pose[:, GRIPPER], kind.threshold)
+        return self._sending().flags(pose)
 
     def gripper_readings(self, poses: Any) -> Array:
-        """The grippers of decoded poses in the robot's own unit, by the store's `gripper_range`.
+        """The grippers of decoded poses in the robot's own unit, by its `gripper_range`.
 
         Args:
-            poses: (..., hands, 8), as `decode` gives them.
+            poses: (..., hands, values), as `decode` or `steps` gives them.
 
         Returns:
             (..., hands), within the range.
         """
-        shares = np.clip(to_numpy(poses)[..., 7].astype(np.float64), 0, 1)
-        ranges = self._observer.settings.gripper_ranges(self._saved.inputs.layout.hands)
+        shares = np.clip(to_numpy(poses)[..., GRIPPER].astype(np.float64), 0, 1)
+        ranges = self._settings.gripper_ranges(self._rows.layout.hands)
         closed, opened = np.array(ranges or [(0, 1)]).T
         return closed + shares * (opened - closed)
 
-    def _following(self) -> GripFollower:
-        inputs = self._saved.inputs
-        if self._follower is None:
-            limits = KeyframeSettings(
-                gripper_threshold=inputs.gripper_threshold,
-                gripper_swing=inputs.gripper_swing or GRIPPER_SWING,
-            )
-            self._follower = GripFollower(self._observer.current()[:, 7], limits)
-        return self._follower
+    def _sending(self) -> Sender:
+        if self._sender is None:
+            self._sender = Sender(gripper_kind(self._rows, self._task), self._history)
+        return self._sender
 
-    def _one_pose(self, pose: Any) -> Array:
-        pose, hands = to_numpy(pose).astype(np.float64), self._saved.inputs.layout.hands
-        if pose.shape != (hands, 8):
+    def _one_target(self, pose: Any) -> Array:
+        layout = self._rows.layout
+        target = to_numpy(pose).astype(np.float64)
+        shape = (layout.hands, layout.joints + 1 if self._has_joints else 8)
+        if target.shape != shape:
             raise UsageError(
-                f"pose has the shape {pose.shape}, but has to be ({hands}, 8). Pass one step of "
+                f"pose has the shape {target.shape}, but has to be {shape}. Pass one step of "
                 "what decode gives, such as poses[0]."
             )
-        return pose
+        if not np.isfinite(target).all():
+            raise UsageError("The pose holds NaN or infinity. Check the model.")
+        return target
 
-    @staticmethod
-    def _command(pose: Array, opened: Array, ignore_collisions: Any) -> Array:
+    def _command(self, pose: Array, opened: Array, ignore_collisions: Any) -> Array:
+        if self._has_joints:
+            raise UsageError("RLBench's action here is a pose, but this model gives joint angles.")
         flags = None if ignore_collisions is None else to_numpy(ignore_collisions)
-        return simulator_command(pose[:, :7], opened, flags)
+        return simulator_command(pose[:, POSE], opened, flags)
 
     def state_dict(self) -> dict[str, Any]:
-        """The adapter as plain values for a checkpoint. `from_state_dict` restores it."""
-        return msgspec.json.decode(msgspec.json.encode(self._saved))
+        """Its recipe as plain values for a checkpoint. `from_state_dict` restores it."""
+        return self.recipe.state_dict()
 
     @classmethod
-    def from_state_dict(
-        cls,
-        state: Mapping[str, Any],
-        *,
-        embedded_depth: str | None = None,
-        depth_units: Mapping[str, str] | None = None,
-        calibrated_size: tuple[int, int] | None = None,
-        cropped: bool | None = None,
-        tensors: bool = True,
-    ) -> "PolicyAdapter":
-        """The adapter that gave `state`, with no history. The keywords are those of the class."""
-        adapter = cls.__new__(cls)
-        try:
-            saved = msgspec.convert(copy.deepcopy(state), _Saved)
-            saved.inputs.describe_live_cameras(
-                embedded_depth, depth_units, calibrated_size, cropped
-            )
-            adapter._set_up(saved, tensors)
-        except (msgspec.ValidationError, TypeError) as error:
-            raise UsageError(
-                f"This is not what PolicyAdapter.state_dict gives: {error}."
-            ) from error
-        return adapter
+    def from_state_dict(cls, state: Mapping[str, Any], **options: Any) -> "PolicyAdapter":
+        """From the state of an adapter, a recipe or a loader. `options` are as for the class."""
+        return cls(Recipe.from_state_dict(state), **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `state_dict` as a `.json` file."""
-        with publishing([path], _FILE) as (staging,):
-            staging.new.write_bytes(msgspec.json.format(msgspec.json.encode(self._saved)))
+        self.recipe.save(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> "PolicyAdapter":
-        """Read what `save` wrote. `options` are the keywords of `from_state_dict`."""
-        return cls.from_state_dict(read_json_file(path, "PolicyAdapter.save does"), **options)
+        """Read a saved adapter or recipe. `options` are as for the class."""
+        return cls(Recipe.load(path), **options)
+
+
+def _task_id(number: int, dtype: str) -> Array:
+    """In the type that a loader gives."""
+    return np.array(number, np.int64 if dtype.startswith("u") and dtype != "uint8" else dtype)

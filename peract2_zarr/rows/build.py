@@ -6,6 +6,7 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import bullets
 from peract2_zarr.rows import resize, states
@@ -31,7 +32,7 @@ def build_rows(
         problems += missing_frames(episode, layout, seen)
         several = f"{len(problems)} problems:{bullets(problems).rstrip()}"
         raise DataError(problems[0] if len(problems) == 1 else several)
-    yield from _chained_rows(episode, timeline, settings)
+    yield from _chained_rows(episode, timeline, layout, settings)
     yield "variation", np.full(len(seen), episode.variation, settings.id_dtype)
     yield "frame_id", np.array(seen, np.int32)
     if settings.observe_every is not None:
@@ -68,16 +69,19 @@ def observed_rows(
         yield from calibration_rows(episode, steps, layout, settings, specs, sizes)
 
 
-def pose_rows(
-    track: Array, settings: Settings, is_key: Array | None = None, aims: Array | None = None
+def _pose_rows(
+    track: Array, aims: Array | None, is_key: Array | None, layout: Layout, settings: Settings
 ) -> tuple[Array, Array]:
     """`proprioception` and `action` from states (n, hands, 8) on a timeline or along a path.
 
     `aims` are the same moments as targets, if those differ from the states.
     """
     if settings.continuous_quaternions:
+        if layout.first_side is not None:
+            first = states.on_the_side_of(track[:1], np.array(layout.first_side))
+            track = np.concatenate([first, track[1:]])
         track = states.make_continuous(track, is_key)
-        aims = None if aims is None else states.on_the_side_of(aims, track)
+        aims = None if aims is None else states.on_the_side_of(aims, track[..., QUATERNION])
     history, actions = _chain(track, settings, is_key)
     return history, actions if aims is None else _chain(aims, settings, is_key)[1]
 
@@ -94,7 +98,9 @@ def _joint_states(episode: Episode) -> Array:
     return np.concatenate([episode.joint_positions, episode.gripper_open[..., None]], axis=-1)
 
 
-def _chained_rows(episode: Episode, timeline: Timeline, settings: Settings) -> Iterator[Block]:
+def _chained_rows(
+    episode: Episode, timeline: Timeline, layout: Layout, settings: Settings
+) -> Iterator[Block]:
     horizon, path, steps = settings.horizon, settings.action == "path", timeline.steps
     times = states.path_times(steps, horizon) if path else steps
 
@@ -105,7 +111,7 @@ def _chained_rows(episode: Episode, timeline: Timeline, settings: Settings) -> I
     if episode.command is not None:
         aims = sampled(as_targets(episode, settings, "poses"), True)
     is_key = None if path else timeline.is_key
-    poses = pose_rows(sampled(episode.states, True), settings, is_key, aims)
+    poses = _pose_rows(sampled(episode.states, True), aims, is_key, layout, settings)
     yield from zip(("proprioception", "action"), poses, strict=True)
     targets, real = states.target_indices(timeline.is_key, horizon)
     if settings.action == "rows":

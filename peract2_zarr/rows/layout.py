@@ -1,7 +1,7 @@
 """The shapes and types of a dataset, as the settings and a first look at the data decide them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Episode
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.targets import commanded_parts
@@ -40,6 +41,8 @@ class Layout:
     commanded: tuple[str, ...] = ()  # The parts of the targets that are commands.
     without_depth: tuple[str, ...] = ()  # Cameras that record none, although depth is wanted.
     uncalibrated: tuple[str, ...] = ()
+    # (hands, 4) near which each episode's quaternions start, if they are continuous.
+    first_side: tuple[tuple[float, ...], ...] | None = field(default=None, compare=False)
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Layout":
@@ -182,7 +185,13 @@ def choose_layout(
         commanded=commanded_parts(episode, settings),
         without_depth=without_depth,
         uncalibrated=uncalibrated,
+        first_side=side_of(episode.poses[0]) if settings.continuous_quaternions else None,
     )
+
+
+def side_of(poses: Array) -> tuple[tuple[float, ...], ...]:
+    """A `first_side`, from (hands, 7 or more)."""
+    return tuple(map(tuple, poses[:, QUATERNION].astype(np.float32).tolist()))
 
 
 def _kinds(

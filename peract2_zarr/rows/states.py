@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.geometry.poses import interpolate_pose
+from peract2_zarr.geometry.poses import QUATERNION, interpolate_pose
 from peract2_zarr.schema import Array
 
 
@@ -79,10 +79,11 @@ def make_continuous(states: Array, is_key: Array | None = None) -> Array:
     return result
 
 
-def on_the_side_of(states: Array, others: Array) -> Array:
-    """`states` (..., 8) with each quaternion's sign such that it is near that of `others`."""
+def on_the_side_of(states: Array, quats: Array) -> Array:
+    """`states` (..., 8) with each quaternion's sign such that it is near that in `quats`."""
     result = states.copy()
-    result[(states[..., 3:7] * others[..., 3:7]).sum(axis=-1) < 0, 3:7] *= -1
+    are_opposite = (states[..., QUATERNION] * quats).sum(axis=-1) < 0
+    result[are_opposite, QUATERNION] *= -1
     return result
 
 

@@ -12,6 +12,7 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.rows.layout import nominal_size
 from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, Array
+from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.track import NO_CALIBRATION, Shot, Track, TrackRef, Tracks
 
@@ -21,13 +22,13 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
     filmed = settings.cameras != ()
-    store.check_axes(*POSE_ARRAYS, "proprioception_joints", "action_joints", "finger_positions")
-    store.check_axes(*(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
+    check_axes(store, *POSE_ARRAYS, "proprioception_joints", "action_joints", "finger_positions")
+    check_axes(store, *(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
         names = {episode.id: episode.path for episode in store.episodes}
     else:
-        groups = {int(row): np.array([at]) for at, row in enumerate(store.source_rows)}
+        groups = {int(row): np.array([at]) for at, row in enumerate(store._source_rows)}
         names = {row: f"row{row}" for row in groups}
     refs = [
         TrackRef(
@@ -44,7 +45,7 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
 
 def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool) -> Track:
     def with_target(state: str, action: str) -> Array:
-        target = store.take(rows[-1:]).next_keyframes(action)
+        target = store.take(rows[-1:])._next_keyframes(action)
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
 
     record = store.record(number)
@@ -54,7 +55,7 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
     states, joints = with_target("proprioception", "action"), None
     if not (np.isfinite(states).all() and states[..., 3:7].any(axis=-1).all()):
         raise DataError(
-            f"{store.path}: a pose in row {spans(store.source_rows[rows].tolist())} is NaN, "
+            f"{store.path}: a pose in row {spans(store._source_rows[rows].tolist())} is NaN, "
             "infinite or has a zero quaternion. `peract2-zarr validate` names it."
         )
     if {"proprioception_joints", "action_joints"} <= set(store.arrays):
@@ -64,7 +65,7 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
         is_key[1:-1] = np.isin(steps[1:-1], record.keyframes)
 
     def camera_poses(places: Array, wanted: Callable[[str], bool]) -> dict[str, Array]:
-        if not (filmed and store.holds("extrinsics")):
+        if not (filmed and store._holds("extrinsics")):
             return {}
         poses = store.read("extrinsics", rows[places]).astype(np.float64)
         return {camera: poses[:, at] for at, camera in enumerate(store.cameras) if wanted(camera)}
@@ -76,7 +77,7 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
         warnings=lambda: {"modulo": wrapped[0]} if wrapped else {},
         cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
         checksum=int(checksum[0], 16) if checksum else None,
-        fingers=store.read("finger_positions", rows) if store.holds("finger_positions") else None,
+        fingers=store.read("finger_positions", rows) if store._holds("finger_positions") else None,
         name=name,
         task=store.task_name(rows[0]),
         variation=int(store.read("variation", rows[:1])[0]),
@@ -87,10 +88,10 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
         observed=np.arange(len(rows)),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
         grips=stored_grips(store, rows, record),
-        commands=store.take(rows).next_keyframes() if store.metadata.commanded else None,
+        commands=store.take(rows)._next_keyframes() if store.metadata.commanded else None,
         fps=None if steps is None else store.metadata.rate_of(record),
         joints=joints,
-        rows=store.source_rows[rows],
+        rows=store._source_rows[rows],
     )
 
 
@@ -101,7 +102,7 @@ def _store_shots(store: Store, row: int) -> list[Shot]:
     absence = "the store's frames are blank" if store.metadata.blank else "not in the store"
     shots = []
     for at, camera in enumerate(store.cameras if values else ()):
-        own = {n: values[n][at] for n in values if camera not in store.cameras_without(n)}
+        own = {n: values[n][at] for n in values if camera not in store._cameras_without(n)}
         pose, intrinsics = NO_CALIBRATION
         if "extrinsics" in own:
             pose, intrinsics = (own[name].astype(np.float64) for name in CALIBRATION)

@@ -15,7 +15,8 @@ from peract2_zarr.rows.depth_units import with_proven_units
 from peract2_zarr.sources.protocol import Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
-from peract2_zarr.store.reading.store import Store, open_store, select_in_each
+from peract2_zarr.store.reading.opening import open_store, select_in_each, with_instructions
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.from_source import source_track
 from peract2_zarr.tracks.from_store import store_tracks
 from peract2_zarr.tracks.track import TrackRef, Tracks
@@ -51,7 +52,7 @@ def open_each(
         options.refuse(["splits"], "a store is taken whole", even_in_config=True)
         stores = select_in_each(stores, settings.tasks, settings.exclude, settings.exclude_file)
     if stores and settings.instructions is not None:
-        stores = [store.with_instructions(settings.instructions, stores) for store in stores]
+        stores = [with_instructions(store, settings.instructions, stores) for store in stores]
     found = [store_tracks(store, settings) for store in stores]
     if sources := [path for path in paths if not is_store(path)]:
         if thorough:

@@ -1,117 +1,108 @@
 """Build one batch of tensors: the part that the dataset and the loader share."""
 
-import hashlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.schema import FIELDS, POSE_ARRAYS, Array, ArraySpec, is_small
-from peract2_zarr.store.reading.joined import Stores
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.recipe.applied import AppliedRecipe
+from peract2_zarr.recipe.history import with_history_axis
+from peract2_zarr.recipe.pipeline import is_built_in
+from peract2_zarr.schema import FIELDS, Array, ArraySpec
+from peract2_zarr.store.reading.joined import describe_row
 from peract2_zarr.training.buffers import BufferPool
-from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.training.reading import Draws, RowReader
+from peract2_zarr.transforms.points import NoPointError, SamplePoints
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
 
-_LABELS = ("task_id", "variation")
+MOST_THREADS = 8
 
 
 class BatchMaker:
     """Each thread reads a run of a batch's rows, and takes it through the pipeline."""
 
-    def __init__(self, store: Stores, pipeline: Pipeline, seed: int, pinned: bool = False) -> None:
-        self.store, self.pinned = store, pinned
-        self._pipeline, self._seed = pipeline, seed
-        needs = pipeline.needs(store.holds)
-        self._specs = {name: store.spec(name) for name in (*store.arrays, *needs)}
-        self._unselected = set(needs) - set(store.arrays)
-        self._frames = [name for name in self._specs if not store.is_small(name)]
-        if "depth" in needs and store.is_blank("depth"):
-            raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")
-        if pipeline.point_clouds:
-            store.check_for_clouds()
-        if pipeline.augment or pipeline.relative_actions or pipeline.rotation != "xyzw":
-            needs += self._specs if pipeline.augment else POSE_ARRAYS
-        store.check_axes(*(name for name in needs if name in FIELDS))
-        for name in self._specs.keys() - self._frames:  # Those of few files, before any fork.
-            store.read(name, [])
-        self._pools = {name: BufferPool(spec, pinned) for name, spec in self._large().items()}
-
-    def _large(self) -> dict[str, ArraySpec]:
-        """The results that get reused memory. Only a trial shows what augmentation gives."""
-        if self._pipeline.augment:
-            trial = self._part(np.zeros(1, int), 0, {})
-            arrays = {n: v for n, v in trial.items() if isinstance(v, np.ndarray)}
-            specs = {name: ArraySpec(v.shape[1:], v.dtype) for name, v in arrays.items()}
-            return {name: spec for name, spec in specs.items() if not is_small(name, spec)}
-        large = {name: self._specs[name] for name in self._frames if name not in self._unselected}
-        if self._pipeline.point_clouds:
-            cameras, *size = self._specs["depth"].shape
+    def __init__(self, applied: AppliedRecipe, pinned: bool = False) -> None:
+        self.applied = applied
+        self._pinned = pinned
+        self._reader = RowReader(applied)
+        specs = self._reader.specs
+        self._unselected = set(specs) - set(applied.arrays)
+        large = {name: specs[name] for name in self._reader.large}
+        if applied.pipeline.point_clouds:
+            cameras, *size = specs["depth"].shape
             large[POINT_CLOUD] = ArraySpec((cameras, 3, *size), np.dtype(np.float32))
-        return large
+        self._pools = {
+            name: BufferPool(spec, pinned and name not in self._unselected)
+            for name, spec in large.items()
+        }
+        self._try_steps()
+
+    def _try_steps(self) -> None:
+        """On a blank row, so that a step that cannot work is refused before training starts."""
+        batch = {}
+        for name, spec in self._reader.specs.items():
+            batch[name] = np.ones((1, *spec.shape), spec.dtype)
+            if name == "intrinsics" and FIELDS[name].fits(spec.shape):
+                batch[name][...] = np.eye(3)
+        for step in itertools.takewhile(is_built_in, self.applied.pipeline.augment):
+            if not isinstance(step, SamplePoints):
+                batch = step(batch, [np.random.default_rng(0)])
 
     def begin(
-        self, rows: Array, parts: int, epoch: int
+        self, draws: Draws, parts: int
     ) -> tuple[list[Callable[[], None]], Callable[[], Batch]]:
         """Jobs that may run at the same time, and the call that gives the batch after them."""
-        taken = {name: pool.take(len(rows)) for name, pool in self._pools.items()}
-        count = max(min(parts if taken else 1, len(rows)), 1)
-        bounds = [len(rows) * at // count for at in range(count + 1)]
+        rows, history = len(draws.rows), self._reader.history
+        buffers = {name: pool.take(rows * history) for name, pool in self._pools.items()}
+        count = max(min(parts if buffers else 1, rows), 1)
+        bounds = [rows * at // count for at in range(count + 1)]
         pieces: list[Batch] = [{}] * count
+        moved: set[str] = set()  # Arrays that a step has replaced with others.
 
-        def job(at: int, run: slice) -> Callable[[], None]:
+        def job(at: int, start: int, stop: int) -> Callable[[], None]:
             def work() -> None:
-                outs = {name: out[run] for name, (out, _) in taken.items()}
-                pieces[at] = self._part(rows[run], epoch, outs)
+                frames = slice(start * history, stop * history)
+                outs = {name: array[frames] for name, (array, _) in buffers.items()}
+                pieces[at] = self._part(draws.part(slice(start, stop)), outs)
+                moved.update(name for name in outs if not _is_kept(pieces[at], name, outs[name]))
 
             return work
 
         def finish() -> Batch:
-            batch = {}
+            batch: Batch = {}
             for name, first in pieces[0].items():
-                if name in taken:
-                    array, owner = taken[name]
-                    batch[name] = self._tensor(array) if owner is None else owner
+                if name in buffers and name not in moved:
+                    array, owner = buffers[name]
+                    batch[name] = array if owner is None else owner
                 elif isinstance(first, list):
                     batch[name] = [value for piece in pieces for value in piece[name]]
                 else:
-                    batch[name] = self._tensor(np.concatenate([piece[name] for piece in pieces]))
-            return batch
+                    batch[name] = np.concatenate([piece[name] for piece in pieces])
+            frame_history = self.applied.pipeline.frame_history
+            batch = with_history_axis(batch, frame_history, self._reader.filmed)
+            return {name: self.tensor(values) for name, values in batch.items()}
 
         runs = itertools.pairwise(bounds)
-        return [job(at, slice(*run)) for at, run in enumerate(runs)], finish
+        return [job(at, *run) for at, run in enumerate(runs)], finish
 
-    def _part(self, rows: Array, epoch: int, outs: dict[str, Array]) -> Batch:
-        """What the pipeline makes of some rows. Large results end up in `outs`."""
-        store, batch = self.store, Batch()
-        for name, spec in self._specs.items():
-            out = outs.get(name)
-            fits = out is not None and (out.shape[1:], out.dtype) == (spec.shape, spec.dtype)
-            batch[name] = store.read(name, rows, out if fits else None)
-        numbers = store.source_rows[rows].tolist()
-        for name in _LABELS:  # Together, as the lines below would ask a server for one at a time.
-            if name not in batch and store.holds(name):
-                store.read(name, rows)
-        if "task" not in batch:
-            batch["task"] = [store.task_name(row) for row in rows.tolist()]
-        if "instruction" not in batch or batch["instruction"].dtype.kind in "OUS":
-            texts = map(store.instructions, rows.tolist())
-            batch["instruction"] = [
-                self._one_of(*pair, epoch) for pair in zip(texts, numbers, strict=True)
-            ]
-        generators = [
-            np.random.default_rng([self._seed % 2**64, epoch, number])
-            for number in (numbers if self._pipeline.augment else ())
-        ]
-        batch = self._pipeline(batch, generators, outs.get(POINT_CLOUD))
-        for name, out in outs.items():
-            if batch[name] is not out:
-                out[...] = batch[name]
+    def _part(self, draws: Draws, outs: dict[str, Array]) -> Batch:
+        batch = self._reader.read(draws, outs)
+        generators = self._reader.generators(draws)
+        try:
+            batch = self.applied.pipeline(batch, generators, outs.get(POINT_CLOUD))
+        except NoPointError as error:
+            row = draws.rows[error.row // self._reader.history]
+            cause = error.about(f"After any augmentation, {describe_row(self.applied.store, row)}")
+            raise DataError(f"{cause} Or leave the episode out with `exclude=`.") from None
         return {name: values for name, values in batch.items() if name not in self._unselected}
 
-    def _tensor(self, values: Array) -> Any:
+    def tensor(self, values: Any) -> Any:
+        """Texts stay lists, and so does whatever else torch has no type for."""
+        if not isinstance(values, np.ndarray):
+            return values
         if values.dtype.kind in "mM":
             values = values.view(np.int64)
         if values.dtype.kind not in "fiubc" or values.dtype in (np.longdouble, np.clongdouble):
@@ -119,11 +110,16 @@ class BatchMaker:
         if values.dtype.kind == "u" and values.itemsize > 1:  # torch can do little with these.
             values = values.astype(np.int64)
         tensor = torch.from_numpy(np.ascontiguousarray(values))
-        return tensor.pin_memory() if self.pinned else tensor
+        return tensor.pin_memory() if self._pinned else tensor
 
-    def _one_of(self, texts: Sequence[str], row: int, epoch: int) -> str:
-        """A function of seed, epoch and row alone, so workers and batching do not matter."""
-        if len(texts) < 2:
-            return texts[0] if texts else ""
-        digest = hashlib.blake2b(f"{self._seed} {epoch} {row}".encode(), digest_size=8).digest()
-        return texts[int.from_bytes(digest, "big") % len(texts)]
+
+def _is_kept(batch: Batch, name: str, out: Array) -> bool:
+    """Whether a result is in its buffer. One of the same form is copied there."""
+    values = batch.get(name)
+    if values is out:
+        return True
+    if not isinstance(values, np.ndarray) or (values.shape, values.dtype) != (out.shape, out.dtype):
+        return False
+    out[...] = values
+    batch[name] = out
+    return True

@@ -1,93 +1,150 @@
 """A map-style dataset for a stock `DataLoader`."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset, get_worker_info
+from typing_extensions import Unpack
 
 from peract2_zarr.geometry.poses import RotationFormat
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.store.reading.joined import open_stores
-from peract2_zarr.store.reading.store import StoreLike
-from peract2_zarr.training.batches import BatchMaker
+from peract2_zarr.recipe import Recipe
+from peract2_zarr.recipe.applied import apply_recipe
+from peract2_zarr.recipe.pipeline import ActionSpace
+from peract2_zarr.recipe.scaling import Mode
+from peract2_zarr.schema import Array
+from peract2_zarr.store.reading.opening import Selection
+from peract2_zarr.store.reading.store import StoresLike
+from peract2_zarr.training.batches import MOST_THREADS, BatchMaker
+from peract2_zarr.training.checkpoints import check_same_recipe
 from peract2_zarr.training.collate import items_of
-from peract2_zarr.transforms.pipeline import Pipeline
+from peract2_zarr.training.keywords import refuse_dataloader_arguments, refuse_sampling_arguments
+from peract2_zarr.training.reading import Draws
+from peract2_zarr.training.statistics import with_statistics
 from peract2_zarr.transforms.step import Augmentation, Batch
 from peract2_zarr.workers.cores import usable_cores
 
-MOST_THREADS = 8
 _ROWS_PER_THREAD = 4
+_NO_EPOCH = -1
 
 
 class KeyframeDataset(Dataset[Any]):
     """A dataset for torch's own `DataLoader`.
 
     An item is a dict of tensors by array name, with the shapes of one row. It also has `task` and
-    `instruction` as text.
+    `instruction` as text. Each draw of a row has its own augmentation and instruction.
 
-    Args:
-        path: A store's path or an open `Store`, or a list of them.
-        relative_actions: Give `action` as the motion from the current pose, along the world's axes.
-            `geometry.absolute_pose` undoes it.
-        rotation: How the rotations in `proprioception` and `action` are written. A pose has 8
-            numbers with xyzw or wxyz, and 10 with 6d.
-        point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in the world for each row.
-        augment: Random steps from `transforms`, which run before the three options above.
-        transform: A function that is called on each item. What it returns is the item.
-        seed: Together with the epoch and the row, it decides the augmentation and the instruction.
-        **selection: Any keyword of `open_store`, such as `tasks`, `cameras` or `cache_mb`.
+    The keywords are those of `make_loader`, less the ones that decide which rows are drawn.
+
+    Attributes:
+        store: The `Store` that it reads.
     """
 
     def __init__(
         self,
-        path: StoreLike | Sequence[StoreLike],
+        path: StoresLike,
         *,
-        relative_actions: bool = False,
-        rotation: RotationFormat = "xyzw",
-        point_clouds: bool = False,
+        recipe: Recipe | None = None,
+        augment: Augmentation | Sequence[Augmentation] | None = None,
+        relative_actions: bool | None = None,
+        rotation: RotationFormat | None = None,
+        point_clouds: bool | None = None,
+        action_space: ActionSpace | None = None,
+        action_horizon: int | None = None,
+        frame_history: int | None = None,
+        normalise: Mode | None = None,
         transform: Callable[[Batch], Any] | None = None,
         seed: int = 0,
-        augment: Augmentation | Sequence[Augmentation] | None = None,
-        **selection: Any,
+        **selection: Unpack[Selection],
     ) -> None:
         refuse_dataloader_arguments(selection)
-        self.store = open_stores(path, **selection)
-        self.transform = transform
-        pipeline = Pipeline.of(
-            self.store.cameras, augment, relative_actions, rotation, point_clouds
-        )
-        self._maker = BatchMaker(self.store, pipeline, seed)
-        # In shared memory, so that persistent workers see it change.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        refuse_sampling_arguments(selection)
+        options = {
+            "augment": augment,
+            "relative_actions": relative_actions,
+            "rotation": rotation,
+            "point_clouds": point_clouds,
+            "action_space": action_space,
+            "action_horizon": action_horizon,
+            "frame_history": frame_history,
+            "normalise": normalise,
+            "transform": transform,
+        }
+        applied = with_statistics(apply_recipe(path, recipe, options, selection, seed))
+        self.store = applied.store
+        self.transform = applied.pipeline.transform
+        self._maker = BatchMaker(applied)
+        self._is_for_validation = recipe is not None and augment is None
+        # In shared memory, so that workers see them change, and their counts outlive them.
+        self._epoch = torch.tensor(_NO_EPOCH).share_memory_()
+        self._times_drawn = torch.zeros(len(self.store), dtype=torch.int32).share_memory_()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()
+        self._times_drawn.share_memory_()
 
     def __len__(self) -> int:
         return len(self.store)
 
+    @property
+    def recipe(self) -> Recipe:
+        """How its rows become items, for other loaders and for `PolicyAdapter`."""
+        return self._maker.applied.recipe
+
     def set_epoch(self, epoch: int) -> None:
-        """Draw instructions and augmentation afresh. Call it before each epoch."""
+        """Make the draws depend on the seed, this epoch and the row alone, so that they repeat."""
+        if epoch < 0:
+            raise UsageError(f"`epoch` is {epoch}, but has to be 0 or more.")
         self._epoch.fill_(epoch)
+        self._times_drawn.zero_()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The recipe and how often each row has been drawn, for a checkpoint."""
+        return {
+            "recipe": self.recipe.described(),
+            "epoch": int(self._epoch),
+            "times_drawn": self._times_drawn.tolist(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state`. It is refused if the model would get other inputs than before."""
+        check_same_recipe(state, self.recipe)
+        if len(state["times_drawn"]) != len(self):
+            raise UsageError(
+                f"The state was saved for {len(state['times_drawn']):,} rows, but "
+                f"{self.store.path} has {len(self):,} here. Use the same data and selection."
+            )
+        self._epoch.fill_(state["epoch"])
+        self._times_drawn.copy_(torch.tensor(state["times_drawn"]))
 
     def __getitem__(self, index: int) -> Any:
-        return self._transformed(dict(self._items([operator.index(index)])[0]))
+        # Once an epoch is set, a look at an item is no draw, so it shows the same each time.
+        is_look = int(self._epoch) != _NO_EPOCH and get_worker_info() is None
+        (item,) = self._items([operator.index(index)], is_look)
+        return self._transformed(dict(item))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """`DataLoader` asks for a whole batch through this."""
         if type(self).__getitem__ is not KeyframeDataset.__getitem__:  # A subclass's has to run.
             return [self[index] for index in indices]
-        return list(map(self._transformed, self._items(indices)))
+        return list(map(self._transformed, self._items(indices, is_look=False)))
 
     def _transformed(self, item: Batch) -> Any:
         return item if self.transform is None else self.transform(item)
 
-    def _items(self, indices: Sequence[int]) -> list[Any]:
+    def _items(self, indices: Sequence[int], is_look: bool) -> list[Any]:
+        rows = np.asarray(indices, np.int64)
+        self.store._resolve(rows)  # Refuses a row that is not there.
         # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
         threads = 1 if get_worker_info() else min(usable_cores(), MOST_THREADS)
-        parts = max(1, min(threads, len(indices) // _ROWS_PER_THREAD))
-        jobs, finish = self._maker.begin(np.asarray(indices, np.int64), parts, int(self._epoch))
+        parts = max(1, min(threads, len(rows) // _ROWS_PER_THREAD))
+        jobs, finish = self._maker.begin(self._draws(rows, is_look), parts)
         if len(jobs) > 1:
             with ThreadPoolExecutor(len(jobs)) as pool:
                 list(pool.map(lambda job: job(), jobs))
@@ -95,22 +152,25 @@ class KeyframeDataset(Dataset[Any]):
             jobs[0]()
         return items_of(finish())
 
+    def _draws(self, rows: Array, is_look: bool) -> Draws:
+        zeros = np.zeros_like(rows)
+        if self._is_for_validation:
+            return Draws(rows, zeros, zeros)
+        epoch = int(self._epoch)
+        if is_look:
+            return Draws(rows, zeros + epoch, zeros)
+        if epoch != _NO_EPOCH:  # Another pass over all rows gives that epoch again.
+            passes = self._times_drawn.numpy().sum() // len(self)
+            return Draws(rows, zeros + epoch, (self._count(rows) - passes) % 2**32)
+        # Another rank, or a run that was started again, counts from 0 too, but has other batches.
+        company = zlib.crc32(rows.tobytes()) if len(rows) > 1 else 0
+        return Draws(rows, self._count(rows), zeros + company)
 
-_THREADS = "make_loader uses threads, not worker processes: leave it out, or pass threads="
-_ADVICE = {
-    **dict.fromkeys(("num_workers", "persistent_workers", "worker_init_fn"), _THREADS),
-    **dict.fromkeys(("multiprocessing_context", "timeout", "in_order"), _THREADS),
-    **dict.fromkeys(("sampler", "batch_sampler"), "pass weights=, balance_tasks= or rank= instead"),
-    "prefetch_factor": "pass prefetch= instead",
-    "generator": "pass seed= instead",
-    "collate_fn": "batches come collated; augment= and transform= can change them",
-    "pin_memory_device": "pass pin_memory= alone",
-}
-
-
-def refuse_dataloader_arguments(names: Iterable[str]) -> None:
-    for name in filter(_ADVICE.__contains__, names):
-        raise UsageError(
-            f"{name} is an argument of torch's DataLoader. Here, {_ADVICE[name]}. To use it as it "
-            f"is, write DataLoader(KeyframeDataset(path), {name}=...)."
-        )
+    def _count(self, rows: Array) -> Array:
+        """How often each has been drawn before."""
+        times = self._times_drawn.numpy()
+        earlier = np.empty_like(rows)
+        for at, row in enumerate(rows.tolist()):
+            earlier[at] = times[row]
+            times[row] += 1
+        return earlier

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from peract2_zarr.geometry import absolute_pose, convert_pose, relative_pose
+from peract2_zarr.geometry.backend import join
 from peract2_zarr.geometry.cameras import unproject
-from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.geometry.poses import GRIPPER, ROTATION_WIDTHS, RotationFormat
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.schema import POSE_ARRAYS, Array
@@ -24,6 +25,24 @@ class RelativeActions:
         """Turn `action` back into poses in the world."""
         current = batch["proprioception"][:, -1:]
         return batch | {"action": absolute_pose(batch["action"], current, "xyzw")}
+
+
+@dataclass(frozen=True)
+class RelativeJoints:
+    """Give `action_joints` as the change from the current angles. The gripper stays as it is."""
+
+    def __call__(self, batch: Batch) -> Batch:
+        return self._shifted(batch, -1)
+
+    def inverse(self, batch: Batch) -> Batch:
+        return self._shifted(batch, 1)
+
+    @staticmethod
+    def _shifted(batch: Batch, sign: int) -> Batch:
+        targets = batch["action_joints"]
+        current = batch["proprioception_joints"][:, -1:]
+        angles = targets[..., :GRIPPER] + sign * current[..., :GRIPPER]
+        return batch | {"action_joints": join(angles, targets[..., GRIPPER:])}
 
 
 @dataclass(frozen=True)

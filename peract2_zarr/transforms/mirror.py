@@ -11,7 +11,7 @@ from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespac
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, unknown
-from peract2_zarr.schema import FIELDS, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.schema import CALIBRATION, FIELDS, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array
 from peract2_zarr.transforms.rigid import move_scene, moved_points
 from peract2_zarr.transforms.step import (
     CLOUDS,
@@ -58,6 +58,8 @@ class Mirror(RandomStep):
     cameras: Sequence[str] = ()
 
     spoils = JOINT_ARRAYS
+    widens = CALIBRATION
+    moves_the_hands = True
 
     def __post_init__(self) -> None:
         shaped = np.shape(self.normal) == np.shape(self.point) == (3,)

@@ -5,13 +5,33 @@ from typing import Any, Literal
 
 import numpy as np
 
-from peract2_zarr.geometry.backend import like, namespace, to_numpy
-from peract2_zarr.geometry.cameras import unproject
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.schema import CALIBRATED_DEPTH, Array
-from peract2_zarr.transforms.step import CLOUDS, POINTS, Batch, RandomStep, as_box
+from peract2_zarr.schema import Array
+from peract2_zarr.transforms.scene import Scene
+from peract2_zarr.transforms.step import POINTS, Batch, RandomStep, as_box
+
+_FIRST_DRAW = 3  # Pixels for each point, which is enough if the box holds a good third of them.
+_SPARE = 1.3  # A later draw has so many times the pixels that are likely to be needed.
+_ROWS_AT_ONCE = 16
+
+
+class NoPointError(DataError):
+    """`row` is a position in the batch, so that the caller can name it."""
+
+    def __init__(self, row: int, box: Any) -> None:
+        self.row = row
+        self.box = box
+        super().__init__(self.about(f"Row {row} of the batch"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoPointError, (self.row, self.box)
+
+    def about(self, subject: str) -> str:
+        if self.box is None:
+            return f"{subject} has no depth in any pixel, so it has no point. Check the cameras."
+        return f"{subject} has no point within {self.box}. Widen SamplePoints' box."
 
 
 @dataclass(frozen=True)
@@ -50,53 +70,64 @@ class SamplePoints(RandomStep):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("rgb",) * self.colour
+        return ("rgb",) if self.colour else ()
 
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
-        names = (
-            CALIBRATED_DEPTH
-            if batch.keys() >= {*CALIBRATED_DEPTH}
-            else [n for n in CLOUDS if n in batch]
-        )
-        if not names:
-            raise UsageError("SamplePoints needs depth and calibration, or a point cloud.")
-        points = np.empty((len(generators), self.count, 6 if self.colour else 3), np.float32)
-        for at, generator in enumerate(generators):
-            if self.seed is not None:
-                generator = np.random.default_rng(self.seed)
-            given = [to_numpy(batch[name][at]) for name in names]
-            cloud = unproject(*given) if names is CALIBRATED_DEPTH else given[0]
-            valid = self._inside(cloud) & (given[0] > 0 if names is CALIBRATED_DEPTH else True)
-            places = np.flatnonzero(valid)
-            if not len(places):
-                raise DataError(f"A row has no point within {self.box}. Widen SamplePoints' box.")
-            planes = np.moveaxis(cloud, 1, 0).reshape(3, -1)
-            chosen = self._choose(planes, places, generator)
-            points[at, :, :3] = planes[:, chosen].T
-            if self.colour:
-                camera, v, u = np.unravel_index(chosen, valid.shape)
-                colours = to_numpy(batch["rgb"][at])[camera, :, v, u]
-                white = 255 if colours.dtype == np.uint8 else 1
-                points[at, :, 3:] = colours / (white / self.colour_scale)
-        sample = batch[names[0]]
-        on_device = namespace(sample) is not np
-        return batch | {POINTS: like(points, sample[:0].float()) if on_device else points}
+        scene = Scene(batch, self.box)
+        # One draw, whatever the frames show, so that later steps treat a row's frames alike.
+        seeds = [own.integers(2**63) if self.seed is None else self.seed for own in generators]
+        randoms = [np.random.default_rng(seed) for seed in seeds]
+        chosen = np.empty((len(randoms), self.count), np.intp)
+        for start in range(0, len(randoms), _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(randoms)))
+            chosen[rows] = self._pixels(scene, rows, randoms, _FIRST_DRAW * self.count)
+        parts = [scene.places(chosen)]
+        if self.colour:
+            colours = scene.values(batch["rgb"], chosen)
+            white = 255 if colours.dtype == np.uint8 else 1
+            parts.append(colours / (white / self.colour_scale))
+        points = np.empty((*chosen.shape, 3 * len(parts)), np.float32)
+        np.concatenate(parts, out=np.moveaxis(points, -1, 0), casting="same_kind")
+        return batch | {POINTS: scene.on_its_device(points)}
 
-    def _inside(self, cloud: Array) -> Array:
-        """(cameras, H, W). A comparison with NaN is false, so such points are outside."""
-        limit = np.finfo(np.float32).max
-        box = np.array([[-limit] * 3, [limit] * 3]) if self.box is None else as_box("box", self.box)
-        low, high = box.astype(np.float32)[:, :, None, None]
-        return ((low < cloud) & (cloud < high)).all(axis=1)
+    def _pixels(
+        self, scene: Scene, rows: Array, randoms: list[np.random.Generator], drawn: int
+    ) -> Array:
+        """(rows, count) the numbers of the chosen pixels, counted through the whole batch.
 
-    def _choose(self, planes: Array, places: Array, generator: np.random.Generator) -> Array:
-        if len(places) <= self.count:
-            return np.resize(generator.permutation(places), self.count)
+        So many pixels are `drawn` first, since finding the places of all would take far longer.
+        """
+        if self.method != "random" or drawn > scene.pixels / 4:
+            return np.array([self._from_all(scene, row, randoms[row]) for row in rows])
+        draws = [randoms[row].choice(scene.pixels, drawn, replace=False) for row in rows]
+        numbers = np.array(draws) + rows[:, None] * scene.pixels
+        are_inside = scene.are_inside(scene.places(numbers))
+        found = np.cumsum(are_inside, axis=1)
+        has_enough = found[:, -1] >= self.count
+        chosen = np.empty((len(rows), self.count), np.intp)
+        are_taken = are_inside & (found <= self.count) & has_enough[:, None]
+        chosen[has_enough] = numbers[are_taken].reshape(-1, self.count)
+        for at in np.flatnonzero(~has_enough).tolist():
+            more = int(drawn * _SPARE * self.count / max(found[at, -1], 1))
+            chosen[at] = self._pixels(scene, rows[at : at + 1], randoms, more)
+        return chosen
+
+    def _from_all(self, scene: Scene, row: int, random: np.random.Generator) -> Array:
+        places = scene.all_places(row)
+        inside = np.flatnonzero(scene.are_inside(places))
+        if not len(inside):
+            raise NoPointError(int(row), self.box)
+        return row * scene.pixels + inside[self._choose(places.take(inside, axis=1), random)]
+
+    def _choose(self, places: Array, random: np.random.Generator) -> Array:
+        found = places.shape[1]
+        if found <= self.count:
+            return np.resize(random.permutation(found), self.count)
         if self.method == "random":
-            return generator.choice(places, self.count, replace=False)
+            return random.choice(found, self.count, replace=False)
         # The library always starts from a point of its own choice, so the order is what varies.
-        places = np.roll(places, generator.integers(len(places)))
-        candidates = np.ascontiguousarray(planes[:, places].T, np.float32)
-        depth = min(7, len(places).bit_length() - 1)
+        order = np.roll(np.arange(found), random.integers(found))
+        candidates = np.ascontiguousarray(places[:, order].T, np.float32)
+        depth = min(7, found.bit_length() - 1)
         sample = require("fpsample").bucket_fps_kdline_sampling
-        return places[sample(candidates, int(self.count), h=depth, start_idx=0)]
+        return order[sample(candidates, int(self.count), h=depth, start_idx=0)]

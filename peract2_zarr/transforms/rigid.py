@@ -44,6 +44,8 @@ class RandomRigid(RandomStep):
     centre: Sequence[float] | None = None
 
     spoils = JOINT_ARRAYS
+    widens = ("extrinsics",)
+    moves_the_hands = True
 
     def __post_init__(self) -> None:
         if np.size(self.shift) not in (1, 3) or (self.centre is not None and len(self.centre) != 3):
@@ -55,7 +57,12 @@ class RandomRigid(RandomStep):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("proprioception",) * (self.centre is None) + ("action",) * (self.bounds is not None)
+        names = []
+        if self.centre is None:
+            names.append("proprioception")
+        if self.bounds is not None:
+            names.append("action")
+        return tuple(names)
 
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
         quats, world = self._transforms(batch, generators)

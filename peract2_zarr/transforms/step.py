@@ -28,7 +28,10 @@ class RandomStep:
     """Arrays of your own that stay true under this step."""
 
     spoils: ClassVar[tuple[str, ...]] = ()  # Arrays that it makes untrue, and so drops.
+    widens: ClassVar[tuple[str, ...]] = ()  # Those that it gives in float32 or wider.
+    overwrites: ClassVar[tuple[str, ...]] = ()  # NumPy arrays into which `apply` writes.
     changes_the_scene: ClassVar[bool] = True
+    moves_the_hands: ClassVar[bool] = False
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -49,10 +52,17 @@ class RandomStep:
         Returns:
             A new batch.
         """
+        frames = [name for name in self.overwrites if isinstance(batch.get(name), np.ndarray)]
+        return self.in_place(batch | {name: batch[name].copy() for name in frames}, random)
+
+    def in_place(self, batch: Batch, random: Random) -> Batch:
+        """The same for a batch whose arrays are contiguous, and are of no use to anybody else."""
         name = type(self).__name__
-        if lacking := [array for array in self.needs if array not in batch]:
+        lacking = [array for array in self.needs if array not in batch]
+        if lacking:
             raise UsageError(f"{name} needs {listing(lacking)}, which the batch lacks.")
-        if self.changes_the_scene and (doubtful := self._doubtful(batch)):
+        doubtful = self._doubtful(batch) if self.changes_the_scene else []
+        if doubtful:
             raise UsageError(
                 f"{name} cannot tell whether {listing(doubtful)} stays true. Leave it out with "
                 f"arrays=, or pass keep={doubtful} to {name} if it does."
@@ -66,16 +76,14 @@ class RandomStep:
     def _doubtful(self, batch: Batch) -> list[str]:
         """One number or text a row, such as a reward or a label, is taken to stay true."""
         keep = [self.keep] if isinstance(self.keep, str) else self.keep
-        return [
-            name
-            for name, values in batch.items()
-            if (
-                name not in _UNDERSTOOD
-                and name not in keep
-                and len(getattr(values, "shape", ())) > 1
-            )
-            or (name in CLOUDS and (values.ndim, *values.shape[2:3]) != (5, 3))
-        ]
+        doubtful = []
+        for name, values in batch.items():
+            shape = tuple(getattr(values, "shape", ()))
+            is_unknown = name not in _UNDERSTOOD and name not in keep and len(shape) > 1
+            is_odd_cloud = name in CLOUDS and (len(shape) != 5 or shape[2] != 3)
+            if is_unknown or is_odd_cloud:
+                doubtful.append(name)
+        return doubtful
 
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
         """`batch` is a copy of the dict, whose entries may be replaced."""

@@ -166,7 +166,7 @@ class Stores(RuleBasedStateMachine):
         if self.reader:
             store, opened, replaced = self.reader
             try:
-                assert numbers(store.with_cache(0)) == opened
+                assert numbers(open_store(store, cache_mb=1e-9)) == opened  # Read anew.
             except DataError as error:
                 assert replaced and "Open it again" in str(error)
 

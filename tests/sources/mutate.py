@@ -41,7 +41,7 @@ def main(folder, guard, rounds=300):
     # Chance seldom finds the worst damage: a memo index for which the unpickler fills a gigabyte.
     original = (folder / "low_dim_obs.pkl").read_bytes()
     (folder / "low_dim_obs.pkl").write_bytes(b"\x80\x04Nr" + (1 << 26).to_bytes(4, "little") + b".")
-    assert isinstance(plan.recipe.convert(plan.refs[0]), Failed)
+    assert isinstance(plan.converter.convert(plan.refs[0]), Failed)
     (folder / "low_dim_obs.pkl").write_bytes(original)
     for protocol, name in [
         (3, "low_dim_obs.pkl"),
@@ -54,7 +54,7 @@ def main(folder, guard, rounds=300):
         original = (folder / name).read_bytes()
         for _ in range(rounds):
             (folder / name).write_bytes(mutated(original, chance))
-            outcomes[type(plan.recipe.convert(plan.refs[0]))] += 1
+            outcomes[type(plan.converter.convert(plan.refs[0]))] += 1
         (folder / name).write_bytes(original)
     print(outcomes[Converted], outcomes[Failed], tracemalloc.get_traced_memory()[1] >> 20)
 

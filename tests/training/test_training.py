@@ -112,7 +112,7 @@ def test_a_kept_view_protects_its_batch_from_reuse(clean):
 def test_ranks_get_disjoint_rows_in_equal_numbers_of_batches(rows, size, ranks, drop_last):
     assume(rows >= ranks * (size if drop_last else 1))
     plans = [Sampling(rows, size, True, drop_last, False, 0, rank, ranks) for rank in range(ranks)]
-    batches = [plan.batches(1, lambda: np.zeros(rows)) for plan in plans]
+    batches = [[batch.rows for batch in plan.batches(1)] for plan in plans]
     assert {len(b) for b in batches} == {len(plans[0])}
     sizes = {len(batch) for own in batches for batch in own}
     assert sizes <= ({size} if drop_last else set(range(1, size + 1)))

@@ -66,7 +66,7 @@ def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture
         for height, width in [rows.store.spec(array).shape[-2:]]
         for is_video in [frames == "video" and array == "rgb"]
         for at, camera in enumerate(camera_keys(rows.cameras))
-        if rows.cameras[at] not in rows.store.cameras_without(array)
+        if rows.cameras[at] not in rows.store._cameras_without(array)
     ]
 
 
@@ -107,7 +107,7 @@ def number_columns(rows: Exported, labels: Array, fps: int, calibration: bool) -
     for name in ("extrinsics", "intrinsics") if calibration else ():
         matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
         for camera, key, own in zip(rows.cameras, camera_keys(rows.cameras), matrices, strict=True):
-            if camera not in store.cameras_without(name):
+            if camera not in store._cameras_without(name):
                 columns[f"{name}.{key}"] = own.reshape(total, -1)
     index = np.arange(total, dtype=np.int64)
     episodes = np.searchsorted(rows.ends, index, "right").astype(np.int64)

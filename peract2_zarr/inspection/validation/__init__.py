@@ -25,9 +25,9 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
         A `ValidationReport`, whose `ok` says whether there was no fault.
     """
     if isinstance(path, Store):  # All of it, whatever is selected.
-        path.check_current()
+        path._files.check_current()
         return validate_store(
-            path.path, deep, progress, path.metadata.tasks if path.is_foreign else None
+            path.path, deep, progress, path.metadata.tasks if path._files.is_foreign else None
         )
     if isinstance(place := place_of(path), Url):
         return validate_store(place, deep, progress)

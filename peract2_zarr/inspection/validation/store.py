@@ -17,6 +17,7 @@ from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_sm
 from peract2_zarr.store.instructions import FILE_NAME
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
 from peract2_zarr.store.reading.group import Group, open_group
+from peract2_zarr.store.reading.structure import misshapen_arrays, missing_arrays, uneven_arrays
 
 
 def validate_store(
@@ -75,31 +76,21 @@ def validate_store(
 
 
 def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
-    for name in dict.fromkeys([*REQUIRED_ARRAYS, *group.metadata.arrays]):
-        if name not in group.arrays:
-            yield Fault(name, "the array is missing")
+    yield from missing_arrays(group)
     for name in group.other_members:
         if name not in (*REQUIRED_ARRAYS, *group.metadata.arrays) and not name.startswith("."):
             yield Fault(name, "it is no array with rows, as training code expects of every member")
     if not rows:
         yield Fault("action", "the store has no rows")
-    axes = {} if group.foreign else {"camera": (len(group.metadata.cameras), "the camera list")}
-    for name, array in group.arrays.items():
-        if array.meta.rows != rows:
-            yield Fault(name, f"it has {array.meta.rows:,} rows, but the others have {rows:,}")
-        if (field := FIELDS.get(name)) is None:
-            continue
-        any_integer = name in ID_ARRAYS and array.spec.dtype.kind in "iu"
-        if array.spec.dtype.name not in field.dtypes and not any_integer:
-            yield Fault(name, f"its dtype is {array.spec.dtype}, not {' or '.join(field.dtypes)}")
-        shape = array.spec.shape
-        if not field.fits(shape):
-            yield Fault(name, f"it is {array.spec}, not ({listing(['N', *field.axes])})")
-            continue
-        for axis, size in zip(field.axes, shape, strict=True):
-            if isinstance(axis, str) and axes.setdefault(axis, (size, name))[0] != size:
-                known, other = axes[axis]
-                yield Fault(name, f"its {axis} axis has {size} entries, but {other} has {known}")
+    yield from uneven_arrays(group, rows)
+    specs = {name: array.spec for name, array in group.arrays.items() if name in FIELDS}
+    for name, spec in specs.items():
+        dtypes = FIELDS[name].dtypes
+        is_any_integer = name in ID_ARRAYS and spec.dtype.kind in "iu"
+        if spec.dtype.name not in dtypes and not is_any_integer:
+            yield Fault(name, f"its dtype is {spec.dtype}, not {' or '.join(dtypes)}")
+    known = {} if group.foreign else {"camera": len(group.metadata.cameras)}
+    yield from misshapen_arrays(specs, known)
 
 
 def _as_fault(array: StoredArray, error: ChunkError) -> Fault:

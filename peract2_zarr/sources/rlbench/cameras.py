@@ -94,7 +94,7 @@ class RecordedCameras:
             )
         return near, far
 
-    def _embedded(self, name: str, step: int) -> Any:
+    def embedded(self, name: str, step: int) -> Any:
         value = mapping_of(self._steps[step], "perception_data").get(name)
         return getattr(self._steps[step], name, None) if value is None else value
 
@@ -105,7 +105,7 @@ class RecordedCameras:
         return self._files
 
     def _is_embedded(self, name: str) -> bool:
-        return any(self._embedded(name, step) is not None for step in (0, -1))
+        return any(self.embedded(name, step) is not None for step in (0, -1))
 
     def has_frames(self, camera: str, kind: str) -> bool:
         name = f"{camera}_{kind}"
@@ -115,7 +115,7 @@ class RecordedCameras:
         name = f"{camera}_{kind}"
         if files := self._files_of(name):
             return files.describe_missing(name, steps)
-        absent = [step for step in steps if self._embedded(name, step) is None]
+        absent = [step for step in steps if self.embedded(name, step) is None]
         return f"the observations have no {name} at step {spans(absent)}" if absent else None
 
     def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
@@ -158,7 +158,7 @@ class RecordedCameras:
 
     def _embedded_array(self, name: str, step: int) -> Array:
         try:
-            return to_array(self._embedded(name, step))
+            return to_array(self.embedded(name, step))
         except ValueError as error:
             raise DataError(
                 f"{name} at step {step} cannot be used: {error}. Pass `images='none'` to convert "
@@ -228,7 +228,7 @@ class RecordedCameras:
             steps = sorted(step for step in files.listing(name) if step < len(self._steps))
             steps = steps[:: len(steps) // _FILES_TO_JUDGE + 1]
         else:
-            steps = [at for at in range(len(self._steps)) if self._embedded(name, at) is not None]
+            steps = [at for at in range(len(self._steps)) if self.embedded(name, at) is not None]
         for step in steps:
             with contextlib.suppress(DataError):  # It counts only if a row needs that frame.
                 yield self._values(name, step)

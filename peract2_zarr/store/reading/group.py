@@ -52,10 +52,6 @@ class Group:
     texts_fault: str | None  # Why the instructions beside a foreign store cannot be read.
     all_found: bool  # False where only those arrays are found that are asked for by name.
 
-    def filling(self) -> "Group":
-        arrays = {name: array.filling() for name, array in self.arrays.items()}
-        return dataclasses.replace(self, arrays=arrays)
-
     def check_current(self) -> None:
         """Raise unless the files at `path` are still those that were opened."""
         if is_gone(self.path) or _stamps(open_tree(self.path)) != self.stamps:

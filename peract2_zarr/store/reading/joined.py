@@ -1,119 +1,253 @@
 """Several stores read as one, without merging them on disk."""
 
-import hashlib
+import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
+from peract2_zarr.config.recorded import binding
 from peract2_zarr.config.tasks import extend_tasks
+from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import bullets, differences
+from peract2_zarr.messages.text import bullets, differences, listing
 from peract2_zarr.schema import ID_ARRAYS, Array, ArraySpec
-from peract2_zarr.store.reading.store import Store, StoreLike, open_store, select_in_each
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
+from peract2_zarr.store.reading.episodes import next_keyframes
+from peract2_zarr.store.reading.forms import (
+    ACTION_ARRAYS,
+    describe_spacings,
+    form_of,
+    have_one_spacing,
+    spacings_of,
+)
+from peract2_zarr.store.reading.provenance import records_of, without_settings
+from peract2_zarr.store.reading.store import Store
+from peract2_zarr.store.reading.table import ReadOptions, Table
 
 
-class JoinedStores:
-    """The rows of each store in turn. Tasks are matched by name, and episode ids count on."""
+class JoinedTable:
+    """Serves as a `Table`: each store's rows in turn, with tasks and cameras matched by name."""
 
-    def __init__(self, stores: Sequence[Store]) -> None:
-        self.stores, first = tuple(stores), stores[0]
-        for other in stores[1:]:
-            places = f"in {first.path}", f"in {other.path}"
-            if found := differences(first.form(), other.form(), places):
+    path: Place
+    rows: int
+    hands: int
+    names: tuple[str, ...]
+    camera_wise: set[str]
+    metadata: StoreMetadata
+
+    def __init__(self, parts: Sequence[Store]) -> None:
+        """Each part has all the rows of one store."""
+        first = parts[0]
+        self.parts: list[Store] = [_in_order_of(first, part) for part in parts]
+        self.starts = np.cumsum([0, *map(len, parts)])
+        self.path = first.path
+        self.paths = [part.path for part in parts]
+        self.rows = int(self.starts[-1])
+        self.hands = first.hands
+        self.names = tuple(n for n in first._table.names if all(p._holds(n) for p in parts))
+        self.camera_wise = first._table.camera_wise
+        self.tasks = tuple(extend_tasks((), (task for part in parts for task in part.tasks)))
+        self._specs: dict[str, ArraySpec] = {}
+        self._loaded: dict[str, Array] = {}
+        self.metadata = self._joined_metadata()
+
+    def reopened(self, options: ReadOptions) -> "JoinedTable":
+        shared = dataclasses.replace(options, cache_mb=options.cache_mb / len(self.parts))
+        return JoinedTable([part._with(table=part._table.reopened(shared)) for part in self.parts])
+
+    @property
+    def files(self) -> NoReturn:
+        raise UsageError(
+            f"This needs one store, and got {listing(self.paths)}. Take them one at a time, or "
+            "join them with `peract2-zarr merge`."
+        )
+
+    def check_alike(self, names: Sequence[Sequence[str]]) -> None:
+        """Raise unless these arrays of each part go together."""
+        first = self.parts[0]
+        for part, own in zip(self.parts[1:], names[1:], strict=True):
+            places = f"in {first.path}", f"in {part.path}"
+            found = differences(form_of(first, names[0]), form_of(part, own), places)
+            if found:
                 raise UsageError(
                     f"The stores cannot be loaded together:{bullets(found)}Choose what they share "
                     "with arrays= and cameras=, or convert them alike."
                 )
-        self.path, self.cameras, self.hands = first.path, first.cameras, first.hands
-        self.arrays = tuple(n for n in first.arrays if all(n in store for store in stores))
-        self.tasks = tuple(extend_tasks((), (task for store in stores for task in store.tasks)))
-        self._starts = np.cumsum([0, *map(len, stores)])
-        offsets = np.cumsum([0, *(len(store.whole()) for store in stores)])
-        rows = zip(stores, offsets, strict=False)
-        self.source_rows = np.concatenate([store.source_rows + offset for store, offset in rows])
+        if set(ACTION_ARRAYS) & set(names[0]):
+            self._check_spacings()
 
-    def __len__(self) -> int:
-        return len(self.source_rows)
-
-    def holds(self, name: str) -> bool:
-        return all(store.holds(name) for store in self.stores)
-
-    def is_blank(self, name: str) -> bool:
-        return any(store.is_blank(name) for store in self.stores)
-
-    def check_for_clouds(self) -> None:
-        for store in self.stores:
-            store.check_for_clouds()
-
-    def check_axes(self, *names: str) -> None:
-        for store in self.stores:
-            store.check_axes(*names)
+    def _check_spacings(self) -> None:
+        spacings = [(part.path, spacings_of(part.metadata)) for part in self.parts]
+        known = [(path, own) for path, own in spacings if own]
+        if all(have_one_spacing(a, b) for _, a in known for _, b in known):
+            return
+        lines = [f"{path}: {describe_spacings(own)}" for path, own in known]
+        raise UsageError(
+            f"The stores cannot be loaded together, since their actions mean different things:"
+            f"{bullets(lines)}Convert them with one preset, and for dense stores with a "
+            "`keyframes.stride` that gives one rate."
+        )
 
     def spec(self, name: str) -> ArraySpec:
-        specs = [store.spec(name) for store in self.stores]
+        """An array that was not selected is compared when it is first needed."""
         if name in ID_ARRAYS:
             return ArraySpec((), np.dtype(np.int64))
-        if len(set(specs)) > 1:
-            raise UsageError(f"{name} differs between the stores: {' and '.join(map(str, specs))}.")
-        return specs[0]
-
-    def _place(self, row: int) -> tuple[Store, int]:
-        at = int(np.searchsorted(self._starts, row, "right")) - 1
-        return self.stores[at], int(row - self._starts[at])
-
-    def read(self, name: str, rows: Any = slice(None), out: Array | None = None) -> Array:
-        spec, wanted = self.spec(name), np.arange(len(self))[rows]
-        out = np.empty((len(wanted), *spec.shape), spec.dtype) if out is None else out
-        owners, episodes = np.searchsorted(self._starts, wanted, "right") - 1, 0
-        for at, store in enumerate(self.stores):
-            places = np.flatnonzero(owners == at)
-            own = wanted[places] - self._starts[at]
-            if name == "task_id":
-                out[places] = np.array([*map(self.tasks.index, store.tasks)])[store.read(name, own)]
-            elif name == "episode_id":
-                ids = store.whole().episode_ids()
-                out[places] = ids[store.source_rows[own]].astype(np.int64) + episodes
-                episodes += int(ids.max()) + 1
-            elif store.is_small(name):
-                out[places] = store.read(name, own)
-            else:
-                for place, row in zip(places.tolist(), own.tolist(), strict=True):
-                    store.read(name, [row], out[place : place + 1])
-        return out
+        if name not in self._specs:
+            self.check_alike([[name]] * len(self.parts))
+            self._specs[name] = self.parts[0].spec(name)
+        return self._specs[name]
 
     def is_small(self, name: str) -> bool:
-        return all(store.is_small(name) for store in self.stores)
+        return all(part._table.is_small(name) for part in self.parts)
 
-    def task_name(self, row: int) -> str:
-        store, own = self._place(row % len(self))
-        return store.task_name(own)
+    def part_numbers(self, rows: Array) -> Array:
+        return np.searchsorted(self.starts, rows, "right") - 1
 
-    def instructions(self, row: int) -> tuple[str, ...]:
-        store, own = self._place(row % len(self))
-        return store.instructions(own)
+    def _place(self, row: int) -> tuple[Store, int]:
+        number = int(self.part_numbers(np.array(row)))
+        return self.parts[number], int(row - self.starts[number])
 
-    def fingerprint(self) -> str:
-        parts = " ".join(store.fingerprint() for store in self.stores)
-        return hashlib.blake2b(parts.encode(), digest_size=8).hexdigest()
+    def locate(self, row: int) -> tuple[Table, int]:
+        part, own = self._place(row)
+        return part._files, own
+
+    def read_into(self, name: str, rows: Array, cameras: Sequence[str], out: Array) -> None:
+        if name == "episode_id":
+            out[...] = self.episode_ids()[rows]
+            return
+        numbers = self.part_numbers(rows)
+        for number, part in enumerate(self.parts):
+            places = np.flatnonzero(numbers == number)
+            own = rows[places] - self.starts[number]
+            if self.is_small(name):
+                values = part._with(cameras=cameras).read(name, own)
+                out[places] = self._task_ids(part)[values] if name == "task_id" else values
+                continue
+            for at, place in enumerate(places.tolist()):
+                part._table.read_into(name, own[at : at + 1], cameras, out[place : place + 1])
+
+    def _task_ids(self, part: Store) -> Array:
+        """By the part's own id."""
+        return np.array([self.tasks.index(task) for task in part.tasks], int)
+
+    def _all_rows(self, name: str) -> Array:
+        if name not in self._loaded:
+            self._loaded[name] = Store(self).read(name)
+        return self._loaded[name]
+
+    def ids(self, name: str) -> Array:
+        for part in self.parts:
+            part._table.ids(name)  # Refuses those that cannot be ids.
+        return self._all_rows(name)
+
+    def id_of(self, name: str, row: int) -> int:
+        return int(self.ids(name)[row])
+
+    def task_of(self, row: int) -> str:
+        part, own = self._place(row)
+        return part.task_name(own)
+
+    def instructions(self, row: int, looks_beside: bool = True) -> tuple[str, ...]:
+        part, own = self._place(row)
+        if part._supplied is None:
+            return part._table.instructions(own, looks_beside)
+        return part.instructions(own)
+
+    def next_keyframes(self, name: str = "action") -> Array:
+        return next_keyframes(self._all_rows(name), self.metadata.action)
+
+    def record(self, episode_id: int) -> EpisodeRecord | None:
+        records = self.metadata.episodes
+        return records[episode_id] if 0 <= episode_id < len(records) else None
+
+    def record_at(self, row: int) -> EpisodeRecord | None:
+        return self.record(int(self.episode_ids()[row])) if self.record(0) else None
+
+    def episode_ids(self) -> Array:
+        return self._episode_ids
+
+    @functools.cached_property
+    def _episode_ids(self) -> Array:
+        """Each part's follow those of the part before."""
+        ids = []
+        first = 0
+        for part in self.parts:
+            own = part.episode_ids().astype(np.int64)
+            if not part.record(0):
+                own = np.unique(own, return_inverse=True)[1]
+            ids.append(first + own)
+            first += len(_records(part))
+        return np.concatenate(ids)
+
+    def _joined_metadata(self) -> StoreMetadata:
+        """As a merge of the parts would have it."""
+        known = [part.metadata for part in self.parts]
+        records = []
+        if all(part.record(0) or part.has_episodes for part in self.parts):
+            for part in self.parts:
+                records += [without_settings(record, part.metadata) for record in _records(part)]
+        inputs = [{"settings": settings} for own in known for settings in own.known_settings()]
+        are_alike = all(binding(own.settings) == binding(known[0].settings) for own in known)
+        return dataclasses.replace(
+            known[0],
+            tasks=list(self.tasks),
+            cameras=list(self.parts[0].cameras),
+            settings=known[0].settings if are_alike else None,
+            instructions=unite_instructions(own.instructions for own in known),
+            episodes=records,
+            removed=[record for own in known for record in own.removed or ()],
+            edits=[{"command": "merge", "inputs": inputs}],
+        )
 
 
-Stores = Store | JoinedStores
+def _in_order_of(first: Store, part: Store) -> Store:
+    has_the_same = set(part.cameras) == set(first.cameras)
+    return part._with(cameras=first.cameras) if has_the_same else part
 
 
-def open_stores(paths: StoreLike | Sequence[StoreLike], **selection: Any) -> Stores:
-    """One store, or a list of them."""
-    if not isinstance(paths, list | tuple):
-        return open_store(paths, **selection)  # type: ignore[arg-type]
-    if len(paths) == 1:
-        return open_store(paths[0], **selection)
-    if not paths or selection.get("episodes") is not None:
-        raise UsageError("Give one store or more, and choose episodes in each with open_store.")
-    selection["cache_mb"] = (selection.get("cache_mb") or 0) / len(paths)
-    each = [selection.pop(name, None) for name in ("tasks", "exclude", "exclude_file")]
-    texts = selection.pop("instructions", None)
-    opened = [open_store(path, **selection) for path in paths]
-    stores = select_in_each(opened, *each)
-    if texts is not None:
-        stores = [store.with_instructions(texts, opened) for store in stores]
-    return JoinedStores(stores)
+def _records(part: Store) -> list[EpisodeRecord]:
+    return part.metadata.episodes if part.record(0) else records_of(part)
+
+
+def join(stores: Sequence[Store]) -> Store:
+    """The selected rows of each store in turn. Any of them may be joined itself."""
+    stores = [part for store in stores for part in parts_of(store)]
+    table = JoinedTable([store._with(rows=None) for store in stores])
+    table.check_alike([store.arrays for store in stores])
+    rows = [s._source_rows + start for s, start in zip(stores, table.starts, strict=False)]
+    arrays = [name for name in stores[0].arrays if all(name in store for store in stores)]
+    return Store(table, np.concatenate(rows), arrays)
+
+
+def describe_row(store: Store, row: int) -> str:
+    """Such as `row 7 of train.zarr (lift/episode2)`, with its number in its own store."""
+    table, number = store._table.locate(int(store._source_rows[row]))
+    record = table.record_at(number)
+    episode = record.name if record and record.name else table.task_of(number)
+    return f"row {number} of {table.path} ({episode})"
+
+
+def store_numbers(store: Store) -> Array:
+    """(rows,) from which of the joined stores each row comes."""
+    if isinstance(store._table, JoinedTable):
+        return store._table.part_numbers(store._source_rows)
+    return np.zeros(len(store), int)
+
+
+def parts_of(store: Store) -> list[Store]:
+    """For each of the joined stores, what is selected of it."""
+    table = store._table
+    if not isinstance(table, JoinedTable):
+        return [store]
+    numbers = store_numbers(store)
+    parts = []
+    for number, part in enumerate(table.parts):
+        rows = store._source_rows[numbers == number] - table.starts[number]
+        own_ids = [name for name in part.arrays if name not in table.names]
+        cameras = store.cameras if set(store.cameras) <= set(part.cameras) else part.cameras
+        arrays = [*store.arrays, *own_ids]
+        supplied = store._supplied or part._supplied
+        parts.append(part._with(rows=rows, arrays=arrays, cameras=cameras, supplied=supplied))
+    return parts

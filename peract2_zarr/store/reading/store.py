@@ -1,50 +1,105 @@
-"""What a store's rows mean: tasks, episodes and instructions, and choosing by them."""
+"""A selection of a store's rows, arrays and cameras, and how it is read."""
 
-import copy
-import dataclasses
 import functools
-import hashlib
+import operator
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from peract2_zarr.config.episode_paths import EpisodePaths, Episodes, FilePath
-from peract2_zarr.config.instructions import InstructionsLike, Label, Supplied
+from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
-from peract2_zarr.filetree.places import Url
+from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
-from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import (
-    REQUIRED_ARRAYS,
-    Array,
-)
-from peract2_zarr.store.format.metadata import (
-    EpisodeRecord,
-    Instructions,
-    label_of,
-    unite_instructions,
-)
-from peract2_zarr.store.instructions import read_instructions
-from peract2_zarr.store.reading.columns import Columns
+from peract2_zarr.messages.text import listing, unknown
+from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
-from peract2_zarr.store.reading.group import open_group
-from peract2_zarr.store.reading.rows import RowReader
+from peract2_zarr.store.reading.table import Table
+
+if TYPE_CHECKING:
+    from peract2_zarr.store.reading.joined import JoinedTable
+
+Rows = slice | Sequence[int] | Array
 
 
-class Store(RowReader):
-    """A read-only store, or a selection from one. Use `open_store` to get one.
+class Store:
+    """A read-only store, a selection from one, or several read as one. Use `open_store`.
 
     `store[7]` is a row and `store[[7, 2]]` a batch, each a dict of arrays by name.
     `store["rgb"]` is one array, read when it is indexed.
 
     It is a snapshot: it serves the rows that were there when it was opened, also after an append.
     If the store has been replaced, a read that needs its files raises `DataError`.
+
+    Attributes:
+        path: Where it is. Of several stores, the first.
+        arrays: The names of the selected arrays.
+        cameras: The names of the selected cameras, in the order of their axis.
+        hands: How many arms the robot has.
+        metadata: What the store says about itself, with the keys of the format as attributes.
     """
 
-    _supplied: Supplied | None = None
+    # Names with an underscore serve the rest of the package too, but are no promise to users.
+
+    def __init__(
+        self,
+        table: "Table | JoinedTable",
+        rows: Array | None = None,
+        arrays: Sequence[str] | None = None,
+        cameras: Sequence[str] | None = None,
+        supplied: Supplied | None = None,
+    ) -> None:
+        self.path: Place = table.path
+        self.metadata: StoreMetadata = table.metadata
+        self.hands: int = table.hands
+        self.arrays: tuple[str, ...] = tuple(table.names if arrays is None else arrays)
+        self.cameras: tuple[str, ...] = tuple(self.metadata.cameras if cameras is None else cameras)
+        self._table = table
+        self._source_rows: Array = np.arange(table.rows) if rows is None else rows  # In the table.
+        self._supplied = supplied  # The instructions that were given to `open_store`.
+
+    def _with(self, **changes: Any) -> "Store":
+        """A store like this one, but for these arguments of the constructor."""
+        own: dict[str, Any] = {
+            "table": self._table,
+            "rows": self._source_rows,
+            "arrays": self.arrays,
+            "cameras": self.cameras,
+            "supplied": self._supplied,
+        }
+        return Store(**own | changes)
+
+    def __len__(self) -> int:
+        return len(self._source_rows)
+
+    def __repr__(self) -> str:
+        return f"Store({listing(self._table.paths)!r}, rows={len(self)}, arrays={self.arrays})"
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self.row(index) for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return StoreArray(self, key)
+        if isinstance(key, slice) or np.ndim(key):
+            return self.batch(key)
+        return self.row(key)
+
+    def row(self, index: int) -> dict[str, Any]:
+        """Read one row, as a dict of arrays by name that have no row axis."""
+        batch = self.batch([operator.index(index)])
+        return {name: rows[0] for name, rows in batch.items()}
+
+    def batch(self, rows: Rows) -> dict[str, Array]:
+        """Read some rows, as a dict of arrays by name, each of the shape (rows, ...)."""
+        return {name: self.read(name, rows) for name in self.arrays}
 
     def episode(self, index: int) -> dict[str, Array]:
         """Read one whole episode.
@@ -57,36 +112,43 @@ class Store(RowReader):
         """
         return self.batch(self.episodes[index].rows)
 
-    def with_task_names(self, names: Sequence[str]) -> "Store":
-        """The same snapshot and selection, with these names by `task_id`."""
-        names, needed = several(names), int(self._columns.ids("task_id").max(initial=0)) + 1
-        if any(record.fingerprint for record in self.metadata.episodes):
-            raise UsageError(f"{self.path} names its own tasks. Leave out `task_names=`.")
-        if len(set(names)) < max(len(names), needed):
-            raise UsageError(
-                f"{self.path} has task ids up to {needed - 1}, so it needs {needed} different "
-                f"names, but got {listing(names)}."
-            )
-        texts = [self.metadata.instructions]
-        if not self.is_foreign:  # An edit of a store without names has left its texts behind.
-            texts.append(read_instructions(self.path.parent))
-        view = copy.copy(self)
-        vars(view).pop("episodes", None)
-        view.metadata = dataclasses.replace(
-            self.metadata, tasks=names, instructions=unite_instructions(texts)
-        )
-        group = dataclasses.replace(self._columns.group, metadata=view.metadata)
-        view._columns = Columns(group)
-        return view
+    def read(self, name: str, rows: Rows = slice(None), out: Array | None = None) -> Array:
+        """Read some rows of one array.
+
+        Args:
+            name: The array's name.
+            rows: A slice, row numbers or a mask.
+            out: A contiguous array of the result's shape and type, into which to decompress.
+
+        Returns:
+            An array of the shape (rows, ...).
+        """
+        spec = self.spec(name)
+        wanted = self._resolve(rows)
+        shape = (len(wanted), *spec.shape)
+        if out is None:
+            out = np.empty(shape, spec.dtype)
+        elif (out.shape, out.dtype) != (shape, spec.dtype) or not out.flags.c_contiguous:
+            raise UsageError(f"out has to be a contiguous {spec.dtype} array of shape {shape}.")
+        self._table.read_into(name, wanted, self.cameras, out)
+        return out
+
+    def spec(self, name: str) -> ArraySpec:
+        """The shape and type of one row of an array."""
+        self._among("array", [name], self._table.names)
+        spec = self._table.spec(name)
+        if self._is_as_stored(name):
+            return spec
+        return ArraySpec((len(self.cameras), *spec.shape[1:]), spec.dtype)
 
     @property
     def tasks(self) -> tuple[str, ...]:
         """Task names by `task_id`. An id that the store does not name is called `task_N`."""
-        return self._columns.tasks
+        return self._table.tasks
 
     def task_name(self, row: int) -> str:
         """The name of the task to which a row belongs."""
-        return self._columns.task_of(self.source_rows[row])
+        return self._table.task_of(self._source_rows[row])
 
     def instructions(self, row: int) -> tuple[str, ...]:
         """Every instruction for a row; empty if it has none.
@@ -94,147 +156,62 @@ class Store(RowReader):
         The first of these counts: those given to `open_store`, the store's array `instruction`,
         the episode's own, and those of its task and variation.
         """
-        number, columns, task = self.source_rows[row], self._columns, self.task_name(row)
-        variation = columns.id_of("variation", number)
-        record = self.record(columns.id_of("episode_id", number)) if self.record(0) else None
-        if (texts := self._supplied_texts(task, variation, record)) is not None:
-            return texts
-        if self.holds("instruction") and self.spec("instruction").dtype.kind in "OUS":
-            values = self.read("instruction", [row]).reshape(-1).tolist()
-            return tuple(
-                v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values if v
-            )
-        pooled = self.metadata.instructions if self._supplied else columns.pooled_instructions
-        if record is not None and record.instructions is not None:
-            return tuple(record.instructions)
-        return tuple(pooled.get(task, {}).get(str(variation), ()))
-
-    def _supplied_texts(
-        self, task: str, variation: int, record: EpisodeRecord | None
-    ) -> tuple[str, ...] | None:
+        number = int(self._source_rows[row])
         if self._supplied is None:
-            return None
-        return self._supplied.texts(task, variation, record.name if record else None)
-
-    def _labels(self) -> list[Label]:
-        """Of its episodes, or where those have no records, of its tasks and variations."""
-        if self.record(0):
-            return [label_of(record) for record in self.records()]
-        pairs = np.unique(np.column_stack([self.read("task_id"), self.read("variation")]), axis=0)
-        return [label_of(EpisodeRecord(self.tasks[int(t)], int(v), 0)) for t, v in pairs]
-
-    def with_instructions(
-        self, instructions: InstructionsLike, beside: Sequence["Store"] = ()
-    ) -> "Store":
-        """The same snapshot and selection, with these texts wherever they have an entry.
-
-        They may also speak of the stores `beside` it.
-        """
-        stores = [store.whole() for store in (self, *beside)]
-        others = [label for store in stores for label in store._labels()]
-        others += [label_of(record) for s in stores for record in s.metadata.removed or ()]
-        tasks = [task for store in stores for task in store.tasks]
-        view = copy.copy(self)
-        view._supplied = Supplied.read(instructions).matched(self._labels(), others, tasks)
-        return view
-
-    @property
-    def has_supplied_texts(self) -> bool:
-        return self._supplied is not None and bool(self._supplied.table)
-
-    def pooled_instructions(self) -> Instructions:
-        """By task and variation, with those given to `open_store` in place of the store's own."""
-        if self._supplied is None:
-            own = self._columns.pooled_instructions if self.is_foreign else None
-            return own or self.metadata.instructions
-        tables = []
-        for label in self._labels():
-            variation = label.variation() or 0
-            texts = self._supplied.texts(label.task, variation, label.path)
-            if texts is None and not self.record(0):
-                texts = tuple(
-                    self.metadata.instructions.get(label.task, {}).get(str(variation), ())
-                )
-            if texts:
-                tables.append({label.task: {str(variation): list(texts)}})
-        return unite_instructions(tables)
-
-    def is_keyframe(self, episode: StoredEpisode) -> Array:
-        """For each row of an episode, and its last target. Not all are, with `observe_every`."""
-        record = self.record(episode.id)
-        if record is None or record.keyframes is None:
-            return np.ones(len(episode.rows) + 1, bool)
-        return np.append(np.isin(self.read("frame_id", episode.rows), record.keyframes), True)
-
-    def next_keyframes(self, name: str = "action") -> Array:
-        """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
-        return self._columns.next_keyframes(name)[self.source_rows]
-
-    def fingerprint(self) -> str:
-        """Tells this selection of this data from any other, wherever and however it is stored.
-
-        It covers the poses and ids, the recordings' own fingerprints, and one row of all the rest.
-        """
-        digest = hashlib.blake2b(self.source_rows.astype("<i8").tobytes(), digest_size=8)
-        used = np.unique(self.episode_ids()).tolist() if self.record(0) else []
-        recordings = [record.fingerprint for n in used if (record := self.record(n))]
-        digest.update(ascii((self.cameras, sorted(self.arrays), recordings)).encode())
-        for name in sorted({*self.arrays, *REQUIRED_ARRAYS}):
-            values = self.read(name, slice(None if name in REQUIRED_ARRAYS else 1))
-            text = values.dtype.kind in "OU"
-            digest.update(ascii(values.tolist()).encode() if text else values.tobytes())
-        return digest.hexdigest()
-
-    def episode_ids(self) -> Array:
-        """(rows,) as stored, or recovered. Raises `EpisodesUnknownError` unless `has_episodes`."""
-        return self._columns.episode_ids()[self.source_rows]
-
-    def record(self, episode_id: int) -> EpisodeRecord | None:
-        """An episode's provenance as it was written, if the store has it."""
-        return self._columns.record(episode_id)
-
-    def records(self) -> list[EpisodeRecord]:
-        """The provenance of each of `episodes`, with the labels and rows that it has now."""
-        records = []
-        for episode in self.episodes:
-            now = {"task": episode.task, "variation": episode.variation, "rows": len(episode.rows)}
-            record = self.record(episode.id) or EpisodeRecord(episode.task, episode.variation, 0)
-            texts = record.instructions
-            if texts is None:  # So that they are not pooled with those of episodes yet to come.
-                pooled = self.metadata.instructions.get(episode.task, {})
-                texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
-            given = self._supplied_texts(episode.task, episode.variation, record)
-            texts = texts if given is None else list(given)
-            records.append(dataclasses.replace(record, instructions=texts, **now))  # type: ignore[arg-type]
-        return records
+            return self._table.instructions(number)
+        variation = self._table.id_of("variation", number)
+        record = self._table.record_at(number)
+        name = record.name if record else None
+        texts = self._supplied.texts(self.task_name(row), variation, name)
+        return self._table.instructions(number, looks_beside=False) if texts is None else texts
 
     @property
     def has_episodes(self) -> bool:
         """Whether episode ids are stored or can be recovered."""
         try:
-            self._columns.episode_ids()
+            self._table.episode_ids()
         except EpisodesUnknownError:
             return False
         return True
 
+    def episode_ids(self) -> Array:
+        """(rows,) as stored, or recovered. Raises `EpisodesUnknownError` unless `has_episodes`."""
+        return self._table.episode_ids()[self._source_rows]
+
     @functools.cached_property
     def episodes(self) -> list[StoredEpisode]:
         """The episodes by ascending id. Raises `EpisodesUnknownError` unless `has_episodes`."""
-        self.check_axes("frame_id")
+        check_axes(self, "frame_id")
         ids = self.episode_ids()
-        frames = self.read("frame_id") if "frame_id" in self._columns.arrays else None
-        variations = self._columns.ids("variation")[self.source_rows]
-        return [
-            StoredEpisode(
-                id=(number := int(ids[rows[0]])),
-                task=self.task_name(rows[0]),
+        steps = self.read("frame_id") if self._holds("frame_id") else None
+        variations = self._table.ids("variation")[self._source_rows]
+        episodes = []
+        for rows in group_rows(ids, steps):
+            number = int(ids[rows[0]])
+            task = self.task_name(rows[0])
+            record = self.record(number)
+            episode = StoredEpisode(
+                id=number,
+                task=task,
                 variation=int(variations[rows[0]]),
                 rows=rows,
-                origin=record.origin if (record := self._columns.record(number)) else None,
-                path=(record and record.name) or f"{self.task_name(rows[0])}/episode{number}",
+                origin=record.origin if record else None,
+                path=(record and record.name) or f"{task}/episode{number}",
             )
-            for rows in group_rows(ids, frames)
-        ]
+            episodes.append(episode)
+        return episodes
+
+    def record(self, episode_id: int) -> EpisodeRecord | None:
+        """An episode's entry in the metadata, if it has one, with its keys as attributes."""
+        return self._table.record(episode_id)
+
+    def is_keyframe(self, episode: StoredEpisode) -> Array:
+        """Flags for an episode's rows and its last target. With `observe_every`, not all are."""
+        record = self.record(episode.id)
+        if record is None or record.keyframes is None:
+            return np.ones(len(episode.rows) + 1, bool)
+        steps = self.read("frame_id", episode.rows)
+        return np.append(np.isin(steps, record.keyframes), True)
 
     def select(
         self,
@@ -261,84 +238,113 @@ class Store(RowReader):
         Returns:
             A `Store` with those rows, arrays and cameras.
         """
-        choice = Choice(self._candidates()).tasks(tasks).variations(variations).episodes(episodes)
-        view = self.take(choice.exclude(exclude, exclude_file).kept[0])
+        choice = Choice(self._candidates())
+        choice.tasks(tasks)
+        choice.variations(variations)
+        choice.episodes(episodes)
+        choice.exclude(exclude, exclude_file)
+        changes: dict[str, Any] = {"rows": self._resolve(choice.kept[0])}
         if arrays is not None:
-            view.arrays = self._among("array", several(arrays), self.arrays)
+            changes["arrays"] = self._among("array", several(arrays), self.arrays)
         if cameras is not None:
-            view.cameras = self._among("camera", several(cameras), self.cameras)
-        return view
+            changes["cameras"] = self._among("camera", several(cameras), self.cameras)
+        return self._with(**changes)
+
+    def take(self, rows: Rows) -> "Store":
+        """A view of these rows, in this order."""
+        return self._with(rows=self._resolve(rows))
+
+    def _whole(self) -> "Store":
+        """The same snapshot with nothing selected."""
+        return Store(self._table)
+
+    @property
+    def _files(self) -> Table:
+        """The one store's own files. Raises for several stores."""
+        return self._table.files
+
+    def _holds(self, name: str) -> bool:
+        """Whether the array can be read, even if it is not among those selected."""
+        return name in self._table.names
+
+    def _is_blank(self, name: str) -> bool:
+        return name in self.metadata.blank
+
+    def _is_as_stored(self, name: str) -> bool:
+        """Whether a row of the array is read whole, with no camera left out or moved."""
+        return name not in self._table.camera_wise or list(self.cameras) == self.metadata.cameras
+
+    def _cameras_without(self, name: str) -> list[str]:
+        """Those of the chosen cameras for which an array holds nothing, although others have it."""
+        lacking = (self.metadata.lacking or {}).get(name, ())
+        return [camera for camera in self.cameras if camera in lacking]
+
+    def _lacking(self) -> dict[str, list[str]]:
+        """`_cameras_without` for each of the chosen arrays that has any."""
+        found = {name: self._cameras_without(name) for name in self.arrays}
+        return {name: cameras for name, cameras in found.items() if cameras}
+
+    def _next_keyframes(self, name: str = "action") -> Array:
+        """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
+        return self._table.next_keyframes(name)[self._source_rows]
 
     def _candidates(self) -> Candidates:
         def labels(kind: str) -> Labels:
             if kind == "task":
-                return Labels(self._columns.ids("task_id")[self.source_rows], self.tasks)
+                return Labels(self._table.ids("task_id")[self._source_rows], self.tasks)
             numbers = self.episode_ids() if kind == "episode" else self.read("variation")
             values, indices = np.unique(numbers, return_inverse=True)
             return Labels(indices, values.tolist())
 
-        return Candidates(self.path, len(self), labels, self.episode_paths)
+        def paths() -> EpisodePaths:
+            return EpisodePaths({e.id: e.path for e in self._whole().episodes}, where)
 
-    def episode_paths(self) -> EpisodePaths:
-        """Finds the ids of the whole store's episodes by their names."""
-        return EpisodePaths({e.id: e.path for e in self.whole().episodes}, self.path)
+        where = listing(self._table.paths, 3)
+        return Candidates(where, len(self), labels, paths)
 
-    def whole(self) -> "Store":
-        """The same snapshot with nothing selected."""
-        return Store(self._columns)
+    def _resolve(self, rows: Rows) -> Array:
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows) if len(rows) else np.zeros(0, int)
+        try:
+            return self._source_rows[rows]
+        except IndexError as error:
+            raise IndexError(f"{self.path} has {len(self):,} rows here: {error}") from None
+
+    def _among(self, kind: str, wanted: list[str], known: Iterable[str]) -> tuple[str, ...]:
+        if not wanted:
+            raise UsageError(f"No {kind} is chosen. Those in {self.path}: {listing(known)}.")
+        for name in wanted:
+            if name not in known:
+                reason = self.metadata.absent.get(name) if kind == "array" else None
+                why = f" It is absent: {reason}." if reason else ""
+                raise UsageError(f"{self.path}: {unknown(kind, name, known)}{why}")
+        return tuple(dict.fromkeys(wanted))
 
 
-def select_in_each(
-    stores: Sequence[Store], tasks: Names, exclude: Episodes, exclude_file: FilePath
-) -> list[Store]:
-    """Of several stores, those that have anything left."""
-    choice = Choice(*(store._candidates() for store in stores))
-    pairs = zip(stores, choice.tasks(tasks).exclude(exclude, exclude_file).kept, strict=True)
-    return [store.take(kept) for store, kept in pairs if len(kept)] or list(stores[:1])
+class StoreArray:
+    """One array of a store, indexed like a NumPy array."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        spec = store.spec(name)
+        self._store = store
+        self.name = name
+        self.shape = (len(store), *spec.shape)
+        self.dtype = spec.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, *rest = key if isinstance(key, tuple) else (key,)
+        if rows is ...:
+            return self._store.read(self.name)[key]
+        if isinstance(rows, slice) or np.ndim(rows):
+            return self._store.read(self.name, rows)[(slice(None), *rest)]
+        return self._store.read(self.name, [rows])[(0, *rest)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._store.read(self.name), dtype)
 
 
 StoreLike = Store | str | os.PathLike[str] | Url
-
-
-def open_store(
-    path: StoreLike,
-    *,
-    fill_missing: bool = False,
-    task_names: Sequence[str] | None = None,
-    instructions: InstructionsLike | None = None,
-    own_arrays: Sequence[str] | None = None,
-    cache_mb: float = 0,
-    **selection: Any,
-) -> Store:
-    """Open a store for reading, whoever wrote it.
-
-    Args:
-        path: A store in a folder, in a zip file or at a URL, or a `Store` that is already open.
-        fill_missing: Read a missing frame or pose as the array's fill value, as zarr does.
-            Otherwise it is an error.
-        task_names: For a store that other code wrote, the names of its tasks in the order of their
-            ids.
-        instructions: A JSON file of instructions by task and variation. They replace the store's
-            own. In Python it may also be a dict.
-        own_arrays: For a store's folder on an HTTP server, which cannot be listed, the names of
-            the arrays that were added with zarr, or none.
-        cache_mb: Keep up to so many megabytes of compressed frames in memory, so that they are not
-            read and verified again.
-        **selection: Any keyword of `Store.select`.
-
-    Returns:
-        The store, or the part of it that was selected. No frame has been read yet.
-    """
-    if isinstance(path, Store):
-        store = path
-    else:
-        names = None if own_arrays is None else [n for n in several(own_arrays) if n != "none"]
-        group = open_group(path, names)
-        store = Store(Columns(group))
-        for name, cause in group.unreadable.items():
-            notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
-    store = store if task_names is None else store.with_task_names(task_names)
-    store = store.filling() if fill_missing else store
-    store = store.with_cache(cache_mb) if cache_mb else store
-    store = store.select(**selection) if selection else store
-    return store if instructions is None else store.with_instructions(instructions)
+StoresLike = StoreLike | Sequence[StoreLike]

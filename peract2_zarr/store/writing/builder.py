@@ -180,7 +180,7 @@ class StoreBuilder:
         """Complete the store, with the rows and files of `base`, so that it can be published."""
         self._begin()
         for name, meta in self._metas.items():
-            old, folder = base.stored(name) if base else None, self._store / name
+            old, folder = base._files.stored(name) if base else None, self._store / name
             if old is not None:
                 meta = dataclasses.replace(
                     old.meta,
@@ -199,11 +199,13 @@ class StoreBuilder:
             text = "".join(e["checksums"][name] for e in self.entries if "episode" in e)
             checksums = np.frombuffer(bytes.fromhex(text), "<u4")
             if base and old:
-                checksums = np.append(carry_chunks(old, base.folder / name, folder), checksums)
+                checksums = np.append(
+                    carry_chunks(old, base._files.folder / name, folder), checksums
+                )
             finish_array(folder, meta, checksums)
-        finish_group(self._store, self.metadata(), base.attributes if base else {})
+        finish_group(self._store, self.metadata(), base._files.attributes if base else {})
         if base:
-            carry_users_files(base.folder, self._store)
+            carry_users_files(base._files.folder, self._store)
         if self._durable or base:  # What it replaces cannot be made again, or holds such rows.
             for name, meta in self._metas.items():
                 files = (self._store / name).glob("*" if meta.chunk_rows > 1 else ".[cz]*")

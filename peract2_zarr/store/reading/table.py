@@ -1,17 +1,23 @@
-"""What all views of one opened store share: its arrays, the small ones held in memory."""
+"""All rows of one store's files. Every selection from it shares the small arrays in memory."""
 
+import dataclasses
 import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from peract2_zarr.filetree.places import Url
-from peract2_zarr.messages.errors import DataError, EpisodesUnknownError
+from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing, spans
-from peract2_zarr.schema import FIELDS, MOST_TASKS, POSE_ARRAYS, REQUIRED_ARRAYS, Array, is_small
-from peract2_zarr.store.format.metadata import ATTRIBUTE, EpisodeRecord, Instructions
+from peract2_zarr.schema import MOST_TASKS, Array, ArraySpec, is_small
+from peract2_zarr.store.format.metadata import EpisodeRecord, Instructions, unite_instructions
+from peract2_zarr.store.instructions import read_instructions
+from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.beside import point_out_edits
+from peract2_zarr.store.reading.cache import ChunkCache
 from peract2_zarr.store.reading.episodes import (
     distinct_episode_ids,
     next_keyframes,
@@ -19,39 +25,37 @@ from peract2_zarr.store.reading.episodes import (
 )
 from peract2_zarr.store.reading.foreign import camera_wise
 from peract2_zarr.store.reading.group import Group
+from peract2_zarr.store.reading.structure import check_readable
 
 # So many chunks of an array are read in a few hundredths of a second.
 _FEW_FILES, _FEW_REQUESTS = 2048, 8
+_ROWS_AT_ONCE = 8  # Of frames from which cameras are picked.
 
 
-class Columns:
+@dataclass(frozen=True)
+class ReadOptions:
+    """As `open_store` describes them."""
+
+    fill_missing: bool = False
+    cache_mb: float = 0
+    task_names: list[str] | None = None
+
+
+class Table:
     def __init__(self, group: Group) -> None:
-        if lost := [name for name in group.metadata.arrays if name not in group.arrays]:
-            raise DataError(
-                f"{group.path} has lost the array {listing(lost)}. Copy or convert the store "
-                "again. If you deleted it on purpose, delete its name too, from `arrays` in the "
-                f"group's attribute {ATTRIBUTE}."
-            )
-        if lacking := [name for name in REQUIRED_ARRAYS if name not in group.arrays]:
-            raise DataError(
-                f"{group.path} is not a PerAct2 store: it lacks {listing(lacking)}. "
-                "If it should have them, copy it again."
-            )
+        check_readable(group)
         self.group = group
+        self.path = group.path
+        self.paths = [group.path]
+        self.metadata = group.metadata
+        self.is_foreign = group.foreign
+        self.attributes = group.attributes
+        self.zarr_format = group.zarr_format
+        self.all_found = group.all_found
         self.rows = group.arrays["action"].meta.rows
-        for name, array in group.arrays.items():
-            rank = 3 if name in POSE_ARRAYS else 0
-            if name in REQUIRED_ARRAYS and len(array.spec.shape) != rank:
-                raise DataError(
-                    f"{group.path}: {name} is {array.spec}, which is not the documented shape. "
-                    "Run `peract2-zarr validate` on it."
-                )
-            if (name in FIELDS or name in group.metadata.arrays) and array.meta.rows != self.rows:
-                raise DataError(
-                    f"{group.path}: {name} has {array.meta.rows:,} rows, but action has "
-                    f"{self.rows:,}. The store was left unfinished; convert or copy it again."
-                )
+        self.hands: int = group.arrays["action"].spec.shape[1]
         self.arrays = {n: a for n, a in group.arrays.items() if a.meta.rows == self.rows}
+        self.names = tuple(self.arrays)
         metas = {name: array.meta for name, array in self.arrays.items()}
         self.camera_wise = camera_wise(metas, group.metadata.cameras)
         self._loaded: dict[str, Array] = {}
@@ -59,8 +63,104 @@ class Columns:
         self._sound_ids: set[str] = set()
         self._recovered: Array | str | None = None
 
+    def reopened(self, options: ReadOptions) -> "Table":
+        """The same snapshot, read with these options too."""
+        arrays = dict(self.group.arrays)
+        cache = ChunkCache(options.cache_mb)
+        for name, array in arrays.items():
+            if options.fill_missing:
+                array = array.filling()
+            if options.cache_mb and not is_small(name, array.spec):
+                array = array.caching(cache)
+            arrays[name] = array
+        group = dataclasses.replace(self.group, arrays=arrays)
+        if options.task_names is not None:
+            group = self._with_task_names(group, options.task_names)
+        return Table(group)
+
+    def _with_task_names(self, group: Group, names: list[str]) -> Group:
+        if any(record.fingerprint for record in self.metadata.episodes):
+            raise UsageError(f"{self.path} names its own tasks. Leave out `task_names=`.")
+        needed = int(self.ids("task_id").max(initial=0)) + 1
+        if len(set(names)) < max(len(names), needed):
+            raise UsageError(
+                f"{self.path} has task ids up to {needed - 1}, so it needs {needed} different "
+                f"names, but got {listing(names)}."
+            )
+        texts = [self.metadata.instructions]
+        if not self.is_foreign:  # An edit of a store without names has left its texts behind.
+            texts.append(read_instructions(self.path.parent))
+        united = unite_instructions(texts)
+        metadata = dataclasses.replace(self.metadata, tasks=names, instructions=united)
+        return dataclasses.replace(group, metadata=metadata)
+
+    @property
+    def files(self) -> "Table":
+        """For those who need a store's own files, which several stores read as one do not have."""
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """`path`, for those who write there."""
+        if not isinstance(self.path, Path):
+            raise UsageError(f"{self.path} is on a server. Copy it with subset, and use the copy.")
+        return self.path
+
+    @property
+    def other_members(self) -> list[str]:
+        """Members of the group that have no value for each row, or whose type is not read."""
+        group = self.group
+        return sorted({*group.arrays, *group.other_members, *group.unreadable} - {*self.arrays})
+
+    def check_current(self) -> None:
+        """Raise `DataError` if the store has been replaced or appended to since it was opened."""
+        self.group.check_current()
+
+    def stored(self, name: str) -> StoredArray:
+        return self.arrays[name]
+
+    def spec(self, name: str) -> ArraySpec:
+        """Of one row, with all cameras."""
+        return self.arrays[name].spec
+
     def is_small(self, name: str) -> bool:
-        return is_small(name, self.arrays[name].spec)
+        """Whether the array is held in memory once it has been read."""
+        return is_small(name, self.spec(name))
+
+    def read_into(self, name: str, rows: Array, cameras: Sequence[str], out: Array) -> None:
+        array = self.arrays[name]
+        places = None
+        if name in self.camera_wise and list(cameras) != self.metadata.cameras:
+            places = [self.metadata.cameras.index(camera) for camera in cameras]
+        if self.is_small(name):
+            values = self.rows_of(name, rows)
+            out[...] = values if places is None else values[:, places]
+        elif places is None:
+            array.read_into(rows.tolist(), out)
+        else:
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                run = slice(start, start + _ROWS_AT_ONCE)
+                out[run] = array.read(rows[run].tolist())[:, places]
+
+    def locate(self, row: int) -> tuple["Table", int]:
+        """The store that holds a row, and the row's number there."""
+        return self, row
+
+    def instructions(self, row: int, looks_beside: bool = True) -> tuple[str, ...]:
+        """The array `instruction` comes first, then the episode's texts, then its variation's."""
+        if "instruction" in self.arrays and self.spec("instruction").dtype.kind in "OUS":
+            values = self.arrays["instruction"].empty(1)
+            self.read_into("instruction", np.array([row]), (), values)
+            return tuple(_as_text(value) for value in values.ravel().tolist() if value)
+        pooled = self.pooled_instructions if looks_beside else self.metadata.instructions
+        record = self.record_at(row)
+        if record is not None and record.instructions is not None:
+            return tuple(record.instructions)
+        by_variation = pooled.get(self.task_of(row), {})
+        return tuple(by_variation.get(str(self.id_of("variation", row)), ()))
+
+    def record_at(self, row: int) -> EpisodeRecord | None:
+        return self.record(self.id_of("episode_id", row)) if self.record(0) else None
 
     def __getitem__(self, name: str) -> Array:
         """A whole small array, read on first use."""
@@ -177,3 +277,7 @@ class Columns:
                 f"{self._recovered}. Use the store in its original order, or work by rows."
             )
         return self._recovered
+
+
+def _as_text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,123 @@
+"""A recipe's fields as plain values, which JSON and `torch.load` take, and back."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from peract2_zarr import transforms
+from peract2_zarr.geometry.backend import to_numpy
+from peract2_zarr.geometry.poses import RotationFormat
+from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.text import listing
+from peract2_zarr.recipe.pipeline import ActionSpace, Pipeline, is_built_in
+from peract2_zarr.recipe.row_form import RowForm, for_live_depth
+from peract2_zarr.recipe.scaling import Mode, Scaling
+
+OPTIONS = (
+    *("relative_actions", "rotation", "point_clouds", "action_space"),
+    *("action_horizon", "frame_history", "normalise"),
+)
+_VERSION_KEY = "peract2_zarr_recipe"
+_VERSION = 1
+_STEPS = ("RandomRigid", "RandomZoom", "ColourJitter", "Mirror", "SamplePoints")
+
+
+class _Saved(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    augment: list[dict[str, Any]]
+    relative_actions: bool
+    rotation: RotationFormat
+    point_clouds: bool
+    action_space: ActionSpace = "poses"
+    action_horizon: int | None = None
+    frame_history: int | None = None
+    normalise: Mode | None = None
+    statistics: dict[str, Scaling] = {}
+    transform: None = None
+    arrays: tuple[str, ...]
+    cameras: tuple[str, ...]
+    tasks: tuple[str, ...] = ()
+    seed: int
+    form: dict[str, Any] = {}
+    first_side: list[list[float]] | None = None
+    rows: RowForm | None
+    why_no_rows: str | None = None
+
+
+def options_of(pipeline: Pipeline) -> dict[str, Any]:
+    return {name: getattr(pipeline, name) for name in OPTIONS}
+
+
+def plain_step(step: Any) -> dict[str, Any]:
+    if not is_built_in(step):
+        return {"own": getattr(step, "__name__", type(step).__name__)}
+    return _plain({"step": type(step).__name__} | vars(step))
+
+
+def to_plain(fields: Mapping[str, Any]) -> dict[str, Any]:
+    steps = {"augment": [plain_step(step) for step in fields["augment"]]}
+    transform = {"transform": fields["transform"] and plain_step(fields["transform"])}
+    return _plain({_VERSION_KEY: _VERSION, **fields, **steps, **transform})
+
+
+def _plain(value: Any) -> Any:
+    def converted(part: Any) -> Any:
+        return vars(part) if dataclasses.is_dataclass(part) else to_numpy(part).tolist()
+
+    return json.loads(json.dumps(value, default=converted))
+
+
+def own_steps(state: Mapping[str, Any]) -> list[str]:
+    steps = [*state["augment"], state.get("transform") or {}]
+    return [step["own"] for step in steps if "own" in step]
+
+
+def from_plain(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Recipe`."""
+    state = dict(state.get("recipe", state))
+    if "peract2_zarr_adapter" in state:
+        state = _from_first_adapter(state)
+    version = state.pop(_VERSION_KEY)
+    if version != _VERSION:
+        raise UsageError(f"The recipe has the version {version}. Upgrade peract2-zarr to read it.")
+    own = own_steps(state)
+    if own:
+        raise UsageError(
+            f"The recipe ran your own {listing(own)}, which a checkpoint cannot hold. Make the "
+            "loader again as for training, and take its `recipe`."
+        )
+    fields = msgspec.structs.asdict(msgspec.convert(_plain(state), _Saved))
+    if (fields["normalise"] is None) != (not fields["statistics"]):
+        raise UsageError("The recipe's `normalise` and statistics disagree. Save it again.")
+    return fields | {"augment": tuple(map(_step, fields["augment"]))}
+
+
+def _step(arguments: dict[str, Any]) -> Any:
+    name = arguments.pop("step")
+    if name not in _STEPS:
+        raise UsageError(f"The recipe has the step {name!r}. Upgrade peract2-zarr to read it.")
+    return getattr(transforms, name)(**arguments)
+
+
+def _from_first_adapter(state: Mapping[str, Any]) -> dict[str, Any]:
+    """From the form in which adapters were saved before there were recipes."""
+    inputs = state["inputs"]
+    return {
+        _VERSION_KEY: _VERSION,
+        "augment": [{"step": "SamplePoints", **arguments} for arguments in state["points"]],
+        "relative_actions": state["relative_actions"],
+        "rotation": state["rotation"],
+        "point_clouds": state["point_clouds"],
+        "arrays": [*inputs["arrays"], "action"],
+        "cameras": inputs["layout"]["cameras"],
+        "seed": state["seed"],
+        "rows": {
+            "layout": inputs["layout"],
+            "settings": for_live_depth(inputs["settings"]),
+            "action": "keyframe" if inputs["horizon"] == 1 else "unknown",
+            "horizon": inputs["horizon"],
+            "gripper": [inputs["gripper_threshold"], None],
+        },
+    }

@@ -1,0 +1,95 @@
+"""A selection's episodes, texts and content, in the form in which they are recorded or compared."""
+
+import dataclasses
+import hashlib
+
+import numpy as np
+
+from peract2_zarr.config.instructions import Label
+from peract2_zarr.schema import REQUIRED_ARRAYS
+from peract2_zarr.store.format.metadata import (
+    EpisodeRecord,
+    Instructions,
+    StoreMetadata,
+    label_of,
+    unite_instructions,
+)
+from peract2_zarr.store.reading.store import Store
+
+
+def records_of(store: Store) -> list[EpisodeRecord]:
+    """The provenance of each of its episodes, with the labels and rows that it has now."""
+    records = []
+    for episode in store.episodes:
+        record = store.record(episode.id) or EpisodeRecord(episode.task, episode.variation, 0)
+        texts = record.instructions
+        if texts is None:  # So that they are not pooled with those of episodes yet to come.
+            pooled = store.metadata.instructions.get(episode.task, {})
+            texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
+        if store._supplied is not None:
+            given = store._supplied.texts(episode.task, episode.variation, record.name)
+            texts = texts if given is None else list(given)
+        record = dataclasses.replace(
+            record,
+            task=episode.task,
+            variation=episode.variation,
+            rows=len(episode.rows),
+            instructions=texts,
+        )
+        records.append(record)
+    return records
+
+
+def without_settings(record: EpisodeRecord, metadata: StoreMetadata) -> EpisodeRecord:
+    """A record that takes over what is needed of its store's settings."""
+    limits = metadata.gripper_limits(record.task, record)
+    threshold = limits.get("gripper_threshold")
+    return dataclasses.replace(record, gripper_threshold=threshold, fps=metadata.rate_of(record))
+
+
+def labels_of(store: Store) -> list[Label]:
+    """Of its episodes, or where those have no records, of its tasks and variations."""
+    if store.record(0):
+        return [label_of(record) for record in records_of(store)]
+    ids = np.column_stack([store.read("task_id"), store.read("variation")])
+    pairs = np.unique(ids, axis=0).tolist()
+    records = [EpisodeRecord(store.tasks[int(task)], int(number), 0) for task, number in pairs]
+    return [label_of(record) for record in records]
+
+
+def has_supplied_texts(store: Store) -> bool:
+    return store._supplied is not None and bool(store._supplied.table)
+
+
+def pooled_instructions(store: Store) -> Instructions:
+    """By task and variation, with those given to `open_store` in place of the store's own."""
+    own = store.metadata.instructions
+    if store._supplied is None:
+        return store._files.pooled_instructions if store._files.is_foreign else own
+    tables = []
+    for label in labels_of(store):
+        variation = label.variation() or 0
+        texts = store._supplied.texts(label.task, variation, label.path)
+        if texts is None and not store.record(0):
+            texts = tuple(own.get(label.task, {}).get(str(variation), ()))
+        if texts:
+            tables.append({label.task: {str(variation): list(texts)}})
+    return unite_instructions(tables)
+
+
+def fingerprint_of(store: Store) -> str:
+    """Tells this selection of this data from any other, wherever and however it is stored.
+
+    It covers the poses and ids, the recordings' own fingerprints, and one row of all the rest.
+    Loaders' saved states hold it, so it must not change.
+    """
+    digest = hashlib.blake2b(store._source_rows.astype("<i8").tobytes(), digest_size=8)
+    used = np.unique(store.episode_ids()).tolist() if store.record(0) else []
+    records = filter(None, map(store.record, used))
+    recordings = [record.fingerprint for record in records]
+    digest.update(ascii((store.cameras, sorted(store.arrays), recordings)).encode())
+    for name in sorted({*store.arrays, *REQUIRED_ARRAYS}):
+        values = store.read(name, slice(None if name in REQUIRED_ARRAYS else 1))
+        is_text = values.dtype.kind in "OU"
+        digest.update(ascii(values.tolist()).encode() if is_text else values.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,149 @@
+"""The statistics for `normalise`, from a seeded pass over what a loader gives, without frames."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import listing
+from peract2_zarr.recipe.applied import AppliedRecipe
+from peract2_zarr.recipe.pipeline import NORMALISED, Pipeline, is_built_in
+from peract2_zarr.recipe.scaling import distribution, scaling_of
+from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.store.reading.forms import ACTION_ARRAYS
+from peract2_zarr.store.reading.joined import describe_row
+from peract2_zarr.training.reading import RowReader
+from peract2_zarr.transforms.points import SamplePoints
+from peract2_zarr.transforms.step import POINTS, Augmentation, Batch
+
+Epoch = Callable[[int], Array]
+"""From an epoch's number to the rows of all ranks, in a random order."""
+
+_LEAST_DRAWS = 8192  # Wherever anything is random.
+_MOST_DRAWS = 65536
+_MOST_TARGETS = 1_000_000
+_ROWS_AT_ONCE = 1024
+_ROWS_WITH_FRAMES = 32
+_TRIAL_DRAWS = 256
+
+
+def with_statistics(applied: AppliedRecipe, epoch: Epoch | None = None) -> AppliedRecipe:
+    """`epoch` is needed only where the rows are not all drawn equally often."""
+    mode = applied.pipeline.normalise
+    if mode is None or applied.given is not None:
+        return applied
+    names = [name for name in NORMALISED if name in applied.arrays]
+    if not names:
+        raise UsageError(f"`normalise` scales {listing(NORMALISED)}. Add one of them to `arrays=`.")
+    statistics = {}
+    pipeline = applied.pipeline
+    for name, values in _Pass(applied).samples(names, epoch).items():
+        is_in_action_space = name == "action" or pipeline.action_space == "joints"
+        is_motion = pipeline.relative_actions and name in ACTION_ARRAYS and is_in_action_space
+        are_joints = name == "action" and pipeline.action_space == "joints"
+        are_poses = name in POSE_ARRAYS and not are_joints
+        statistics[name] = scaling_of(distribution(values), mode, are_poses, is_motion)
+    return dataclasses.replace(applied, pipeline=pipeline.pipeline(statistics=statistics))
+
+
+class _Pass:
+    def __init__(self, applied: AppliedRecipe) -> None:
+        self._applied = applied
+        self._reader = RowReader(applied)
+        self._random = np.random.default_rng([applied.seed % 2**64, 2**32])  # That of no epoch.
+
+    def samples(self, names: list[str], epoch: Epoch | None) -> dict[str, Array]:
+        """By array, (n, hands, values) without the padding."""
+        steps = self._applied.pipeline.augment
+        has_own = self._do_own_steps_move_the_hands()
+        if not has_own:
+            steps = tuple(step for step in steps if getattr(step, "moves_the_hands", False))
+        pipeline = self._pipeline(steps)
+        rows = self._rows(epoch, is_random=bool(steps))
+        size = _ROWS_WITH_FRAMES if has_own else _ROWS_AT_ONCE
+        found: dict[str, list[Array]] = {name: [] for name in names}
+        for start in range(0, len(rows), size):
+            run = rows[start : start + size]
+            batch = self._stand_in(run) if has_own else self._poses(run)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                batch = pipeline(batch, [self._random] * len(run))
+            for name in names:
+                found[name].append(self._real_values(batch, name, run))
+        return {name: np.concatenate(parts) for name, parts in found.items()}
+
+    def _pipeline(self, steps: tuple[Augmentation, ...]) -> Pipeline:
+        """Without the steps that need real frames, which change no pose."""
+        kept = tuple(_blank_points(s) if isinstance(s, SamplePoints) else s for s in steps)
+        return self._applied.pipeline.pipeline(augment=kept, point_clouds=False, normalise=None)
+
+    def _rows(self, epoch: Epoch | None, is_random: bool) -> Array:
+        total = len(self._applied.store)
+        horizon = (
+            self._applied.pipeline.action_horizon or self._applied.store.spec("action").shape[0]
+        )
+        most = min(_MOST_DRAWS, max(_MOST_TARGETS // horizon, _ROWS_AT_ONCE))
+        epochs = math.ceil(_LEAST_DRAWS / total) if is_random or epoch else 1
+        if epoch is None:
+            return np.tile(self._random.permutation(total), epochs)[:most]
+        return np.concatenate([epoch(number) for number in range(epochs)])[:most]
+
+    def _poses(self, rows: Array) -> Batch:
+        names = [name for name in (*NORMALISED, "action_mask") if name in self._reader.specs]
+        batch = self._reader.small_arrays(rows, names)
+        if "action_mask" not in batch and self._applied.store._holds("action_mask"):
+            batch["action_mask"] = self._applied.store.read("action_mask", rows)
+        return batch
+
+    def _stand_in(self, rows: Array) -> Batch:
+        """A user's function may look at any array, so it gets them all, with black frames."""
+        reader, store = self._reader, self._applied.store
+        batch = reader.small_arrays(rows, [n for n in reader.specs if n not in reader.large])
+        for name in reader.large:
+            batch[name] = np.zeros((len(rows), *reader.specs[name].shape), reader.specs[name].dtype)
+        tasks = [store.task_name(row) for row in rows.tolist()]
+        texts = [(store.instructions(row) or ("",))[0] for row in rows.tolist()]
+        return {"task": tasks, "instruction": texts} | batch | self._poses(rows)
+
+    def _do_own_steps_move_the_hands(self) -> bool:
+        """A trial tells, so that a function that only changes the frames is not run for long."""
+        moved: list[str] = []
+
+        def watched(step: Augmentation) -> Augmentation:
+            def run(batch: Batch, generators: list[np.random.Generator]) -> Batch:
+                before = {name: batch[name].copy() for name in NORMALISED if name in batch}
+                batch = step(batch, generators)
+                moved.extend(n for n in before if not np.array_equal(before[n], batch.get(n, ())))
+                return batch
+
+            return run  # type: ignore[return-value]
+
+        steps = self._applied.pipeline.augment
+        if all(map(is_built_in, steps)):
+            return False
+        steps = self._pipeline(steps).augment
+        pipeline = self._pipeline(tuple(s if is_built_in(s) else watched(s) for s in steps))
+        for _ in range(_TRIAL_DRAWS // _ROWS_WITH_FRAMES):
+            rows = self._random.integers(len(self._applied.store), size=_ROWS_WITH_FRAMES)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                pipeline(self._stand_in(rows), [self._random] * len(rows))
+        return bool(moved)
+
+    def _real_values(self, batch: Batch, name: str, rows: Array) -> Array:
+        values = batch[name]
+        is_sound = np.isfinite(values).all(axis=(1, 2, 3))
+        if not is_sound.all():
+            place = describe_row(self._applied.store, rows[is_sound.argmin()])
+            raise DataError(f"{name} is NaN or infinite in {place}. Leave it out with `exclude=`.")
+        if name in ACTION_ARRAYS and "action_mask" in batch:
+            return values[batch["action_mask"]]
+        return values.reshape(-1, *values.shape[2:])
+
+
+def _blank_points(sampler: SamplePoints) -> Augmentation:
+    def add(batch: Batch, generators: object) -> Batch:
+        rows = len(next(iter(batch.values())))
+        return batch | {POINTS: np.zeros((rows, sampler.count, 6 if sampler.colour else 3), "f4")}
+
+    return add
