@@ -48,7 +48,6 @@ nav:
       - editing.md
   - Using it:
       - training.md
-      - augmenting.md
       - evaluating.md
       - exporting.md
   - Reference:

@@ -155,3 +155,26 @@ def live_episode(number, steps=4, size=4):
         "instructions": [f"do {number}"],
         "origin": f"take{number}",
     }
+
+
+def wandering(seed, steps=30, hands=2, filmed=True):
+    """Arguments of `add_arrays` in which every number varies, and no quaternion flips."""
+    random = np.random.default_rng(seed)
+
+    def waves(*shape):
+        times = np.linspace(0, 6, steps).reshape(-1, *[1] * len(shape))
+        return np.sin(times * random.uniform(0.8, 1.2, shape) + random.uniform(0, 6, shape))
+
+    quats = [0, 1, 0, 0] + 0.5 * waves(hands, 4)
+    quats /= np.linalg.norm(quats, axis=-1, keepdims=True)
+    episode = {
+        "poses": np.concatenate([[0, 0, 1] + 0.3 * waves(hands, 3), quats], axis=-1),
+        "gripper_open": 0.5 + 0.5 * waves(hands),
+        "joint_positions": waves(hands, 7),
+    }
+    if filmed:
+        episode["rgb"] = {"top": random.integers(0, 256, (steps, 8, 8, 3), np.uint8)}
+        episode["depth"] = {"top": random.uniform(0.5, 2, (steps, 8, 8))}
+        episode["extrinsics"] = {"top": np.eye(4)}
+        episode["intrinsics"] = {"top": [[10, 0, 4], [0, 10, 4], [0, 0, 1]]}
+    return episode

@@ -142,3 +142,10 @@ def assert_same_poses(found, expected):
     found, expected = (np.array(values).reshape(-1, 8) for values in (found, expected))
     found[(found[:, 3:7] * expected[:, 3:7]).sum(axis=1) < 0, 3:7] *= -1
     np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def write_episodes(path, episodes, task="wander", **settings):
+    with peract2_zarr.StoreWriter(path, **settings) as writer:
+        for episode in episodes:
+            writer.add_arrays(task, origin=f"{task}/{writer.episodes}", **episode)
+    return path

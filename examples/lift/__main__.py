@@ -10,7 +10,7 @@ import torch
 import peract2_zarr
 from examples.lift.demonstrations import Gripper, Style, demonstrate, write_store
 from examples.lift.execution import EARLIER_RULES, replay
-from examples.lift.policy import OPTIONS, attempt, train
+from examples.lift.policy import attempt, train
 from examples.lift.scene import Scene
 
 _FIRST_NEW_PLACEMENT = 1_000_000
@@ -52,8 +52,8 @@ def main() -> None:
     replayed = replay(scene, store, [demonstration.placement for demonstration in kept])
     print(f"The stored targets alone lift the pot in {replayed} of {len(kept)}.", flush=True)
 
-    policy = train(store, options.steps, options.seed)
-    adapter = peract2_zarr.PolicyAdapter(store, **OPTIONS)
+    policy, recipe = train(store, options.steps, options.seed)
+    adapter = peract2_zarr.PolicyAdapter(recipe)
     binary = options.gripper == "binary"
     new = range(_FIRST_NEW_PLACEMENT, _FIRST_NEW_PLACEMENT + options.trials)
     lifted = sum(attempt(scene, placement, policy, adapter, binary) for placement in new)

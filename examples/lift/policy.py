@@ -1,7 +1,6 @@
 """A small policy, trained through `make_loader` and run through `PolicyAdapter`."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch.utils.data import default_collate
@@ -9,16 +8,9 @@ from torch.utils.data import default_collate
 from examples.lift import camera
 from examples.lift.execution import go_to, hold, succeeds
 from examples.lift.scene import Scene
-from peract2_zarr import PolicyAdapter
+from peract2_zarr import PolicyAdapter, Recipe
 from peract2_zarr.training import make_loader
 
-# The loader and the adapter get the same, so that the policy sees the same.
-OPTIONS: dict[str, Any] = {
-    "arrays": ["rgb", "proprioception", "action"],
-    "point_clouds": True,
-    "rotation": "6d",
-    "relative_actions": True,
-}
 _POINTS = 4
 _UNITS = torch.tensor([0.1] * 3 + [0.3] * 6 + [0.5])  # Of a pose's position, rotation and gripper.
 _MOST_CALLS = 10
@@ -50,9 +42,18 @@ class Policy(torch.nn.Module):
         return self.head(inputs).reshape(-1, 1, 2, 10) * _UNITS
 
 
-def train(store: Path, steps: int, seed: int) -> Policy:
+def train(store: Path, steps: int, seed: int) -> tuple[Policy, Recipe]:
     torch.manual_seed(seed)
-    loader = make_loader(store, 64, seed=seed, drop_last=True, cache_mb=200, **OPTIONS)
+    loader = make_loader(
+        store,
+        arrays=["rgb", "proprioception", "action"],
+        point_clouds=True,
+        rotation="6d",
+        relative_actions=True,
+        seed=seed,
+        drop_last=True,
+        cache_mb=200,
+    )
     policy = Policy()
     policy(next(iter(loader)))
     optimiser = torch.optim.AdamW(policy.parameters(), lr=3e-3)
@@ -65,7 +66,7 @@ def train(store: Path, steps: int, seed: int) -> Policy:
             loss.backward()
             optimiser.step()
             schedule.step()
-    return policy.eval()
+    return policy.eval(), loader.recipe
 
 
 @torch.no_grad()

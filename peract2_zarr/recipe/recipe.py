@@ -63,8 +63,8 @@ class Recipe(Pipeline):
             batch: The batch. For relative actions, it needs the array of the current state.
 
         Returns:
-            (rows, horizon, hands, 8) poses in the world with unit xyzw quaternions, or joint angles
-                and the gripper. It is of the output's kind and on its device.
+            (rows, horizon, hands, 8) poses in the world with unit xyzw quaternions of either sign,
+                or joint angles and the gripper. It is of the output's kind and on its device.
         """
         decoding = self.decoding()
         name = decoding.state_array

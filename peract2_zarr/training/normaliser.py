@@ -8,7 +8,13 @@ import numpy as np
 import torch
 
 from peract2_zarr.config.files import read_json_file
-from peract2_zarr.geometry.poses import QUATERNION, ROTATION_WIDTHS, RotationFormat, convert_pose
+from peract2_zarr.geometry.poses import (
+    POSITION,
+    QUATERNION,
+    ROTATION_WIDTHS,
+    RotationFormat,
+    convert_pose,
+)
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.recipe.scaling import Mode, check_mode, scaling_of
@@ -17,6 +23,7 @@ _CONSTANT = 1e-6
 _QUATERNION_MARGIN = 0.05
 _ROWS_TO_CHECK = 256  # A check waits for the GPU, and a wrong pairing shows at once.
 _FAR = 4.0  # So many scales beyond all values of the statistics.
+_FAR_METRES = 0.4  # Is far too, whatever the scale.
 _SHARE_TOO_FAR = 0.25
 
 
@@ -113,7 +120,10 @@ class Normaliser(torch.nn.Module):
             )
 
     def _check_range(self, rows: torch.Tensor) -> None:
-        beyond = torch.maximum(self._low - rows, rows - self._high) / self.scale.float().cpu()
+        units = self.scale.float().cpu().clone()
+        if not self._array.endswith("_joints"):
+            units[:, POSITION].clamp_(max=_FAR_METRES / _FAR)
+        beyond = torch.maximum(self._low - rows, rows - self._high) / units
         shares = (beyond > _FAR).float().mean(dim=0)
         if len(rows) and shares.max() > _SHARE_TOO_FAR:
             hand, value = divmod(int(shares.argmax()), shares.shape[1])

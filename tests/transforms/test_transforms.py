@@ -247,3 +247,40 @@ def test_the_normaliser_in_every_format(clean, rotation, relative):
     if rotation == "6d":
         with pytest.raises(UsageError, match="the loader's rotation"):
             Normaliser(stats(clean.store), name)(batch["action"])
+
+
+@pytest.mark.parametrize("size", [(5, 7), (70, 70)])
+def test_colours_follow_the_law_for_bytes_and_floats(size):
+    rgb = np.random.default_rng(0).integers(0, 256, (2, 2, 3, *size), np.uint8)
+    light, contrast, saturation = 1 + 0.4 * (2 * np.random.default_rng(5).random((2, 4)) - 1).T[:3]
+    expected = []
+    for frames, b, c, s in zip(rgb / 255, light, contrast, saturation, strict=True):
+        grey = 0.299 * frames[:, :1] + 0.587 * frames[:, 1:2] + 0.114 * frames[:, 2:]
+        expected.append(np.clip(0.5 + c * (b * (grey + s * (frames - grey)) - 0.5), 0, 1))
+    jitter = ColourJitter(0.4, 0.4, 0.4)
+    assert abs(run([jitter], {"rgb": rgb}, 5)["rgb"] - 255 * np.array(expected)).max() <= 0.501
+    np.testing.assert_allclose(run([jitter], {"rgb": rgb / 255}, 5)["rgb"], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("valid", [4000, 400, 30])
+def test_every_pixel_in_the_box_is_as_likely_and_none_comes_twice(valid):
+    depth = np.zeros(8192, np.float32)
+    depth[np.linspace(0, 8191, valid).astype(int)] = np.arange(1, valid + 1)
+    rows = {"depth": np.broadcast_to(depth.reshape(2, 64, 64), (300, 2, 64, 64))}
+    rows |= {
+        "intrinsics": np.tile(np.eye(3), (300, 2, 1, 1)),
+        "extrinsics": np.tile(np.eye(4), (300, 2, 1, 1)),
+    }
+    box = [[-1, -1, 0], [1e9, 1e9, valid * 2 / 3 + 0.5]]
+    drawn = run([SamplePoints(20, box, colour=False)], rows)["points"][..., 2]
+    assert all(len(set(row)) == 20 for row in drawn)
+    shares = np.histogram(drawn, 4, (0.5, box[1][2]))[0] / drawn.size
+    np.testing.assert_allclose(shares, 0.25, atol=0.02)
+
+
+@pytest.mark.parametrize("step", [RandomZoom(0.5, 2), ColourJitter(hue_degrees=9)])
+def test_the_pixel_steps_never_leave_a_tensors_device(batch, step):
+    """Nothing can be read from the device `meta`."""
+    rows = {name: torch.from_numpy(values).to("meta") for name, values in batch.items()}
+    for name, values in run([step], rows).items():
+        assert (values.device.type, values.shape) == ("meta", rows[name].shape)
