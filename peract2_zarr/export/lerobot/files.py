@@ -34,6 +34,7 @@ PATHS = {
 }
 # Training reads frames in random order, so every second one has to stand by itself.
 _X264 = {"crf": "18", "preset": "veryfast", "g": "2", "bf": "0", "threads": "1"}
+_X264["x264-params"] = "cpu-independent=1"  # With AVX-512, its bytes otherwise vary between runs.
 _READ_ROWS = 8
 _GROUP_ROWS = 256  # With lossless frames, which are held until their row group is written.
 
