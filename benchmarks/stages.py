@@ -81,7 +81,7 @@ def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = Non
     costs: dict[str, tuple[Callable[[Any], object], Sequence[Any]]] = {
         "load an episode": (lambda ref: ref.load(settings), plan.refs),
         "floor, the unpickler with inert objects": (unpickle._load, recordings),
-        "find its keyframes": (lambda episode: plan.converter.steps(episode, None), episodes),
+        "find its keyframes": (lambda episode: plan.converter.keyframes(episode, None), episodes),
         "decode a PNG": (png.decode_png, files),
         "floor, inflating it": (lambda data: deflate.zlib_decompress(data, wide.size * 5), streams),
         "depth pixels to float16": (depth, pixels),

@@ -1,5 +1,6 @@
 """One demonstration, free of any file layout or simulator class."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -94,6 +95,7 @@ class Episode:
         arrivals: The steps at which a waypoint of the task is reached.
         instructions: Texts that describe the episode.
         checksum: A checksum of the recording, without its frames.
+        known_identity: Its `identity`, where a reader knows better than the poses do.
         notes: What a user should be told about how it was read.
         fps: The steps a second, if that is known.
         finger_positions: (steps, hands, fingers), if a setting asks for it.
@@ -120,6 +122,7 @@ class Episode:
     command: Command | None = None
     keyposes: tuple[int, ...] | None = None
     is_last_step_only_a_target: bool = False
+    known_identity: str | None = None
 
     def __post_init__(self) -> None:
         _check_states(self.poses, self.gripper_open, "the gripper")
@@ -135,9 +138,20 @@ class Episode:
         return self.poses.shape[1]
 
     @property
+    def identity(self) -> str:
+        """Hexadecimal digits that follow from what was recorded, whatever the path or settings."""
+        return self.known_identity or identity_of(self.checksum, self.poses)
+
+    @property
     def states(self) -> Array:
         """(steps, hands, 8): each pose followed by its gripper."""
         return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
+
+
+def identity_of(checksum: int, motion: Array) -> str:
+    """The checksum, which stores have always recorded, and then a digest of the motion alone."""
+    digest = hashlib.blake2b(np.ascontiguousarray(motion, "<f4").tobytes(), digest_size=8)
+    return f"{checksum:08x}{digest.hexdigest()}"
 
 
 def _check_states(poses: Array, gripper_open: Array, name: str) -> None:

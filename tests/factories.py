@@ -60,8 +60,11 @@ def each_step(source, change):
         change_demo(path.parent, whole)
 
 
-def make_demo(seed=0, steps=12, hands=2, cameras=CAMERAS, size=(8, 8), variation=0):
-    """Hands move 3 cm a step, rest at step 4, close at step 7, and rest again at the end."""
+def make_demo(seed=0, steps=12, hands=2, cameras=CAMERAS, size=(8, 8), variation=0, mounted=True):
+    """Hands move 3 cm a step, rest at step 4, close at step 7, and rest again at the end.
+
+    Unless `mounted`, the wrist cameras do not follow their hands.
+    """
     random = np.random.default_rng(seed)
     start, heading = random.uniform(0.2, 0.9, (2, hands, 3))
     heading *= 0.03 / np.linalg.norm(heading, axis=1, keepdims=True)
@@ -84,6 +87,11 @@ def make_demo(seed=0, steps=12, hands=2, cameras=CAMERAS, size=(8, 8), variation
         for at, camera in enumerate(cameras):
             pose = np.eye(4)
             pose[:3, 3] = at, step / 10, -1
+            if mounted and camera.startswith("wrist"):
+                hand = (hands - 1) * camera.endswith("right")
+                turn = 2 * (0.02 * step + hand)
+                pose[0:3:2, 0:3:2] = [np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]
+                pose[:3, 3] = arms[hand]["gripper_pose"][:3] - 0.1 * pose[:3, 2]
             matrix = np.array([[-9.0 - at, 0, size[1] / 2], [0, -9.0 - at, size[0] / 2], [0, 0, 1]])
             values = {"extrinsics": pose, "intrinsics": matrix, "near": NEAR, "far": FAR}
             misc |= {f"{camera}_camera_{key}": value for key, value in values.items()}

@@ -1,8 +1,10 @@
 """A planar two-arm robot whose poses can be worked out by hand, recorded in each format."""
 
 import io
+import itertools
 import json
 from fractions import Fraction
+from unittest import mock
 
 import av
 import h5py
@@ -227,3 +229,42 @@ def write_one_hdf5(path, episodes=3):
         for number in range(episodes):
             fill_group(file.create_group(f"data/demo_{number}"), number)
     return path
+
+
+def looking_at(eye, target=(0, 0, 0.1)):
+    """Camera to world, with z forward and y down."""
+    forward = np.subtract(target, eye) / np.linalg.norm(np.subtract(target, eye))
+    right = np.cross(forward, (0, 0, 1)) / np.hypot(*forward[:2])
+    return np.vstack(
+        [np.column_stack([right, np.cross(forward, right), forward, eye]), np.eye(4)[3]]
+    )
+
+
+def filmed_lifts(path, count, centre_shift=0.0, style="noisy", gripper="binary", **settings):
+    """The example's lifts at 64 px, with fingers and with a second and a third camera."""
+    from examples.lift import camera
+    from examples.lift.demonstrations import demonstrate, write_store
+    from examples.lift.scene import Scene
+
+    scene = Scene()
+    rig = {"side": looking_at((0.5, 1.1, 0.45)), "top": looking_at((0.05, 0.02, 1.3))}
+
+    class Film(camera.Film):
+        def __getitem__(self, step):
+            with mock.patch.object(camera, "camera_to_world", lambda _: self.pose):
+                return super().__getitem__(step)
+
+    demonstrations = [demonstrate(scene, at, style, gripper) for at in range(count)]
+    rig["front"] = camera.camera_to_world(scene)
+    matrix = camera.intrinsics(scene) + centre_shift * np.array([[0, 0, 1], [0, 0, 1], [0, 0, 0]])
+    for own in demonstrations:
+        widths = []
+        for state in own.states:
+            scene.data.qpos = state
+            widths.append(scene.widths())
+        own.arrays["finger_positions"] = np.stack([widths, widths], axis=-1) / 2
+        own.arrays.update(extrinsics=rig, intrinsics=dict.fromkeys(rig, matrix), rgb={}, depth={})
+        for kind, name in itertools.product(("rgb", "depth"), rig):
+            own.arrays[kind][name] = Film(scene, own.states, kind)
+            own.arrays[kind][name].pose = rig[name]
+    return write_store(scene, demonstrations, path, with_frames=False, fingers=True, **settings)

@@ -144,8 +144,9 @@ def assert_same_poses(found, expected):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def write_episodes(path, episodes, task="wander", **settings):
+def write_episodes(path, episodes, task="wander", names=None, **settings):
     with peract2_zarr.StoreWriter(path, **settings) as writer:
-        for episode in episodes:
-            writer.add_arrays(task, origin=f"{task}/{writer.episodes}", **episode)
+        for at, episode in enumerate(episodes):
+            origin = f"{task}/{writer.episodes}" if names is None else names[at]
+            writer.add_arrays(task, origin=origin, **episode)
     return path

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from peract2_zarr import audit, draft_robot, geometry, open_store, validate
+from peract2_zarr import draft_robot, geometry, open_store, validate
 from tests.conftest import ROOT
 from tests.rigs import whole_video
 from tests.stores import assert_same, convert
@@ -31,7 +31,7 @@ def test_the_humanoids_poses_and_grasps(shared, robots, out):
 @pytest.mark.parametrize(("name", "count"), [("g1", 3), ("cloth", 3)])
 def test_frames_equal_those_of_decoding_in_order(robots, out, name, count):
     report = convert(robots / name, out, robot=robots / f"{name}.toml", on_error="skip")
-    assert report.episodes == count and validate(out, deep=True).ok and audit(out).ok
+    assert report.episodes == count and validate(out, deep=True).ok
     store = open_store(out)
     rows, stem = store.episode(1), store.episodes[1].path.rpartition("/")[2]
     for at, camera in enumerate(store.cameras):

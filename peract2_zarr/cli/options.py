@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import docstring_parser
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.episode_paths import Episodes, FilePath
 from peract2_zarr.config.instructions import InstructionsLike
 from peract2_zarr.config.marks import Group, Use, marks_of
+from peract2_zarr.config.names import Episodes, FilePath
 from peract2_zarr.config.selection import Names, Numbers
 from peract2_zarr.config.settings import Range, Size
 

@@ -1,12 +1,13 @@
 """Instructions that a user supplies, for recordings that have none or the wrong ones."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from peract2_zarr.config.episode_paths import paths_by_key
 from peract2_zarr.config.files import read_json_file
+from peract2_zarr.config.names import Named, names_by_key
 from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
@@ -20,8 +21,12 @@ class Label(NamedTuple):
     """An episode that an entry could mean. In a source, its variation takes a read to find."""
 
     task: str
-    path: str | None
+    named: Named | None
     variation: Callable[[], int | None]
+
+    @property
+    def path(self) -> str | None:
+        return None if self.named is None else self.named.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +80,10 @@ class Supplied:
         everything = [*chosen, *others]
         known = {*TASKS, *map(current_name, tasks), *(current_name(e.task) for e in everything)}
         keys = [name for name in dict.fromkeys(n for n, _ in self.table) if name not in known]
-        own, other = ([e.path for e in labels if e.path] for labels in (chosen, others))
-        paths = paths_by_key(self.name, keys, own, other, {e.task for e in chosen})
+        episodes = {e.path: dataclasses.replace(e.named, number=None) for e in others if e.named}
+        episodes |= {e.path: dataclasses.replace(e.named, number=0) for e in chosen if e.named}
+        hints = sorted({label.task for label in chosen})
+        paths = names_by_key(self.name, keys, list(episodes.values()), hints)
         table = {(paths.get(name, name), v): texts for (name, v), texts in self.table.items()}
         matched = Supplied(self.name, table)
         matched._check_tasks(chosen, others)

@@ -1,5 +1,6 @@
 """The one way to choose episodes, whether from sources, from a store or from several stores."""
 
+import dataclasses
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,13 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import (
-    EpisodePaths,
-    Episodes,
-    FilePath,
-    episode_names,
-    exclusions,
-)
+from peract2_zarr.config.names import EpisodeNames, Episodes, FilePath, Named, given_names
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, spans, unknown
@@ -54,19 +49,18 @@ class Candidates:
     where: object
     count: int
     labels: Callable[[str], Labels]
-    paths: Callable[[], EpisodePaths]  # Of every episode, chosen or not.
-    numbered: bool = True  # Whether users know those numbers.
+    names: Callable[[], EpisodeNames]  # Of every episode, chosen or not.
 
     @classmethod
-    def of(cls, where: object, episodes: Mapping[int, Any], numbered: bool) -> "Candidates":
-        """From objects that have a `path`, a `task` and a `split`."""
+    def of(cls, names: EpisodeNames, episodes: Mapping[int, Any]) -> "Candidates":
+        """From objects that have a `task` and a `split`, by their numbers."""
 
         def labels(kind: str) -> Labels:
-            own = [n if kind == "episode" else getattr(e, kind) for n, e in episodes.items()]
-            return Labels.of(own)
+            if kind == "episode":
+                return Labels.of(list(episodes))
+            return Labels.of([getattr(episode, kind) for episode in episodes.values()])
 
-        paths = {number: episode.path for number, episode in episodes.items()}
-        return cls(where, len(episodes), labels, lambda: EpisodePaths(paths, where), numbered)
+        return cls(names.where, len(episodes), labels, lambda: names)
 
 
 class Choice:
@@ -126,7 +120,7 @@ class Choice:
         if names is None:
             return self
         (only,) = self._among
-        wanted = only.paths().find(episode_names(names))
+        wanted = [own.number or 0 for own in only.names().chosen(given_names(names))]
         (kept,) = self._numbers("episode", wanted).kept
         if in_that_order:
             (indices, values), ranks = only.labels("episode"), {n: r for r, n in enumerate(wanted)}
@@ -134,22 +128,26 @@ class Choice:
         return self
 
     def exclude(self, names: Episodes, file: FilePath) -> "Choice":
-        if not (unwanted := exclusions(names, file)):
+        given = given_names(names, file)
+        if not given:
             return self
-        alone = len(self._among) == 1
-        if any(isinstance(n, int) for n in unwanted) and not (alone and self._among[0].numbered):
-            raise UsageError(
-                "Episodes have numbers only within one store. Exclude by path, not by number."
-            )
-        paths = [own.paths() for own in self._among]
-        paths[0].find((n for n in unwanted if not any(own.matches(n) for own in paths)), alone)
-        for at, (own, known) in enumerate(zip(self._among, paths, strict=True)):
-            self.excluded[at] = list(dict.fromkeys(n for u in unwanted for n in known.matches(u)))
+        unwanted = self._all_names().unwanted(given)
+        for at, own in enumerate(self._among):
+            self.excluded[at] = [e.number or 0 for e in unwanted if e.collection == at]
             gone = own.labels("episode").match(self.excluded[at])
             self.kept[at] = self.kept[at][~gone[self.kept[at]]]
         if not any(map(len, self.kept)):
             raise UsageError(f"Every chosen episode of {self._where} is excluded. Keep one.")
         return self
+
+    def _all_names(self) -> EpisodeNames:
+        lists = [own.names() for own in self._among]
+        if len(lists) == 1:
+            return lists[0]
+        episodes: list[Named] = []
+        for at, own in enumerate(lists):
+            episodes += [dataclasses.replace(episode, collection=at) for episode in own.episodes]
+        return EpisodeNames(episodes, self._where, has_numbers=False, beside=lists[0].beside)
 
 
 class _HasTask(Protocol):

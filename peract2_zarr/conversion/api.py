@@ -9,6 +9,7 @@ from typing import Any
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.conversion import room
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
+from peract2_zarr.conversion.leaks import describe_leaks
 from peract2_zarr.conversion.plan import Plan, made_to_agree, make_plans
 from peract2_zarr.conversion.report import ConversionReport, StoreReport
 from peract2_zarr.conversion.run import BadEpisodeError, Run
@@ -82,6 +83,8 @@ def convert(
             for plan, base in zip(made_to_agree(plans, bases), bases, strict=True)
         ]
         stores = [run.rehearse() for run in runs] if dry_run else _write(runs, destinations)
+        if dry_run:
+            stores = _without_leaks(stores, runs)
     needed, free = sum(store.size for store in stores), room.free_bytes(plans[0].out)
     if is_too_large := dry_run and free is not None and needed > free:
         notes = (*stores[0].notes, f"{room.describe_lack(plans[0], needed, free or 0)}.")
@@ -123,6 +126,7 @@ def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport
             outs = [destination.out for destination in destinations]
             if clash := clash_with_splits(report.metadata.tasks, run.hands, report.path, outs):
                 raise BadEpisodeError(f"{clash}. It appeared meanwhile: run this command again.")
+        reports = _without_leaks(reports, runs)
     except BadEpisodeError:
         for destination in destinations:
             with destination.writing():
@@ -131,6 +135,17 @@ def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport
         raise
     complete(destinations)
     return reports
+
+
+def _without_leaks(reports: list[StoreReport], runs: list[Run]) -> list[StoreReport]:
+    """Raises if splits share a recording. The published stores are made whatever they hold."""
+    leaks = describe_leaks(reports)
+    if leaks is None:
+        return reports
+    if runs[0].plan.converter.settings.preset != "3dfa":
+        raise BadEpisodeError(leaks)
+    note = f"Kept, as the preset 3dfa takes every episode. {leaks}"
+    return [dataclasses.replace(reports[0], notes=(*reports[0].notes, note)), *reports[1:]]
 
 
 def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextManager[Workers]:

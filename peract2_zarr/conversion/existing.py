@@ -10,7 +10,7 @@ import deflate
 from peract2_zarr.config import Settings
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.conversion.agreement import describe, disagreements
-from peract2_zarr.conversion.job import Converter, Failed
+from peract2_zarr.conversion.job import Converter, Failed, fingerprint_in
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, listing
@@ -24,6 +24,7 @@ from peract2_zarr.store.reading.group import is_group, read_own_attribute
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
+from peract2_zarr.store.sameness import Traits, repeats
 from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
@@ -111,14 +112,21 @@ def check_same_settings(base: Store, converter: Converter) -> None:
 
 
 def metadata_to_extend(
-    base: Store, converter: Converter, refs: Sequence[EpisodeRef] = ()
+    base: Store, converter: Converter, refs: Sequence[EpisodeRef] = (), left_out: Sequence[str] = ()
 ) -> StoreMetadata:
     """With any labels edited by hand, and without the skips of `refs`, which are tried again."""
     again = {ref.origin for ref in refs}
     skipped = [entry for entry in base.metadata.skipped if entry["origin"] not in again]
+    paths = {ref.name for ref in refs} | {record.name for record in base.metadata.episodes}
+    earlier = base.metadata.left_out
+    unchosen = [path for path in dict.fromkeys([*(earlier or ()), *left_out]) if path not in paths]
     settings = (base.metadata.settings or {}) | (converter.metadata().settings or {})
     return dataclasses.replace(
-        base.metadata, settings=settings, skipped=skipped, episodes=records_of(base)
+        base.metadata,
+        left_out=unchosen or (None if earlier is None else []),
+        settings=settings,
+        skipped=skipped,
+        episodes=records_of(base),
     )
 
 
@@ -147,11 +155,13 @@ def find_new(
     _check_splits(base, refs, converter)
     held = _Namesakes(base.metadata.episodes)
     known = [at for at, ref in enumerate(refs) if held.of(ref)]
-    fingerprints = workers.map(converter.fingerprint, [refs[at] for at in known])
-    results = dict(zip(known, fingerprints, strict=True))
+    signatures = workers.map(converter.signature, [refs[at] for at in known])
+    results = dict(zip(known, signatures, strict=True))
     lacking = []
     for at, ref in enumerate(refs):
-        if same := [record for record in held.of(ref) if record.fingerprint == results.get(at)]:
+        fingerprint = fingerprint_in(results.get(at))
+        same = [record for record in held.of(ref) if record.fingerprint == fingerprint]
+        if same and fingerprint:
             held.unclaimed[held.key(ref.origin)].remove(same[0])
         else:
             lacking.append(at)
@@ -164,10 +174,14 @@ def find_new(
     return [refs[at] for at in lacking], gone
 
 
-def without_removed(
-    base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
-) -> list[EpisodeRef]:
-    """Those of `refs` that no edit took out of the store, under this name or another."""
+def not_to_append(
+    base: Store,
+    refs: Sequence[EpisodeRef],
+    gone: Sequence[EpisodeRecord],
+    converter: Converter,
+    workers: Workers,
+) -> dict[EpisodeRef, str]:
+    """Those of `refs` that an edit took out, or that the store has under a name that is `gone`."""
     metadata = base.metadata
     commands = {edit["command"] for edit in metadata.edits}
     if refs and metadata.removed is None and commands & {"subset", "split"}:
@@ -181,12 +195,28 @@ def without_removed(
             side = "val.zarr" if edit.get("side") == "train" else "train.zarr"
             other = read_own_attribute(FolderTree(base._files.folder.with_name(side)))
             removed += other.episodes if other and side != base.path.name else []
-    if not removed:
-        return list(refs)
-    by_name, known = _Namesakes(removed), {record.fingerprint for record in removed}
-    refs = [ref for ref in refs if not by_name.of(ref)]
-    results = workers.map(converter.fingerprint, refs)
-    return [ref for ref, result in zip(refs, results, strict=True) if result not in known]
+    known = [*removed, *gone]
+    if not known:
+        return {}
+    taken_out = "an edit took it out of this store, so it stays out"
+    found = {}
+    new = []
+    for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
+        if isinstance(result, EpisodeRecord):
+            new.append((ref, result))
+        elif _Namesakes(removed).of(ref):  # It cannot be read, so only its name tells.
+            found[ref] = taken_out
+    records = [*known, *(record for _, record in new)]
+
+    def counts(earlier: int, later: int) -> bool:
+        labels = [(records[at].task, records[at].variation) for at in (earlier, later)]
+        is_removed = earlier < len(removed)
+        return earlier < len(known) <= later and (is_removed or labels[0] == labels[1])
+
+    for later, earlier in repeats(list(map(Traits.of_record, records)), counts).items():
+        renamed = "the store has its recording under another name, so it is not added again"
+        found[new[later - len(known)][0]] = taken_out if earlier < len(removed) else renamed
+    return found
 
 
 def describe_change(ref: EpisodeRef, result: object) -> str:

@@ -11,7 +11,7 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.recorded import ROBOT_FILE
 from peract2_zarr.conversion.doubts import warnings_of
 from peract2_zarr.episode import Episode
-from peract2_zarr.keyframes import Rule, find_keyframes
+from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.build import build_rows
@@ -84,24 +84,21 @@ class Converter:
             settings=settings,
         )
 
-    def steps(self, episode: Episode, listed: Sequence[int] | None) -> list[int]:
-        return [key.step for key in find_keyframes(episode, self.settings, self.rule, listed)]
+    def keyframes(self, episode: Episode, listed: Sequence[int] | None) -> list[Keyframe]:
+        return find_keyframes(episode, self.settings, self.rule, listed)
 
     def encode(self, episode: Episode, listed: Sequence[int] | None = None) -> Converted:
-        steps, notes = self.steps(episode, listed), list(episode.notes)
+        keyframes = self.keyframes(episode, listed)
+        steps = [keyframe.step for keyframe in keyframes]
         timeline = Timeline.of(steps, self.settings.observe_every)
         task_id = self.tasks.index(episode.task)
         blocks = build_rows(episode, timeline, self.layout, self.settings, task_id)
         encoded = encode_rows(blocks, self.metas, self.spool, self.keep)
         findings = episode.cameras.findings
         units = {c: unit for c, unit in findings.depth_units.items() if c in self.layout.cameras}
-        record = EpisodeRecord(
-            task=episode.task,
-            variation=episode.variation,
-            rows=len(timeline.seen),
-            steps=len(episode),
-            last_step=steps[-1],
-            fingerprint=self._fingerprint(episode, steps),
+        record = dataclasses.replace(
+            self._signature(episode, steps),
+            reasons=_steps_by_reason(keyframes),
             fps=episode.fps,
             instructions=list(episode.instructions),
             keyframes=None if self.settings.observe_every is None else steps,
@@ -111,7 +108,7 @@ class Converter:
             mended=sorted(mend.value for mend in findings.mended) or None,
             grips=self._grips(episode),
         )
-        return Converted(record, encoded, episode.instructions, notes)
+        return Converted(record, encoded, episode.instructions, list(episode.notes))
 
     def _grips(self, episode: Episode) -> list[Grip] | None:
         """Unless the rows show them by themselves, as they do for a gripper of two values."""
@@ -119,12 +116,24 @@ class Converter:
             return None
         return grips_of(episode, self.settings.keyframes_for(episode.task))
 
-    def _fingerprint(self, episode: Episode, steps: list[int]) -> str:
-        frames = frames_checksum(
-            episode, Timeline.of(steps, self.settings.observe_every).seen, self.layout
+    def _signature(self, episode: Episode, steps: list[int]) -> EpisodeRecord:
+        """The part of its record that tells it from other episodes."""
+        layout = self.layout
+        seen = Timeline.of(steps, self.settings.observe_every).seen
+        frames = frames_checksum(episode, seen, layout)
+        rest = _checksum([steps, episode.variation, episode.instructions, frames])
+        read = _checksum([seen, layout.cameras, layout.kinds, self.settings.gripper_range])
+        content = _checksum([frames, episode.gripper_open[seen].astype("f4").tolist()])
+        return EpisodeRecord(
+            task=episode.task,
+            variation=episode.variation,
+            rows=len(seen),
+            steps=len(episode),
+            last_step=steps[-1],
+            fingerprint=f"{episode.checksum:08x}{rest}",
+            identity=episode.identity,
+            content=f"{read}:{content}",
         )
-        rest = json.dumps([steps, episode.variation, episode.instructions, frames])
-        return f"{episode.checksum:08x}{deflate.crc32(rest.encode()):08x}"
 
     def convert(self, ref: EpisodeRef) -> Converted | Failed:
         try:
@@ -132,14 +141,37 @@ class Converter:
                 done = self.encode(ref.load(self.settings), ref.steps)
         except DataError as error:
             return Failed(str(error))
-        record = dataclasses.replace(done.record, origin=ref.origin, split=ref.split)
-        return dataclasses.replace(done, record=record)
+        return dataclasses.replace(done, record=_placed(done.record, ref))
 
-    def fingerprint(self, ref: EpisodeRef) -> str | Failed:
-        """What `convert` would record, found without decoding a frame."""
+    def signature(self, ref: EpisodeRef) -> EpisodeRecord | Failed:
+        """What `convert` would record to tell it from others, found without decoding a frame."""
         try:
             with one_recording():
                 episode = ref.load(self.settings)
-                return self._fingerprint(episode, self.steps(episode, ref.steps))
+                steps = [keyframe.step for keyframe in self.keyframes(episode, ref.steps)]
+                return _placed(self._signature(episode, steps), ref)
         except DataError as error:
             return Failed(str(error))
+
+
+def _placed(record: EpisodeRecord, ref: EpisodeRef) -> EpisodeRecord:
+    suffix = ref.suffix or None
+    return dataclasses.replace(record, origin=ref.origin, split=ref.split, suffix=suffix)
+
+
+def _checksum(values: object) -> str:
+    return f"{deflate.crc32(json.dumps(values).encode()):08x}"
+
+
+def _steps_by_reason(keyframes: Sequence[Keyframe]) -> dict[str, list[int]]:
+    """Without stride, which in a dense store would list every step."""
+    steps: dict[str, list[int]] = {}
+    for keyframe in keyframes:
+        for reason in keyframe.reasons:
+            if reason != "stride":
+                steps.setdefault(reason, []).append(keyframe.step)
+    return steps
+
+
+def fingerprint_in(result: EpisodeRecord | Failed | None) -> str | None:
+    return result.fingerprint if isinstance(result, EpisodeRecord) else None

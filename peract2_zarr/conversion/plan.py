@@ -35,6 +35,7 @@ class Plan:
     refs: list[EpisodeRef]
     converter: Converter
     excluded: list[EpisodeRef]
+    left_out: list[str]  # The names of all episodes of its splits that are not chosen.
     mends: set[Mend]  # Those that a first look at the episodes has shown to be needed.
     usual_rows: int  # Of an episode, at most, as that look suggests.
 
@@ -45,7 +46,7 @@ def make_plans(
     """Unless `afresh`, each store that is there, or on its way, keeps its own settings."""
     paths = source_paths(source)
     output_path(out)  # Refuses a URL before anything is read.
-    chosen, names, excluded = find_episodes(paths, given.settings)
+    chosen, names, excluded, others = find_episodes(paths, given.settings)
     outputs = _outputs(chosen, Path(out), given.settings)
     earlier = {}
     for path, refs in outputs.items():
@@ -66,7 +67,9 @@ def make_plans(
             look = probe(refs, settings, rule)
         tasks = extend_tasks(standard_tasks(look.layout.hands), names)
         converter = Converter(settings, look.layout, tasks, rule)
-        plans.append(Plan(path, refs, converter, excluded, look.mends, look.rows))
+        splits = {ref.split for ref in refs}
+        left_out = sorted(ref.name for ref in others if ref.split in splits)
+        plans.append(Plan(path, refs, converter, excluded, left_out, look.mends, look.rows))
     return plans
 
 

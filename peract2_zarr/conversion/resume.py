@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from peract2_zarr.conversion.agreement import check_values_right, disagreements
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
-from peract2_zarr.conversion.job import Converter, Failed
+from peract2_zarr.conversion.job import Converter, Failed, fingerprint_in
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
@@ -34,6 +34,11 @@ def _staged_run(destination: Destination, journal: Journal, converter: Converter
 def _records(entries: Iterable[Json | None]) -> list[EpisodeRecord]:
     committed = [entry for entry in entries if entry and "episode" in entry]
     return [EpisodeRecord.from_json(entry["episode"]) for entry in committed]
+
+
+def _as_committed(record: EpisodeRecord) -> EpisodeRecord:
+    """Without what it has been given since, so that it has a name of its own."""
+    return dataclasses.replace(record, alias=None, suffix=None, identity=None)
 
 
 def usable_entries(
@@ -84,11 +89,11 @@ def usable_entries(
     count = next((at for at, (a, b, _) in enumerate(pairs) if a[:2] != b[:2]), len(refs))
     kept = list(zip(refs[:count], entries, strict=False))
     committed = [at for at, (_, entry) in enumerate(kept) if "episode" in entry]
-    results = workers.map(converter.fingerprint, [refs[at] for at in committed])
+    results = workers.map(converter.signature, [refs[at] for at in committed])
     changed = {
         at: describe_change(refs[at], result)
         for at, result in zip(committed, results, strict=True)
-        if result != entries[at]["episode"]["fingerprint"]
+        if fingerprint_in(result) != entries[at]["episode"]["fingerprint"]
     }
     allow(list(changed.values()))
 
@@ -161,7 +166,7 @@ def resume_live(
     builder = destination.start(converter, header, metadata)
     for entry in sound:
         published = metadata.episodes[entry["id"] : entry["id"] + 1]
-        if published != [EpisodeRecord.from_json(entry["episode"])]:
+        if list(map(_as_committed, published)) != [_as_committed(*_records([entry]))]:
             run.commit_again(entry, builder)
     os.rename(salvage, aside := staging.aside_path() if lost else staging.folder / "spool/salvage")
     force_to_disk(staging.folder, aside.parent)

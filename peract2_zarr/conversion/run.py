@@ -32,11 +32,14 @@ class Run:
     ) -> None:
         self.plan, self._base, self.workers, self._progress = plan, base, workers, progress
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
-        self.todo, self._metadata = plan.refs, plan.converter.metadata()
+        self.todo = plan.refs
+        self._metadata = dataclasses.replace(plan.converter.metadata(), left_out=plan.left_out)
         self.hands = plan.converter.layout.hands
         if base is not None:
             self.todo = self._lacking(base, append)
-            self._metadata = existing.metadata_to_extend(base, plan.converter, self.todo)
+            self._metadata = existing.metadata_to_extend(
+                base, plan.converter, self.todo, plan.left_out
+            )
 
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
         converter, workers = self.plan.converter, self.workers
@@ -58,16 +61,18 @@ class Run:
                 "`overwrite=True` to replace it."
             )
         unwanted = {ref.path for ref in self.plan.excluded}
-        if held := [record.name for record in gone if record.name in unwanted]:
+        held = [record.name for record in gone if record.path in unwanted]
+        if held:
             raise UsageError(
                 f"{base.path} already holds {listing(held, 3)}, and an append removes nothing. Use "
                 "`peract2-zarr subset --exclude`, or pass `overwrite=True`."
             )
-        if wanted := existing.without_removed(base, todo, converter, workers):
+        reasons = existing.not_to_append(base, todo, gone, converter, workers)
+        for ref, reason in reasons.items():
+            self._notes[reason].append(ref.name)
+        wanted = [ref for ref in todo if ref not in reasons]
+        if wanted:
             existing.check_extendable(base)
-        kept = set(wanted)
-        for ref in (ref for ref in todo if ref not in kept):
-            self._notes["an edit took it out of this store, so it stays out"].append(ref.name)
         return wanted
 
     def _up_to_date(self) -> StoreReport:

@@ -1,15 +1,13 @@
 """One list of tasks for stores that belong together, so that an id means the same in each."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from peract2_zarr.config.tasks import extend_tasks, standard_tasks
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.sources.rlbench.paths import is_split_name
 from peract2_zarr.store.format.array_meta import read_array_meta
-from peract2_zarr.store.reading.group import read_own_attribute
+from peract2_zarr.store.reading.family import other_splits
 from peract2_zarr.store.reading.store import Store
 
 
@@ -57,22 +55,11 @@ def clash_with_splits(
     return None
 
 
-def _family(path: Path) -> tuple[str, ...] | None:
-    """What a name has besides its split: train.zarr goes with val.zarr, a_train with a_val."""
-    words = re.split(r"[._-]", path.name.removesuffix(".zarr"))
-    for at, word in enumerate(words):
-        if is_split_name(word):
-            return tuple(words[:at])
-    return None
-
-
 def _other_splits(out: Path, hands: int, outs: Sequence[Path]) -> Iterator[tuple[Path, list[str]]]:
     """The stores beside `out` that belong with it, other than `outs`, and their tasks."""
-    family = _family(out)
-    for path in sorted(out.parent.glob("*")) if family is not None else ():
-        if path in outs or _family(path) != family or ".aside-" in path.name:
+    for path, metadata in other_splits(out):
+        if path in outs or not path.is_dir():
             continue
-        metadata = read_own_attribute(FolderTree(path))
-        action = metadata and read_array_meta(FolderTree(path), "action")
-        if metadata and action and action.spec.shape[1:2] == (hands,):
+        action = read_array_meta(FolderTree(path), "action")
+        if action and action.spec.shape[1:2] == (hands,):
             yield path, metadata.tasks

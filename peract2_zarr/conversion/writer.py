@@ -244,7 +244,7 @@ class StoreWriter:
         builder = self._destination.builder
         if self._supplied is None or builder is None or not self._lacked_texts:
             return
-        labels = [label_of(record) for record in builder.metadata().episodes]
+        labels = [label_of(record) for record in builder.metadata().with_names().episodes]
         try:
             self._supplied.matched(labels, [], builder.tasks)
         except UsageError as error:

@@ -21,7 +21,7 @@ from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
-from peract2_zarr.store.reading.provenance import pooled_instructions
+from peract2_zarr.store.reading.provenance import pooled_instructions, still_removed
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
 from peract2_zarr.workers.cores import usable_cores
 
@@ -116,8 +116,11 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = [entry for metadata in known for entry in metadata.edits]
     skipped = {str(entry): entry for metadata in known for entry in metadata.skipped}
-    return dataclasses.replace(
+    left_out = [path for metadata in known for path in metadata.left_out or ()]
+    are_known = all(metadata.left_out is not None for metadata in known)
+    combined = dataclasses.replace(
         known[0],
+        left_out=list(dict.fromkeys(left_out)) if are_known or left_out else None,
         tasks=tasks,
         cameras=list(stores[0].cameras),
         settings=settings,
@@ -129,16 +132,14 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         skipped=list(skipped.values()),
         edits=[*earlier, edit | {"inputs": inputs}],
     )
+    return combined.with_names()
 
 
 def _removed(parts: Sequence[Part], kept: list[EpisodeRecord]) -> list[EpisodeRecord] | None:
     lists = [part.left_out() for part in parts]
     if None in lists:
         return None
-    gone = {(r.origin, r.split, r.fingerprint): r for records in lists for r in records or ()}
-    for record in kept:
-        gone.pop((record.origin, record.split, record.fingerprint), None)
-    return list(gone.values())
+    return still_removed([record for records in lists for record in records or ()], kept)
 
 
 def _write_arrays(

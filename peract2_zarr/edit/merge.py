@@ -1,6 +1,5 @@
 """Join stores."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 
@@ -15,7 +14,9 @@ from peract2_zarr.messages.text import bullets, counted, differences
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.forms import form_of
+from peract2_zarr.store.reading.provenance import records_of, traits_of
 from peract2_zarr.store.reading.store import Store, StoreLike
+from peract2_zarr.store.sameness import repeats
 
 
 def merge(
@@ -32,8 +33,8 @@ def merge(
     Args:
         stores: Two or more stores with the same arrays and cameras. They are not changed.
         out: The new store. It appears only when it is complete.
-        drop_repeats: Leave out an episode that an earlier store has too. Otherwise it is kept and
-            reported.
+        drop_repeats: Leave out a recording that an earlier store has too, with the same task,
+            variation and pictures. Otherwise it is kept and reported.
         overwrite: Replace an existing store.
         fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
             left out frames that were all zeros.
@@ -55,13 +56,12 @@ def merge(
             f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "
             "settings; `peract2-zarr subset --cameras` can choose and order cameras."
         )
-    parts, repeats = _parts(inputs, drop_repeats)
+    parts, repeated = _parts(inputs, drop_repeats)
     notes = []
-    if repeats:
+    if repeated:
         fate = "left out" if drop_repeats else "kept (`drop_repeats=True` leaves them out)"
-        notes.append(
-            f"{counted(len(repeats), 'repeated episode')}, {fate}:{bullets(repeats).rstrip()}"
-        )
+        count = counted(len(repeated), "repeated episode")
+        notes.append(f"{count}, {fate}:{bullets(repeated).rstrip()}")
     settings = [binding(store.metadata.settings) for store in inputs]
     if settings.count(settings[0]) < len(settings):
         notes.append("The inputs' keyframe rules or other settings differ, or are not recorded.")
@@ -71,21 +71,26 @@ def merge(
 
 
 def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[str]]:
-    parts, repeats, seen = [], [], dict[bytes, str]()
-    for store in inputs:
-        keep, own = np.ones(len(store), bool), {}
-        for episode in store.episodes if store.has_episodes else ():
-            digest = hashlib.blake2b(
-                f"{episode.task} {episode.variation}".encode(errors="surrogatepass")
-            )
-            for name in ("proprioception", "action"):
-                digest.update(store.read(name, episode.rows).tobytes())
-            name = f"episode {episode.id} ({episode.origin or episode.task}) of {store.path.name}"
-            own[digest.digest()] = name
-            if digest.digest() in seen:
-                repeats.append(f"{name} repeats {seen[digest.digest()]}")
-                keep[episode.rows] = not drop_repeats
-        seen = own | seen
-        if keep.any():
-            parts.append(Part(store.take(np.flatnonzero(keep))))
-    return parts, repeats
+    """What each input gives, and a line for each episode that repeats one of an earlier input."""
+    episodes = []
+    for number, store in enumerate(inputs):
+        episodes += [(number, episode) for episode in store.episodes] if store.has_episodes else []
+
+    def counts(earlier: int, later: int) -> bool:
+        (first, one), (second, other) = episodes[earlier], episodes[later]
+        return first != second and (one.task, one.variation) == (other.task, other.variation)
+
+    def describe(at: int) -> str:
+        number, episode = episodes[at]
+        return f"{episode.path} of {inputs[number].path.name}"
+
+    found = repeats([traits_of(inputs[number], episode) for number, episode in episodes], counts)
+    are_kept = [np.ones(len(store), bool) for store in inputs]
+    for at in found if drop_repeats else ():
+        number, episode = episodes[at]
+        are_kept[number][episode.rows] = False
+    pairs = zip(inputs, are_kept, strict=True)
+    parts = [Part(store.take(np.flatnonzero(kept))) for store, kept in pairs if kept.any()]
+    dropped = [records_of(inputs[episodes[at][0]].take(episodes[at][1].rows))[0] for at in found]
+    parts[0].dropped = dropped if drop_repeats else []
+    return parts, [f"{describe(at)} repeats {describe(first)}" for at, first in found.items()]

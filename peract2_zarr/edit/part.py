@@ -16,6 +16,7 @@ class Part:
     store: Store  # A view of the chosen rows, cameras and arrays, in the order of the output.
     replaced: dict[str, Array] = field(default_factory=dict)  # New values for those rows.
     keyframes: dict[int, list[int]] = field(default_factory=dict)  # New steps, by episode id.
+    dropped: list[EpisodeRecord] = field(default_factory=list)  # Of inputs that give no part.
 
     @property
     def names(self) -> list[str]:
@@ -60,9 +61,12 @@ class Part:
         commands = {edit["command"] for edit in metadata.edits}
         if metadata.removed is None and commands & {"subset", "split"}:
             return None
-        kept = {episode.id for episode in self.store.episodes} if self.store.record(0) else set()
-        gone = [record for number, record in enumerate(metadata.episodes) if number not in kept]
-        return [*(metadata.removed or ()), *(r for r in gone if r.origin or r.fingerprint)]
+        gone = []
+        if self.store.has_episodes:
+            whole = self.store._whole()
+            is_kept = np.isin(whole.episode_ids(), self.store.episode_ids())
+            gone = records_of(whole.take(np.flatnonzero(~is_kept)))
+        return [*(metadata.removed or ()), *gone, *self.dropped]
 
     def keep_order(self) -> None:
         """Give a store without `frame_id` negative ones, which tell only the order of its rows."""

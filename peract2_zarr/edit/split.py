@@ -1,18 +1,23 @@
 """Divide a store into train and val by whole episodes."""
 
+import hashlib
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.config.selection import by_task
+from peract2_zarr.config.names import MARK_LENGTH
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.schema import Array
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
-from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.store.reading.provenance import traits_of
+from peract2_zarr.store.reading.store import Store, StoreLike
+from peract2_zarr.store.sameness import motion_groups
 
 
 def split(
@@ -26,6 +31,9 @@ def split(
     progress: bool = True,
 ) -> tuple[EditReport, EditReport]:
     """Divide a store into train and val by whole episodes, task by task.
+
+    Copies of one motion stay on one side, and count as one episode. An episode's side follows from
+    its identity, so leaving one out moves at most one other.
 
     Args:
         store: The store to read. It is not changed.
@@ -41,18 +49,22 @@ def split(
     Returns:
         An `EditReport` for train, and one for val.
     """
+    if seed < 0:
+        raise UsageError(f"`seed` is {seed}, but has to be 0 or more.")
     if not 0 < val_fraction < 1:
         raise UsageError(f"`val_fraction` is {val_fraction}, but has to be between 0 and 1.")
     whole = open_input(store, fill_missing)
-    groups = by_task(whole.episodes, seed)
+    groups = _motions_by_task(whole, seed)
     in_val = np.zeros(len(whole), bool)
-    for group in groups.values():
-        for episode in group[: min(max(int(val_fraction * len(group) + 0.5), 1), len(group) - 1)]:
-            in_val[episode.rows] = True
+    for motions in groups.values():
+        count = max(int(val_fraction * len(motions) + 0.5), 1)
+        for rows in motions[: min(count, len(motions) - 1)]:
+            in_val[rows] = True
     single = [task for task, group in groups.items() if len(group) == 1]
     if not in_val.any():
         raise UsageError(
-            f"{whole.path} cannot be split: each task has one episode ({listing(single)}). "
+            f"{whole.path} cannot be split: each task has one episode, or only copies of one "
+            f"({listing(single)}). "
             "Choose episodes with `peract2-zarr subset` instead."
         )
     notes = [f"Only in train, having one episode: {listing(single)}."] if single else []
@@ -64,3 +76,19 @@ def split(
             write_parts(train, [rest], edit | {"side": "train"}, progress),
             write_parts(val, [held_out], edit | {"side": "val"}, progress, notes=notes),
         )
+
+
+def _motions_by_task(store: Store, seed: int) -> dict[str, list[Array]]:
+    """The rows of each motion, in an order on which no other motion has any effect."""
+    episodes = store.episodes
+    traits = [traits_of(store, episode) for episode in episodes]
+    ranked = []
+    for group in motion_groups(traits):
+        identity = min(traits[at].motion or episodes[at].identity[:MARK_LENGTH] for at in group)
+        rank = hashlib.blake2b(f"{seed} {identity}".encode()).digest()
+        task = min(episodes[at].task for at in group)
+        ranked.append((rank, task, np.concatenate([episodes[at].rows for at in group])))
+    by_task = defaultdict(list)
+    for _, task, rows in sorted(ranked, key=lambda entry: entry[0]):
+        by_task[task].append(rows)
+    return by_task

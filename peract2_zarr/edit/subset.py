@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import Episodes, FilePath
+from peract2_zarr.config.names import Episodes, FilePath
 from peract2_zarr.config.selection import Names, Numbers, by_task, first_of_each_task
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import without_idle_rows

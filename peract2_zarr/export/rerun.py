@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, Given
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.export.selection import chosen_tracks, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.keyframes import Rule
@@ -139,7 +139,12 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
         stream.set_time("time", duration=start - 0.5)
         stream.log(entity, rr.Clear())
     stream.set_time("time", duration=times[0])
-    stream.log("episode", rr.TextDocument(printable("\n".join([track.name, *track.instructions]))))
+    stream.log(
+        "episode",
+        rr.TextDocument(
+            printable("\n".join([track.name, f"identity {track.identity}", *track.instructions]))
+        ),
+    )
     paths = track.states[..., :3].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import Episodes
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import EpisodesUnknownError
 from peract2_zarr.messages.progress import progress_bar

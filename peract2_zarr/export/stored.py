@@ -127,6 +127,7 @@ def write_provenance(folder: Path, member: str, rows: Exported, options: dict[st
     episodes = [
         {
             "path": episode.path,
+            "identity": episode.identity,
             "task": episode.task,
             "variation": episode.variation,
             "instructions": store.instructions(rows.rows(at)[0]),

@@ -70,8 +70,15 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
 
 def _episode_list(store: Store) -> list[dict[str, Any]]:
     return [
-        {"id": e.id, "path": e.path, "task": e.task, "variation": e.variation, "rows": len(e.rows)}
-        for e in store.episodes
+        {
+            "id": episode.id,
+            "path": episode.path,
+            "identity": episode.identity,
+            "task": episode.task,
+            "variation": episode.variation,
+            "rows": len(episode.rows),
+        }
+        for episode in store.episodes
     ]
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.sources.protocol import EpisodeRef, Recording
 
-SPLITS = ("train", "training", "val", "valid", "validation", "test", "eval")
 STRAY_FOLDERS = ("__MACOSX", "__pycache__", "lost+found", "$RECYCLE.BIN", "@eaDir")
 _STORE_FILES = (".zgroup", "zarr.json")
 _POINTER = b"version https://git-lfs"

@@ -7,9 +7,10 @@ from typing import Protocol
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
+from peract2_zarr.config.names import Named
 from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place, PlaceLike, Url, place_of
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
 
 Source = PlaceLike | Iterable[PlaceLike]
 """One or more folders, archives or URLs of archives, as a user gives them."""
@@ -58,21 +59,30 @@ class EpisodeRef:
     supplied: Supplied | None = None  # Instructions that the user has given.
     source: str = ""  # The folder or archive, as the user gave it, in which it was found.
     metric_cameras: tuple[str, ...] = ()  # Those whose depth that source proves to be in metres.
+    suffix: str = ""  # What tells its name from others with that path.
 
     @property
     def location(self) -> str:
         return self.recording.location
 
     @property
-    def name(self) -> str:
-        """What it is called in stores and reports."""
-        inside = self.split and self.split_is_inside
-        return f"{self.split}/{self.origin}" if inside else self.origin
+    def path(self) -> str:
+        """With the split in front if it has one."""
+        return f"{self.split}/{self.origin}" if self.split else self.origin
 
     @property
-    def path(self) -> str:
-        """Its name with the split in front wherever it has one, as a store will have it."""
-        return f"{self.split}/{self.origin}" if self.split else self.origin
+    def name(self) -> str:
+        """What it is called in stores and reports."""
+        return self.path + self.suffix
+
+    def named(self, settings: Settings, number: int | None = None) -> Named:
+        def identity() -> str | None:
+            try:
+                return self.recording.load(self.task, settings, lambda variation: ()).identity
+            except DataError:  # Reported when its turn comes.
+                return None
+
+        return Named(self.path, number, self.suffix, identity)
 
     def load(self, settings: Settings) -> Episode:
         episode = self.recording.load(self.task, settings, self._own_texts)
@@ -80,7 +90,7 @@ class EpisodeRef:
         return episode
 
     def _own_texts(self, variation: int) -> tuple[str, ...] | None:
-        return self.supplied.texts(self.task, variation, self.path) if self.supplied else None
+        return self.supplied.texts(self.task, variation, self.name) if self.supplied else None
 
 
 class Reader(Protocol):

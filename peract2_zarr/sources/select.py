@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.episode_paths import paths_by_key
 from peract2_zarr.config.files import read_json_file
 from peract2_zarr.config.instructions import Label, Supplied
+from peract2_zarr.config.names import EpisodeNames, names_by_key, unique_suffixes
 from peract2_zarr.config.selection import Candidates, Choice
 from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.filetree.places import Place
@@ -26,15 +26,22 @@ class Found(NamedTuple):
     chosen: list[EpisodeRef]  # In the order of the rows.
     tasks: list[str]  # Of the whole source, so that ids agree across splits and selections.
     excluded: list[EpisodeRef]
+    others: list[EpisodeRef]  # All that are not chosen.
 
 
 def find_episodes(paths: list[Place], settings: Settings) -> Found:
     refs = discover(paths, settings)
+    suffixes = unique_suffixes([ref.named(settings) for ref in refs])
+    refs = [
+        dataclasses.replace(r, suffix=s) if s else r for r, s in zip(refs, suffixes, strict=True)
+    ]
     present = sorted({ref.task for ref in refs})
     for task in settings.task_keyframes:
         if task not in (*present, *TASKS, *settings.task_list):
             raise UsageError(f"In task_keyframes: {unknown('task', task, present)}")
-    choice = Choice(Candidates.of(listing(paths, 3), dict(enumerate(refs)), numbered=False))
+    named = [ref.named(settings, at) for at, ref in enumerate(refs)]
+    names = EpisodeNames(named, listing(paths, 3), has_numbers=False)
+    choice = Choice(Candidates.of(names, dict(enumerate(refs))))
     choice.splits(settings.splits).tasks(settings.tasks)
     choice.exclude(settings.exclude, settings.exclude_file)
     kept = set(choice.kept[0].tolist())
@@ -43,12 +50,12 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
     chosen = in_row_order([refs[at] for at in choice.kept[0]], tasks, settings)
     _point_out_lacking_tasks(chosen)
     if settings.keyframes_file is not None:
-        chosen = _with_listed_steps(chosen, others, settings.keyframes_file)
+        chosen = _with_listed_steps(chosen, others, settings.keyframes_file, settings)
     if settings.instructions is not None:
         labels, other_labels = ([_label(ref, settings) for ref in own] for own in (chosen, others))
         supplied = Supplied.read(settings.instructions).matched(labels, other_labels, tasks)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
-    return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]])
+    return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]], others)
 
 
 def _label(ref: EpisodeRef, settings: Settings) -> Label:
@@ -59,7 +66,7 @@ def _label(ref: EpisodeRef, settings: Settings) -> Label:
         except DataError:  # Reported when its turn comes.
             return None
 
-    return Label(ref.task, ref.path, variation)
+    return Label(ref.task, ref.named(settings), variation)
 
 
 def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:
@@ -98,25 +105,27 @@ def in_row_order(refs: list[EpisodeRef], tasks: list[str], settings: Settings) -
 
 
 def _with_listed_steps(
-    refs: Sequence[EpisodeRef], others: Sequence[EpisodeRef], path: Path
+    refs: Sequence[EpisodeRef], others: Sequence[EpisodeRef], path: Path, settings: Settings
 ) -> list[EpisodeRef]:
     example = '{"TASK/all_variations/episodes/episode0": [0, 40, 95]}'
     listed = read_json_file(path, example)
     for key, steps in listed.items():
         if not isinstance(steps, list):
             raise UsageError(f"{path}: {key} has no list of steps. Write it as {example}.")
-    paths = paths_by_key(path, listed, [ref.path for ref in refs], [ref.path for ref in others])
+    episodes = [ref.named(settings, at) for at, ref in enumerate(refs)]
+    episodes += [ref.named(settings) for ref in others]
+    paths = names_by_key(path, listed, episodes)
     if not paths and not others:
         raise UsageError(f"{path} names no episode of the source. Use keys like {refs[0].name!r}.")
     by_path = {whole: tuple(listed[key]) for key, whole in paths.items()}
-    return [dataclasses.replace(ref, steps=by_path.get(ref.path)) for ref in refs]
+    return [dataclasses.replace(ref, steps=by_path.get(ref.name)) for ref in refs]
 
 
 def survey(refs: Sequence[EpisodeRef]) -> list[str]:
     """Signs of an unfinished download, and other things worth knowing before a long run."""
     numbers = defaultdict(set)
     for ref in refs:
-        folder, _, name = ref.name.rpartition("/")
+        folder, _, name = ref.path.rpartition("/")
         if len(refs) > 1 and (match := EPISODE_NAME.fullmatch(name)) and len(match[1]) < 7:
             numbers[folder].add(int(match[1]))
     gaps = [
@@ -128,7 +137,7 @@ def survey(refs: Sequence[EpisodeRef]) -> list[str]:
     usual = sorted(counts.values())[len(counts) // 2]
     few = [f"{task} has {count}" for task, count in counts.items() if count < usual]
     renamed = {(old, ref.task) for ref in refs if (old := ref.origin.split("/")[0]) != ref.task}
-    twice = [name for name, count in Counter(ref.name for ref in refs).items() if count > 1]
+    twice = [name for name, count in Counter(ref.path for ref in refs).items() if count > 1]
     found = {
         "Gaps in the episode numbers": gaps,
         f"Fewer episodes than the usual {usual}": few,

@@ -67,7 +67,8 @@ def source_track(
     return Track(
         camera_poses=camera_poses,
         warnings=lambda: episode.cameras.findings.warnings,
-        checksum=episode.checksum,
+        identity=episode.identity,
+        length=len(episode),
         stops=stops,
         cropped=settings.cropped,
         fingers=episode.finger_positions,

@@ -1,17 +1,19 @@
 """The tracks of a store's episodes."""
 
 import functools
-import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.names import Named
 from peract2_zarr.keyframes.stored import stored_grips
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.rows.layout import nominal_size
 from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, Array
+from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.track import NO_CALIBRATION, Shot, Track, TrackRef, Tracks
@@ -26,24 +28,26 @@ def store_tracks(whole: Store, settings: Settings) -> Tracks:
     check_axes(store, *(("rgb", "depth", "extrinsics", "intrinsics") if filmed else ()))
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
-        names = {episode.id: episode.path for episode in store.episodes}
+        names = {named.number: named for named in store._names().episodes}
     else:
         groups = {int(row): np.array([at]) for at, row in enumerate(store._source_rows)}
-        names = {row: f"row{row}" for row in groups}
-    refs = [
-        TrackRef(
-            store.task_name(rows[0]),
-            *(number, names[number], names[number]),
-            record.split if (record := store.record(number)) else None,
-            len(rows),
-            functools.partial(_store_track, store, number, names[number], rows, filmed),
+        names = {row: Named(f"row{row}", row) for row in groups}
+    refs = []
+    for number, rows in groups.items():
+        record = store.record(number)
+        ref = TrackRef(
+            task=store.task_name(rows[0]),
+            number=number,
+            named=names[number],
+            split=record.split if record else None,
+            rows=len(rows),
+            load=functools.partial(_store_track, store, number, names[number], rows, filmed),
         )
-        for number, rows in groups.items()
-    ]
+        refs.append(ref)
     return Tracks([store.path], refs, True, store.has_episodes, False)
 
 
-def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool) -> Track:
+def _store_track(store: Store, number: int, named: Named, rows: Array, filmed: bool) -> Track:
     def with_target(state: str, action: str) -> Array:
         target = store.take(rows[-1:])._next_keyframes(action)
         return np.concatenate([store.read(state, rows)[:, -1], target]).astype(np.float64)
@@ -70,21 +74,21 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
         poses = store.read("extrinsics", rows[places]).astype(np.float64)
         return {camera: poses[:, at] for at, camera in enumerate(store.cameras) if wanted(camera)}
 
-    checksum = re.match("[0-9a-f]{8}", (record and record.fingerprint) or "")
     wrapped = [text for text in (record and record.warnings) or () if "mod255" in text]
     return Track(
         camera_poses=camera_poses,
         warnings=lambda: {"modulo": wrapped[0]} if wrapped else {},
         cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
-        checksum=int(checksum[0], 16) if checksum else None,
+        identity=named.identity(),
+        length=record.steps if record else None,
         fingers=store.read("finger_positions", rows) if store._holds("finger_positions") else None,
-        name=name,
+        name=named.name,
         task=store.task_name(rows[0]),
         variation=int(store.read("variation", rows[:1])[0]),
         instructions=store.instructions(rows[0]),
         states=states,
         steps=steps,
-        keyframes=dict.fromkeys(np.flatnonzero(is_key).tolist(), ()),
+        keyframes=_reasons(np.flatnonzero(is_key).tolist(), steps, record),
         observed=np.arange(len(rows)),
         shots=lambda at: _store_shots(store, rows[at]) if filmed and at < len(rows) else [],
         grips=stored_grips(store, rows, record),
@@ -93,6 +97,19 @@ def _store_track(store: Store, number: int, name: str, rows: Array, filmed: bool
         joints=joints,
         rows=store._source_rows[rows],
     )
+
+
+def _reasons(
+    keyframes: list[int], steps: Array | None, record: EpisodeRecord | None
+) -> dict[int, tuple[str, ...]]:
+    """Why each is a keyframe, as far as the store has recorded that."""
+    if record is None or record.reasons is None or steps is None:
+        return dict.fromkeys(keyframes, ())
+    by_step = defaultdict(list)
+    for reason, own in record.reasons.items():
+        for step in own:
+            by_step[step].append(reason)
+    return {at: tuple(by_step.get(int(steps[at]), ["stride"])) for at in keyframes}
 
 
 def _store_shots(store: Store, row: int) -> list[Shot]:

@@ -61,7 +61,11 @@ def open_each(
         chosen = with_proven_units(find_episodes(sources, settings).chosen, settings, thorough)
         refs = [
             TrackRef(
-                *(ref.task, number, ref.name, ref.path, ref.split, None),
+                task=ref.task,
+                number=number,
+                named=ref.named(settings, number),
+                split=ref.split,
+                rows=None,
                 load=functools.partial(source_track, ref, settings, rule, thorough),
             )
             for number, ref in enumerate(chosen)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import Episodes
+from peract2_zarr.config.names import EpisodeNames, Episodes, Named
 from peract2_zarr.config.selection import Candidates, Choice, first_of_each_task
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.keyframes.gripper import GripStates
@@ -58,7 +58,8 @@ class Track:
     camera_poses: Callable[[Array, Callable[[str], bool]], dict[str, Array]]
     warnings: Callable[[], dict[str, str]]  # By kind, from what has been read so far.
     cropped: bool = False  # Whether the user has said so of the frames.
-    checksum: int | None = None  # Of the recording.
+    identity: str | None = None  # None for a row that stands alone.
+    length: int | None = None  # The steps of the recording.
     stops: Callable[[], list[int]] | None = None  # Where the task itself stops, in a source.
     fingers: Array | None = None  # (n or n - 1, hands, fingers)
     joints: Array | None = None  # (n, hands, joints)
@@ -97,11 +98,14 @@ class TrackRef:
 
     task: str
     number: int  # The episode id, or the position in the source.
-    name: str  # Its path, as every command shows it.
-    path: str  # The same, with its split in front wherever it has one.
+    named: Named
     split: str | None
     rows: int | None
     load: Callable[[], Track]
+
+    @property
+    def name(self) -> str:
+        return self.named.name
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,8 @@ class Tracks:
         return listing((path.name for path in self.paths), 3)
 
     def choose(self, episodes: Episodes, per_task: int | None) -> list[TrackRef]:
-        among = Candidates.of(self.title, {ref.number: ref for ref in self.refs}, numbered=True)
+        names = EpisodeNames([ref.named for ref in self.refs], self.title)
+        among = Candidates.of(names, {ref.number: ref for ref in self.refs})
         (kept,) = Choice(among).episodes(episodes, in_that_order=True).kept
         return first_of_each_task([self.refs[at] for at in kept], per_task)
 

@@ -130,7 +130,7 @@ def test_any_level_is_a_source(clean, out, below, episodes):
 
 def test_splits_are_never_mixed_unasked(tmp_path, out):
     make_tree(tmp_path / "raw/train", [*factories.TASKS, "zz"], 2, kinds=())
-    make_tree(tmp_path / "raw/val", ["aa", "zz"], 1, kinds=())
+    make_tree(tmp_path / "raw/val", ["aa", "zz"], 1, kinds=(), seed=50)
     with pytest.raises(UsageError, match="train, val"):
         convert(tmp_path / "raw", out)
     convert(tmp_path / "raw", tmp_path / "both")
@@ -146,8 +146,8 @@ def test_splits_are_never_mixed_unasked(tmp_path, out):
 
 
 def test_splits_with_unusual_names_are_noticed(tmp_path):
-    for name in ("seen", "unseen"):
-        make_tree(tmp_path / "raw" / name, episodes=1, kinds=())
+    for seed, name in enumerate(("seen", "unseen")):
+        make_tree(tmp_path / "raw" / name, episodes=1, kinds=(), seed=seed)
     report = convert(tmp_path / "raw", tmp_path / "out")
     assert [store.path.name for store in report.stores] == ["seen.zarr", "unseen.zarr"]
 

@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from peract2_zarr import DataError, StoreWriter, open_store, split, validate
+from peract2_zarr import DataError, StoreWriter, info, open_store, split, subset, validate
 from peract2_zarr.store.publishing import staged, swap
 from tests.factories import TASKS, episode_folder, make_demo, make_episode, pixels
 from tests.interruptions import FAILURES, interrupted
@@ -60,6 +60,7 @@ class Stores(RuleBasedStateMachine):
         self.options = {"compact": compact, "cameras": ["front"], "images": "rgb", "joints": False}
         self.present, self.stored, self.live, self.pending = [], [], [], None
         self.reader, self.sides, self.next_live = None, [], 100
+        self.printed = {}  # Every name that has been shown, with its episode's number.
         self.record(5)
         self.record(2)
 
@@ -91,6 +92,8 @@ class Stores(RuleBasedStateMachine):
         assert found == goal or (state.fired and found == self.stored)
         if mode == "overwrite" and self.reader:
             self.reader[2] = True
+        if mode == "overwrite":  # It is another store, in which live episodes count afresh.
+            self.printed = {name: n for name, n in self.printed.items() if n < 100 or n in found}
         self.stored, self.pending = found, mode if state.fired else None
 
     @precondition(lambda self: self.pending is None)
@@ -146,6 +149,13 @@ class Stores(RuleBasedStateMachine):
         assert whole or (state.fired and found == (self.sides or [[], []]))
         self.sides = found
 
+    @precondition(lambda self: len(self.stored) > 1 and self.printed)
+    @rule(data=st.data())
+    def exclude_a_printed_name(self, data):
+        name, number = data.draw(st.sampled_from(sorted(self.printed.items())))
+        kept = subset(self.out, self.folder / "kept/s.zarr", exclude=name, overwrite=True).path
+        assert numbers(open_store(kept)) == [n for n in self.stored if n != number] != self.stored
+
     @precondition(lambda self: self.stored)
     @rule()
     def open_reader(self):
@@ -163,6 +173,10 @@ class Stores(RuleBasedStateMachine):
         assert (numbers(open_store(self.out)) if self.out.exists() else []) == self.stored
         assert not self.stored or validate(self.out, deep=True).ok
         assert not list(self.out.parent.rglob("*aside*"))
+        for listed in info(self.out, episodes=True)["episode_list"] if self.stored else ():
+            assert (
+                self.printed.setdefault(listed["path"], listed["variation"]) == listed["variation"]
+            )
         if self.reader:
             store, opened, replaced = self.reader
             try:

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import zipfile
 
@@ -196,7 +195,7 @@ def test_a_repeated_episode_is_reported(clean, tmp_path, out):
     subset(clean.store, tmp_path / "one.zarr", episodes=[4])
     report = merge([clean.store, tmp_path / "one.zarr"], out)
     assert report.episodes == 7
-    assert "of one.zarr repeats episode 4" in str(report)
+    assert "of one.zarr repeats bimanual_pick_plate/all_variations/episodes/episode1" in str(report)
     assert (
         merge([tmp_path / "one.zarr", clean.store], out, drop_repeats=True, overwrite=True).episodes
         == 6
@@ -271,7 +270,7 @@ def test_every_edit_is_safe_and_carries_the_users_own(name, store, tmp_path):
     chunk.write_bytes(chunk.read_bytes()[:-1] + b"?")
     with pytest.raises(DataError, match="rgb, row 7"):
         EDITS[name](store, tmp_path / "damaged")
-    assert os.listdir(tmp_path / "damaged") == []
+    assert list(tmp_path.glob("damaged/*")) == []
 
 
 def test_the_commands(clean, tmp_path, cli, monkeypatch):

@@ -116,9 +116,11 @@ def test_every_member_reads_back(tmp_path, mksquashfs):
 
 
 def test_task_and_split_come_from_the_name(tmp_path, mksquashfs):
-    task = make_tree(tmp_path / "raw", TASKS[:1], 1) / TASKS[0]
     names = ["coordinated_push_box.train", "dual_push_buttons.train", "bimanual_lift_tray.val"]
-    images = [squash(mksquashfs, task, tmp_path / f"download/{name}.squashfs") for name in names]
+    images = []
+    for seed, name in enumerate(names):
+        task = make_tree(tmp_path / name, TASKS[:1], 1, seed) / TASKS[0]
+        images.append(squash(mksquashfs, task, tmp_path / f"download/{name}.squashfs"))
     for out, source in (("a", images), ("b", tmp_path / "download")):
         convert(source, tmp_path / out)
         ids = [

@@ -237,7 +237,8 @@ def test_links_and_going_back(show, sample, tmp_path):
     page.go_back()
     page.wait_for_selector("body[data-shown]")
     page.wait_for_function("() => scene.options.colour === byId('colour').value")
-    assert page.locator(".entry").count() == (2 if page.input_value("#search") else 4)
+    assert (page.input_value("#colour"), page.input_value("#search")) == ("camera", "tray")
+    assert page.locator(".entry").count() == 2
 
 
 @pytest.mark.parametrize("size", [(1366, 650), (1280, 720), (1152, 700), (900, 700), (720, 900)])
@@ -267,7 +268,14 @@ def test_nothing_is_cut_off(show, tmp_path, size):
 
 def test_search_clicks_keys_and_playing(show, clean):
     page = show(clean.store, audit=False)
-    for words, count in (("lift ball", 3), ("Plate episode 2", 1), ("v1", 2), ("3 rows", 6)):
+    for words, count in (
+        ("lift ball", 3),
+        ("Plate episode 2", 1),
+        ("v1", 2),
+        ("3 rows", 0),
+        ("lift ball 3", 0),
+        ("lift ball 2", 1),
+    ):
         page.fill("#search", words)
         assert page.locator(".entry").count() == count
     page.fill("#search", "lift ball")

@@ -1,4 +1,4 @@
-"""What commit bbfb8e7 wrote, from `make_episode(folder, 0)` and `live_episode`, file by file.
+"""What commit bbfb8e7 wrote, from `make_episode(folder, 0, mounted=False)` and `live_episode`.
 
 The JSON file is its real output: never edit it.
 """
@@ -6,12 +6,22 @@ The JSON file is its real output: never edit it.
 import base64
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray
 
-from peract2_zarr import PolicyAdapter, StoreWriter, UsageError, info, open_store, rechunk, validate
+from peract2_zarr import (
+    PolicyAdapter,
+    StoreWriter,
+    UsageError,
+    audit,
+    info,
+    open_store,
+    rechunk,
+    validate,
+)
 from peract2_zarr.training import KeyframeDataset, make_loader
 from tests.factories import (
     CAMERAS,
@@ -20,6 +30,7 @@ from tests.factories import (
     episode_folder,
     live_episode,
     make_episode,
+    make_tree,
 )
 from tests.policy.test_policy import live
 from tests.released.converted_4feab90 import fingerprint
@@ -28,6 +39,13 @@ from tests.stores import arrays, assert_same, convert, files
 WRITTEN = json.loads(Path(__file__).with_name("written_by_bbfb8e7.json").read_text())
 CHOSEN = {"preset": "waypoints", "history": 2, "size": 4, "cameras": ["front"], "fps": 30}
 CHOSEN |= {"keyframes": {"min_distance": 0.01}}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unmounted")
+    convert(make_tree(folder / "raw", mounted=False), folder / "store.zarr")
+    return SimpleNamespace(source=folder / "raw", store=folder / "store.zarr")
 
 
 @pytest.fixture
@@ -160,3 +178,11 @@ def test_its_rules_are_not_let_loose_on_a_continuous_gripper(released, tmp_path)
     ):
         writer.add_arrays("wipe", **squeezing)
     assert len(open_store(writer.path).episodes) == 2
+
+
+def test_its_episodes_have_the_identities_of_their_recordings(released, clean, tmp_path):
+    path = released("default.zarr", clean.source)
+    (old,), new = open_store(path).episodes, open_store(clean.store).episodes[0]
+    assert old.path == new.path and new.identity.startswith(old.identity) and len(old.identity) == 8
+    audit([clean.source, path], out=tmp_path / "suspects.txt", kinds="duplicate")
+    assert len(open_store(clean.store, exclude_file=tmp_path / "suspects.txt").episodes) == 5

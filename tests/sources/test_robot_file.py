@@ -197,9 +197,13 @@ def test_frames_that_were_never_written_are_not_black(source, tmp_path, out):
 def test_folders_name_the_task_and_the_split(source, tmp_path):
     shutil.copytree(source, tmp_path / "all/train/fold")
     shutil.copytree(source, tmp_path / "all/wipe/val")
-    report = convert(tmp_path / "all", tmp_path / "s", robot=rigs.usual_robot(tmp_path, "hdf5"))
+    robot = rigs.usual_robot(tmp_path, "hdf5")
+    with pytest.raises(DataError, match="share 3 recordings"):
+        convert(tmp_path / "all", tmp_path / "s", robot=robot)
+    copies = ["train/fold/episode_1", "train/fold/episode_2", "val/wipe/episode_0"]
+    report = convert(tmp_path / "all", tmp_path / "s", robot=robot, exclude=copies)
     paths = [open_store(store.path).episodes[0].path for store in report.stores]
-    assert paths == ["train/fold/episode_0", "val/wipe/episode_0"]
+    assert paths == ["train/fold/episode_0", "val/wipe/episode_1"]
 
 
 def test_robotwin(tmp_path, out):

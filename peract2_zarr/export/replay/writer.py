@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, Given
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
 from peract2_zarr.filetree.documents import Json
@@ -132,6 +132,7 @@ def _records(track: Track, name: str) -> Iterator[Json]:
         "scenario": track.task,
         "variation": track.variation,
         "origin": track.name,
+        "identity": track.identity,
         "instructions": list(track.instructions),
         "u_scale": {"position_m": scales[0], "rotation_rad": scales[1], "frame": "world"},
     }

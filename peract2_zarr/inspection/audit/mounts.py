@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.geometry import matrix_to_quat_xyzw, pose_to_matrix, rotation_angle
+from peract2_zarr.inspection.audit.findings import Problem
+from peract2_zarr.inspection.audit.mistakes import INVERTED
+from peract2_zarr.inspection.audit.moments import is_on_a_wrist
 from peract2_zarr.schema import Array
 from peract2_zarr.tracks.track import Track
 
@@ -19,7 +22,7 @@ _CAUSES = (
     "the arms are swapped",
     "the quaternions are wxyz, not xyzw",
     "the quaternions were reordered to xyzw once too often",
-    "the extrinsics are inverted: world to camera, not camera to world",
+    INVERTED,
 )
 
 
@@ -55,7 +58,7 @@ def measure_mounts(track: Track) -> dict[str, Mount]:
 
 
 def _may_be_on_a_wrist(camera: str) -> bool:
-    return re.search(r"wrist|hand|gripper|^camera_\d", camera) is not None
+    return is_on_a_wrist(camera) or re.match(r"camera_\d", camera) is not None
 
 
 def _mount(poses: Array, hand: int, to_world: Array) -> Mount:
@@ -71,19 +74,20 @@ def _mount(poses: Array, hand: int, to_world: Array) -> Mount:
     return Mount(offsets, *np.quantile([away, turned], 0.75, axis=2))
 
 
-def judge_mounts(episodes: Sequence[dict[str, Mount]]) -> Iterator[tuple[int, str]]:
-    """Each faulty episode's position and message. If a hand hardly turns, the others tell."""
+def judge_mounts(episodes: Sequence[dict[str, Mount]]) -> Iterator[tuple[int, Problem]]:
+    """Each faulty episode's position, and the fault. If a hand hardly turns, the others tell."""
     sound = defaultdict[str, list[Array]](list)
     for camera, mount in (item for mounts in episodes for item in mounts.items()):
         sound[camera] += [mount.offsets[0]] if mount.rigid[0] else []
     usual = {camera: np.median(found, axis=0) for camera, found in sound.items() if len(found) > 2}
     for at, mounts in enumerate(episodes):
-        faults = [text for c, m in mounts.items() if (text := _judge(c, m, usual.get(c)))]
-        if faults:
-            yield at, " ".join(faults)
+        for camera, mount in mounts.items():
+            problem = _judge(camera, mount, usual.get(camera))
+            if problem is not None:
+                yield at, problem
 
 
-def _judge(camera: str, mount: Mount, usual: Array | None) -> str | None:
+def _judge(camera: str, mount: Mount, usual: Array | None) -> Problem | None:
     reach = np.linalg.norm(mount.offsets, axis=1)
     off = np.zeros(len(reach)) if usual is None else np.linalg.norm(mount.offsets - usual, axis=1)
     fits = mount.rigid & (off < _METRES)
@@ -100,7 +104,11 @@ def _judge(camera: str, mount: Mount, usual: Array | None) -> str | None:
     elif usual is None:
         found = f"{camera} is {reach[0]:.2f} m from its hand"
     candidates = np.flatnonzero((fits if fits[1:].any() else mount.rigid)[1:]) + 1
-    if not len(candidates):
-        return f"{found}. No usual mistake explains it: check its calibration and its timing."
-    best = min(candidates, key=lambda cause: mount.metres[cause] + mount.degrees[cause] / 500)
-    return f"{found}. It is rigid to {mount.metres[best]:.3f} m if {_CAUSES[best]}."
+    cause = None
+    advice = "No usual mistake explains it: check its calibration and its timing"
+    if len(candidates):
+        best = min(candidates, key=lambda at: mount.metres[at] + mount.degrees[at] / 500)
+        cause = _CAUSES[best]
+        advice = f"It is rigid to {mount.metres[best]:.3f} m if {cause}"
+    values = {"metres": mount.metres[0], "degrees": mount.degrees[0], "metres_from_hand": reach[0]}
+    return Problem("wrist_camera", f"{found}. {advice}.", values, [camera], cause)

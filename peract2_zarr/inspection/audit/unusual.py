@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.inspection.audit.findings import Problem, UnusualKind
 from peract2_zarr.keyframes.quality import motion, path_error
 from peract2_zarr.schema import Array
 from peract2_zarr.tracks.track import Track
@@ -33,9 +34,16 @@ class Shape(NamedTuple):
 
 class Oddity(NamedTuple):
     at: int
-    kind: str
+    kind: UnusualKind
     score: float
     message: str
+    value: float
+    usual: float | None = None
+
+    @property
+    def problem(self) -> Problem:
+        usual = {} if self.usual is None else {"usual": self.usual}
+        return Problem(self.kind, self.message, {"value": self.value, **usual, "score": self.score})
 
 
 def gripper_pattern(track: Track) -> list[str]:
@@ -75,12 +83,14 @@ def odd_keyframes(counts: Sequence[int], patterns: Sequence[tuple[str, ...]]) ->
     tally = Counter(patterns)
     usual, usual_count = tally.most_common(1)[0]
     for at, (count, pattern) in enumerate(zip(counts, patterns, strict=True)):
-        if (score := abs(count - median) / allowed) > 1:
-            yield Oddity(at, "keyframes", score, f"{count} keyframes, where {median:g} are usual")
+        score = abs(count - median) / allowed
+        if score > 1:
+            message = f"{count} keyframes, where {median:g} are usual"
+            yield Oddity(at, "keyframes", score, message, count, median)
         if 2 * tally[pattern] <= usual_count:
             score = min(1 + math.log(usual_count / tally[pattern] / 2, 8), 1.9)
             message = f"grippers go {_spell(pattern)}, where {_spell(usual)} is usual"
-            yield Oddity(at, "gripper_pattern", score, message)
+            yield Oddity(at, "gripper_pattern", score, message, tally[pattern], usual_count)
 
 
 def _spell(pattern: tuple[str, ...]) -> str:
@@ -94,40 +104,57 @@ def _ratio_scores(values: Array) -> Array:
     return np.abs(logs - np.median(logs)) / np.clip(_spread(logs), np.log(1.4), np.log(1.8))
 
 
+def _detour_scores(metres: Array) -> Array:
+    return (metres - np.median(metres)) / np.clip(_spread(metres), 0.12, 0.25)
+
+
+def _jump_scores(metres: Array) -> Array:
+    return metres / max(3 * np.median(metres), 0.06)
+
+
+def _twist_scores(degrees: Array) -> Array:
+    return degrees / max(4 * np.median(degrees), 30)
+
+
+class _Measure(NamedTuple):
+    kind: UnusualKind
+    scores: Callable[[Array], Array]
+    text: str
+
+
+# By the field of `Shape`.
+_MEASURES = {
+    "seconds": _Measure("length", _ratio_scores, "it lasts {:.1f} s, where {:.1f} s is usual"),
+    "steps": _Measure("length", _ratio_scores, "it lasts {:.0f} steps, where {:.0f} are usual"),
+    "metres": _Measure(
+        "path_length", _ratio_scores, "the hands travel {:.2f} m, where {:.2f} m is usual"
+    ),
+    "detour": _Measure(
+        "detour", _detour_scores, "a hand strays {:.2f} m from its way, where {:.2f} m is usual"
+    ),
+    "jump": _Measure(
+        "jump", _jump_scores, "a hand jumps {:.3f} m in one step, where {:.3f} m is usual"
+    ),
+    "twist": _Measure(
+        "jump", _twist_scores, "a hand turns {:.0f} degrees in one step, where {:.0f} are usual"
+    ),
+}
+
+
 def _odd_motion(shapes: Sequence[Shape]) -> Iterator[Oddity]:
-    tests = [
-        ("length", "seconds", "it lasts {:.1f} s, where {:.1f} s is usual", _ratio_scores),
-        ("length", "steps", "it lasts {:.0f} steps, where {:.0f} are usual", _ratio_scores),
-        (
-            "path_length",
-            "metres",
-            "the hands travel {:.2f} m, where {:.2f} m is usual",
-            _ratio_scores,
-        ),
-        (
-            *("detour", "detour", "a hand strays {:.2f} m from its way, where {:.2f} m is usual"),
-            lambda v: (v - np.median(v)) / np.clip(_spread(v), 0.12, 0.25),
-        ),
-        (
-            *("jump", "jump", "a hand jumps {:.3f} m in one step, where {:.3f} m is usual"),
-            lambda v: v / max(3 * np.median(v), 0.06),
-        ),
-        (
-            *("jump", "twist", "a hand turns {:.0f} degrees in one step, where {:.0f} are usual"),
-            lambda v: v / max(4 * np.median(v), 30),
-        ),
-    ]
-    for kind, field, text, scores_of in tests:
+    for field, measure in _MEASURES.items():
         values = np.array([getattr(shape, field) for shape in shapes])
         known = np.flatnonzero(np.isfinite(values))
         if len(known) >= FEWEST_TO_JUDGE:
-            usual = np.median(values[known])
-            for at, score in zip(known.tolist(), scores_of(values[known]), strict=True):
+            usual = float(np.median(values[known]))
+            for at, score in zip(known.tolist(), measure.scores(values[known]), strict=True):
                 if score > 1:
-                    yield Oddity(at, kind, float(score), text.format(values[at], usual))
+                    message = measure.text.format(values[at], usual)
+                    yield Oddity(at, measure.kind, float(score), message, values[at], usual)
         elif field == "jump":
             for at in np.flatnonzero(values > _LEAP_METRES).tolist():
-                yield Oddity(at, kind, _GROSS, f"a hand jumps {values[at]:.3f} m in one step")
+                message = f"a hand jumps {values[at]:.3f} m in one step"
+                yield Oddity(at, measure.kind, _GROSS, message, values[at])
 
 
 _LIKELY = {

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from peract2_zarr.config import KeyframeSettings, Settings
-from peract2_zarr.config.episode_paths import Episodes
 from peract2_zarr.config.load import Config, Given
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
 from peract2_zarr.config.settings import SETTING_FLAGS
+from peract2_zarr.inspection.audit.findings import Finding, exclude_line
 from peract2_zarr.inspection.audit.run import audit_tracks
 from peract2_zarr.inspection.viewer.payload import as_script, track_payload
 from peract2_zarr.keyframes import Rule
@@ -27,9 +28,12 @@ from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.tracks.opening import open_each, open_tracks
-from peract2_zarr.tracks.track import TrackRef, Tracks
+from peract2_zarr.tracks.track import Track, TrackRef, Tracks
 
-_SCRIPTS = ("dom", "geometry", "frames", "pen", "scene", "panels", "lists", "main")
+_SCRIPTS = (
+    *("dom", "geometry", "frames", "pen", "scene", "cameras", "panels"),
+    *("search", "ticks", "lists", "keys", "main"),
+)
 _PAGE = signed_file("a viewer page", b"<title>peract2-zarr</title>\n<style>", ".html", ".htm")
 _FLAGS = SETTING_FLAGS | flags_of(["episodes", "per_task", "max_mb"])  # A page speaks in flags.
 _ELEMENT = '<script type="application/json" id="{}">{}</script>\n'
@@ -93,20 +97,21 @@ def view(
     chosen, tracks = given.settings, open_tracks(source, given, rule)
     refs = tracks.choose(episodes, None)
     check_free(checked_path(out, _PAGE, tracks.paths), _PAGE, overwrite=True)
-    findings = defaultdict[int, list[dict[str, str]]](list)
+    findings = defaultdict[int, list[Finding]](list)
+    notes = []
     if audit:
         with quiet():  # What there is to say of the input has been said.
             inputs = open_each(source, given, rule, thorough=True)
         report, places = audit_tracks(inputs, chosen.workers, progress)
         for finding, at in zip(report.findings, places, strict=True):
-            shown = {"message": one_line(as_flags(finding.message, _FLAGS)), "kind": finding.kind}
-            findings[tracks.refs[at].number].append(shown | {"severity": finding.severity})
+            findings[tracks.refs[at].number].append(finding)
+        notes = [one_line(as_flags(note, _FLAGS)) for note in report.notes]
     flagged = [ref for ref in refs if ref.number in findings]
     refs = first_of_each_task([*flagged, *(e for e in refs if e.number not in findings)], per_task)
     groups = ([e for e in refs if (e.number in findings) == first] for first in (True, False))
     in_turn = [ref for group in groups for ref in _in_turn(group)]
     head, tail = _template()
-    index: dict[str, Any] = _index(tracks, chosen, rule) | {"audited": audit}
+    index: dict[str, Any] = _index(tracks, chosen, rule) | {"audited": audit, "notes": notes}
     room = (
         int(min(max_mb, 1e6) * 1e6)
         - len(head.encode() + tail.encode())
@@ -123,16 +128,7 @@ def view(
     ):
         file.write(head)
         for ref, track in tracks.load(in_turn):
-            listed = {
-                "number": ref.number,
-                "name": one_line(ref.name),
-                "split": ref.split,
-                "findings": findings.get(ref.number, []),
-                "task": track.task,
-                "variation": track.variation,
-                "rows": len(track.pairs[0]),
-                "text": " ".join(track.instructions),
-            }
+            listed = _listed(ref, track, findings.get(ref.number, []))
             overhead = len(as_script(listed)) + 100
             payload = track_payload(track, share - overhead)
             element = _ELEMENT.format(f"episode-{ref.number}", as_script(payload))
@@ -151,6 +147,26 @@ def view(
         index["selection"] = as_flags(selection, _FLAGS)
         file.write(_ELEMENT.format("index", as_script(index)) + tail)
     return ViewReport(staging.out, len(index["episodes"]), selection)
+
+
+def _listed(ref: TrackRef, track: Track, findings: list[Finding]) -> dict[str, Any]:
+    """An episode's entry in the page's list."""
+    shown = []
+    for finding in findings:
+        message = one_line(as_flags(finding.message, _FLAGS))
+        shown.append({"message": message, "kind": finding.kind, "severity": finding.severity})
+    return {
+        "number": ref.number,
+        "name": one_line(ref.name),
+        "identity": track.identity,
+        "line": exclude_line(ref.name, track.identity, findings),
+        "split": ref.split,
+        "findings": shown,
+        "task": track.task,
+        "variation": track.variation,
+        "rows": len(track.pairs[0]),
+        "text": " ".join(track.instructions),
+    }
 
 
 def _in_turn(refs: list[TrackRef]) -> list[TrackRef]:

@@ -67,29 +67,38 @@ def track_payload(track: Track, budget: int) -> dict[str, Any]:
         "idle": track.idle.tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
+    return payload | _shots_within(track, seen.tolist(), room)
+
+
+def _shots_within(track: Track, seen: list[int], room: int) -> dict[str, Any]:
     shots: dict[int, list[dict[str, Any]]] = {}
     sizes: dict[int, int] = {}
+    size = 0
     every = 1
-    for row, at in enumerate(seen.tolist()):
+    for row, at in enumerate(seen):
         if row % every == 0:
             shots[row] = [_shot_payload(shot) for shot in track.shots(at)]
             sizes[row] = len(as_script(shots[row]))
-        while sum(sizes.values()) > room and sizes:
+            size += sizes[row]
+        while size > room and shots:
             every *= 2
-            sizes = {
-                n: size for n, size in sizes.items() if n % every == 0 and every < 2 * len(keys)
-            }
-            shots = {n: shots[n] for n in sizes}
-    return payload | {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
+            kept = [n for n in shots if n % every == 0 and every <= 2 * len(seen)]
+            shots = {n: shots[n] for n in kept}
+            size = sum(sizes[n] for n in kept)
+    return {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
 
 
 def _reasons(track: Track, at: int, before: int, last: int) -> list[str]:
-    """Why a step is a keyframe. A store knows only of the grippers and of the two ends."""
+    """Why a step is a keyframe. Some stores know only of the grippers and of the two ends."""
     old, new = track.is_open[[before, at]]
     names = ["gripper"] if len(new) == 1 else hand_names(len(new))
     grips = [f"{names[h]} {'opens' if new[h] else 'closes'}" for h in np.flatnonzero(old != new)]
-    others = track.keyframes[at] or ["first"] * (at == before) or ["last"] * (at == last)
-    return [*grips, *(text.replace("_", " ") for text in others if text != "gripper" or not grips)]
+    others = list(track.keyframes[at])
+    if not others and at in (before, last):
+        others = ["first" if at == before else "last"]
+    if grips and "gripper" in others:
+        others.remove("gripper")
+    return [*grips, *(text.replace("_", " ") for text in others)] or ["reason not recorded"]
 
 
 def _shot_payload(shot: Shot) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Label(msgspec.Struct, frozen=True):
     task: str
     variation: int
     instructions: tuple[str, ...]
+    identity: str | None = None
 
 
 class _Provenance(msgspec.Struct):
@@ -124,6 +125,7 @@ def episode_from_export(
         cameras=cameras,
         instructions=exported.label.instructions if texts is None else texts,
         checksum=deflate.crc32(track.tobytes()),
+        known_identity=exported.label.identity,
         fps=settings.fps or (table.fps() if exported.is_timed else None),
         command=command,
         keyposes=keyposes,

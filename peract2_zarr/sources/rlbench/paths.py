@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from peract2_zarr.config.splits import SPLITS, is_split_name
 from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
@@ -15,7 +16,6 @@ from peract2_zarr.sources.rlbench.recording import EpisodeFolder
 
 EPISODE_NAME = re.compile(r"episode_?(\d+)")
 _VARIATION_NUMBER = re.compile(r"variation[_-]?(\d+)([_.-].*)?", re.I)
-_SPLIT_NAME = re.compile(r"(train|training|val|valid|validation|test|eval)([_-].*|\d+)?", re.I)
 _UNPACKED = "squashfs-root"
 
 
@@ -29,11 +29,6 @@ class Placed:
     is_certain: bool  # Whether more than its position marks that folder as the task's.
 
 
-def is_split_name(name: str) -> bool:
-    """Such as train, val_2 or eval-hard."""
-    return _SPLIT_NAME.fullmatch(name) is not None
-
-
 def _is_variation(name: str) -> bool:
     return name.lower().startswith(("variation", "all_variations"))
 
@@ -43,8 +38,7 @@ def _is_never_a_task(name: str) -> bool:
 
 
 def _is_split(name: str) -> bool:
-    match = _SPLIT_NAME.fullmatch(name)
-    return match is not None and match[2] is None
+    return name.lower() in SPLITS
 
 
 def place(
@@ -62,12 +56,12 @@ def place(
     if inner := next((name for name in below[:-1] if _is_split(name)), None):  # TASK/SPLIT/...
         split, level = inner, at + 1 + below.index(inner)
     stem, _, suffix = task.rpartition(".")
-    if stem and _SPLIT_NAME.fullmatch(suffix):
+    if stem and is_split_name(suffix):
         task, split, level = stem, suffix, depth  # TASK.SPLIT
     # Outside the source, only the folder right above the task can name a split.
     for up in reversed(range(max(min(depth, len(parts)) - 1, 0), len(parts))):
         name = parts[up].rpartition(".")[2]
-        if split is None and (_is_split(name) if up < depth else _SPLIT_NAME.fullmatch(name)):
+        if split is None and (_is_split(name) if up < depth else is_split_name(name)):
             split, level = name, depth if "." in parts[up] else up
     variations = [(up, name) for up, name in enumerate(reversed(below)) if _is_variation(name)]
     for up, name in variations:
@@ -105,10 +99,11 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     places = defaultdict(set)
     for item in found:
-        places[item.ref.name].add(item.parents)
+        ref = item.ref
+        places[ref.path if ref.split_is_inside else ref.origin].add(item.parents)
     repeated = any(len(parents) > 1 for parents in places.values())
     loose = [i for i in found if i.parents[shared:] and not (i.ref.split and i.ref.split_is_inside)]
-    doubtful = [i for i in found if i.parents[shared:] and not _SPLIT_NAME.fullmatch(i.parents[-1])]
+    doubtful = [i for i in found if i.parents[shared:] and not is_split_name(i.parents[-1])]
     doubtful = [item for item in doubtful if not item.is_certain]
     if doubtful and not any("_".join(i.parents[shared:]) in chosen_splits for i in doubtful):
         upper = listing(sorted({item.parents[-1] for item in doubtful}), 4)

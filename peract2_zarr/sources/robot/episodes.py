@@ -10,7 +10,7 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode, Findings
+from peract2_zarr.episode import Episode, Findings, identity_of
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.protocol import EpisodeRef
@@ -59,6 +59,8 @@ def episode_from_table(
     except MisfitError as error:
         raise MisfitError(f"{robot.path} does not fit it. {error}") from error
 
+    columns = np.concatenate(signals.taken, axis=1)  # As recorded, whatever the robot's model.
+    checksum = deflate.crc32(columns.tobytes())
     notes = []
     is_chosen = settings.cameras is not None or settings.images != "auto"
     unused = [name for name in table.picture_arrays if name not in named]
@@ -74,7 +76,8 @@ def episode_from_table(
         cameras=cameras,
         joint_positions=states.joint_positions,
         instructions=texts,
-        checksum=deflate.crc32(np.concatenate(signals.taken, axis=1).tobytes()),
+        checksum=checksum,
+        known_identity=identity_of(checksum, columns),
         notes=tuple(notes),
         fps=settings.fps or robot.form.fps or table.fps(),
         command=command,

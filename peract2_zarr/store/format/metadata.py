@@ -1,13 +1,15 @@
 """What a store says about itself, kept under one key of the root group's attributes."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 
 from peract2_zarr.config.instructions import Label
+from peract2_zarr.config.names import MARK_LENGTH, Named, parts_of, unique_suffixes
 from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.text import counted
@@ -51,19 +53,35 @@ class EpisodeRecord:
     fps: float | None = None  # The recording's steps a second: see `StoreMetadata.rate_of`.
     warnings: list[str] | None = None  # Faults of the recording that were stored as they are.
     depth_units: dict[str, str] | None = None  # By camera, for depth that came in floats.
-    instructions: list[str] | None = None  # Its own. The first release had only its variation's.
+    instructions: list[str] | None = None  # Its own. Without them, those of its variation count.
     keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
     observe_every: int | None = None  # The steps from one such row to the next.
     mended: list[str] | None = None  # Faults of the recording that were put right: see `Mend`.
     grips: list[Grip] | None = None  # By hand, if a gripper is continuous or was commanded.
 
+    identity: str | None = None  # As `Episode.identity`. Older records have only its checksum.
+    content: str | None = None  # Two checksums: of which frames were read, and of their bytes.
+    alias: str | None = None  # Its path, if it has no origin.
+    suffix: str | None = None  # What tells its name from others with that path.
+    reasons: dict[str, list[int]] | None = None  # By rule other than stride, the steps it chose.
+
+    @property
+    def path(self) -> str | None:
+        """With the split in front if it has one."""
+        if self.alias or not self.origin:
+            return self.alias
+        return f"{self.split}/{self.origin}" if self.split else self.origin
+
     @property
     def name(self) -> str | None:
-        """Its path, with the split in front if it has one."""
-        return f"{self.split}/{self.origin}" if self.split and self.origin else self.origin
+        return self.path and self.path + (self.suffix or "")
+
+    def named(self, number: int | None = None) -> Named:
+        return Named(self.path or "", number, self.suffix or "", lambda: self.identity)
 
     def to_json(self) -> dict[str, Any]:
-        return _without_defaults(self, *list(vars(self))[8:])  # Those after the first release's.
+        always = ("origin", "split", "steps", "last_step", "fingerprint")
+        return _without_defaults(self, *(name for name in vars(self) if name not in always))
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "EpisodeRecord":
@@ -90,6 +108,29 @@ class StoreMetadata:
     commanded: list[str] | None = None
     # By array, the cameras that do not record it. Their depth is holes, and their calibration NaN.
     lacking: dict[str, list[str]] | None = None
+    # The names of the source's episodes that were not chosen. None if that was not recorded.
+    left_out: list[str] | None = None
+
+    def with_names(self) -> "StoreMetadata":
+        """With a name of its own for each episode, and the identities that older records imply."""
+        held = _with_aliases(self.episodes, self.removed or ())
+        records = [_with_identity(record) for record in (*held, *(self.removed or ()))]
+        places = [at for at, record in enumerate(records) if record.path]
+        suffixes = unique_suffixes([records[at].named() for at in places])
+        for at, suffix in zip(places, suffixes, strict=True):
+            if suffix:
+                records[at] = dataclasses.replace(records[at], suffix=suffix)
+        removed = None if self.removed is None else records[len(held) :]
+        return dataclasses.replace(self, episodes=records[: len(held)], removed=removed)
+
+    def absent_episodes(self) -> list[Named]:
+        """Those of its source that it does not have, as far as their names are known."""
+        removed = [record.named() for record in self.removed or () if record.path]
+        skipped = ["/".join(filter(None, (e.get("split"), e["origin"]))) for e in self.skipped]
+        known = {record.path for record in (*self.episodes, *(self.removed or ()))}
+        known |= {record.name for record in (*self.episodes, *(self.removed or ()))}
+        others = [name for name in (*skipped, *(self.left_out or ())) if name not in known]
+        return [*removed, *map(Named.left_out, dict.fromkeys(others))]
 
     def describe_targets(self) -> str | None:
         """A sentence, unless the targets are simply the states that were reached."""
@@ -161,7 +202,7 @@ class StoreMetadata:
 
     def to_json(self) -> dict[str, Any]:
         lists = {"episodes": self.episodes, "removed": self.removed}
-        return _without_defaults(self, "removed", "commanded", "lacking") | {
+        return _without_defaults(self, "removed", "commanded", "lacking", "left_out") | {
             key: [record.to_json() for record in records]
             for key, records in lists.items()
             if records is not None
@@ -171,7 +212,7 @@ class StoreMetadata:
     def from_json(cls, document: Mapping[str, Any]) -> "StoreMetadata":
         """Raises `msgspec.ValidationError`, which names the first value of a wrong type."""
         msgspec.convert(document, _FreeParts)
-        metadata = msgspec.convert(document, cls)
+        metadata = msgspec.convert(document, cls).with_names()
         if metadata.settings is None:
             return metadata
         return dataclasses.replace(metadata, settings=completed(metadata.settings))
@@ -213,8 +254,33 @@ def _without_defaults(value: Any, *optional: str) -> dict[str, Any]:
     return {k: v for k, v in vars(value).items() if v is not None or k not in optional}
 
 
+def _with_identity(record: EpisodeRecord) -> EpisodeRecord:
+    if record.identity or not record.fingerprint:
+        return record
+    return dataclasses.replace(record, identity=record.fingerprint[:MARK_LENGTH])
+
+
+def _with_aliases(
+    held: Sequence[EpisodeRecord], removed: Sequence[EpisodeRecord]
+) -> list[EpisodeRecord]:
+    """An episode without an origin is named for its id, or for the next number that is free."""
+    taken = {record.path for record in (*held, *removed)}
+    records = list(held)
+    for at, record in enumerate(held):
+        if not parts_of(record.path or ""):
+            paths = (usual_alias(record.task, number) for number in itertools.count(at))
+            alias = next(path for path in paths if path not in taken)
+            taken.add(alias)
+            records[at] = dataclasses.replace(record, alias=alias)
+    return records
+
+
+def usual_alias(task: str, number: int) -> str:
+    return f"{task}/episode{number}"
+
+
 def label_of(record: EpisodeRecord) -> Label:
-    return Label(record.task, record.name, lambda: record.variation)
+    return Label(record.task, record.named() if record.path else None, lambda: record.variation)
 
 
 def unite_instructions(tables: Iterable[Instructions]) -> Instructions:

@@ -1,6 +1,7 @@
 """Which rows make an episode: from the ids, or recovered from the history where there are none."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class StoredEpisode:
         variation: The task's variation.
         rows: Its rows in the store or the selection, in the order of time.
         origin: Its path in the source, from the task's folder down, if that is known.
-        path: Its name in every command, which is the origin after the split if it has one.
+        path: Its name in every command, and in every store that is made from this one.
     """
 
     id: int
@@ -26,7 +27,13 @@ class StoredEpisode:
     variation: int
     rows: Array
     origin: str | None
-    path: str = ""
+    path: str
+    _identity: Callable[[], str] = field(repr=False)
+
+    @property
+    def identity(self) -> str:
+        """Hexadecimal digits that follow from what was recorded, whatever the path or store."""
+        return self._identity()
 
 
 def next_keyframes(actions: Array, kind: str) -> Array:

@@ -22,7 +22,7 @@ from peract2_zarr.store.reading.forms import (
     have_one_spacing,
     spacings_of,
 )
-from peract2_zarr.store.reading.provenance import records_of, without_settings
+from peract2_zarr.store.reading.provenance import records_of, still_removed, without_settings
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.reading.table import ReadOptions, Table
 
@@ -190,16 +190,19 @@ class JoinedTable:
                 records += [without_settings(record, part.metadata) for record in _records(part)]
         inputs = [{"settings": settings} for own in known for settings in own.known_settings()]
         are_alike = all(binding(own.settings) == binding(known[0].settings) for own in known)
-        return dataclasses.replace(
+        joined = dataclasses.replace(
             known[0],
             tasks=list(self.tasks),
             cameras=list(self.parts[0].cameras),
             settings=known[0].settings if are_alike else None,
             instructions=unite_instructions(own.instructions for own in known),
             episodes=records,
-            removed=[record for own in known for record in own.removed or ()],
+            removed=still_removed([r for own in known for r in own.removed or ()], records),
+            skipped=[entry for own in known for entry in own.skipped],
+            left_out=[path for own in known for path in own.left_out or ()],
             edits=[{"command": "merge", "inputs": inputs}],
         )
+        return joined.with_names()
 
 
 def _in_order_of(first: Store, part: Store) -> Store:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from peract2_zarr.config.episode_paths import Episodes, FilePath
-from peract2_zarr.config.instructions import InstructionsLike, Supplied
+from peract2_zarr.config.instructions import InstructionsLike, Label, Supplied
+from peract2_zarr.config.names import Episodes, FilePath
 from peract2_zarr.config.selection import Choice, Names, Numbers, several
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.store.format.metadata import label_of
+from peract2_zarr.store.reading.family import episodes_beside
 from peract2_zarr.store.reading.group import open_group
 from peract2_zarr.store.reading.joined import join
 from peract2_zarr.store.reading.provenance import labels_of
@@ -125,6 +126,8 @@ def with_instructions(
     for whole in (own._whole() for own in (store, *beside)):
         others += labels_of(whole)
         others += map(label_of, whole.metadata.removed or ())
+        absent = [*whole.metadata.absent_episodes(), *episodes_beside(whole.path)[0]]
+        others += [Label("", named, lambda: None) for named in absent]
         tasks += whole.tasks
     supplied = Supplied.read(instructions).matched(labels_of(store), others, tasks)
     return store._with(supplied=supplied)

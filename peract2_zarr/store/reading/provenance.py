@@ -1,12 +1,15 @@
 """A selection's episodes, texts and content, in the form in which they are recorded or compared."""
 
 import dataclasses
+import functools
 import hashlib
+from collections.abc import Hashable
 
 import numpy as np
 
 from peract2_zarr.config.instructions import Label
-from peract2_zarr.schema import REQUIRED_ARRAYS
+from peract2_zarr.geometry.poses import GRIPPER
+from peract2_zarr.schema import IMAGE_ARRAYS, REQUIRED_ARRAYS
 from peract2_zarr.store.format.metadata import (
     EpisodeRecord,
     Instructions,
@@ -14,7 +17,9 @@ from peract2_zarr.store.format.metadata import (
     label_of,
     unite_instructions,
 )
+from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Store
+from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
 
 
 def records_of(store: Store) -> list[EpisodeRecord]:
@@ -35,9 +40,36 @@ def records_of(store: Store) -> list[EpisodeRecord]:
             variation=episode.variation,
             rows=len(episode.rows),
             instructions=texts,
+            identity=episode.identity,
+            alias=record.alias if record.path else episode.path,
         )
         records.append(record)
     return records
+
+
+def traits_of(store: Store, episode: StoredEpisode) -> Traits:
+    record = store.record(episode.id)
+    is_key = store.is_keyframe(episode)[:-1]
+    current = store.read("proprioception", episode.rows[is_key])[:, -1]
+    states = np.concatenate([current, store.take(episode.rows[-1:])._next_keyframes()])
+    digest = keyframes_digest(states, record.last_step if record else None)
+    contents = functools.partial(_contents, store, episode)
+    return Traits(episode.identity, record.steps if record else None, digest, contents)
+
+
+def _contents(store: Store, episode: StoredEpisode) -> Contents:
+    """Its frames and grippers, row by row."""
+    contents: dict[Hashable, bytes] = {}
+    grippers = store.read("proprioception", episode.rows)[:, -1, :, GRIPPER]
+    steps = np.arange(-len(episode.rows), 0)
+    if store._holds("frame_id"):
+        steps = store.read("frame_id", episode.rows)
+    for at, (row, step) in enumerate(zip(episode.rows, steps.tolist(), strict=True)):
+        parts = {name: store.read(name, [row]) for name in IMAGE_ARRAYS if name in store}
+        for name, values in (parts | {"grippers": grippers[at]}).items():
+            form, digest = digest_of(values)
+            contents[name, step, form] = digest
+    return contents
 
 
 def without_settings(record: EpisodeRecord, metadata: StoreMetadata) -> EpisodeRecord:
@@ -45,6 +77,14 @@ def without_settings(record: EpisodeRecord, metadata: StoreMetadata) -> EpisodeR
     limits = metadata.gripper_limits(record.task, record)
     threshold = limits.get("gripper_threshold")
     return dataclasses.replace(record, gripper_threshold=threshold, fps=metadata.rate_of(record))
+
+
+def still_removed(gone: list[EpisodeRecord], kept: list[EpisodeRecord]) -> list[EpisodeRecord]:
+    """Each once, without those that another input has brought back."""
+    records = {(record.name, record.identity): record for record in gone}
+    for record in kept:
+        records.pop((record.name, record.identity), None)
+    return list(records.values())
 
 
 def labels_of(store: Store) -> list[Label]:

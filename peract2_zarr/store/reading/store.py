@@ -6,18 +6,21 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import deflate
 import numpy as np
 
-from peract2_zarr.config.episode_paths import EpisodePaths, Episodes, FilePath
 from peract2_zarr.config.instructions import Supplied
+from peract2_zarr.config.names import EpisodeNames, Episodes, FilePath, Named
 from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
+from peract2_zarr.episode import identity_of
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.schema import Array, ArraySpec
-from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, usual_alias
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
+from peract2_zarr.store.reading.family import episodes_beside
 from peract2_zarr.store.reading.table import Table
 
 if TYPE_CHECKING:
@@ -196,10 +199,26 @@ class Store:
                 variation=int(variations[rows[0]]),
                 rows=rows,
                 origin=record.origin if record else None,
-                path=(record and record.name) or f"{task}/episode{number}",
+                path=(record and record.name) or usual_alias(task, number),
+                _identity=functools.partial(self._identity_of, number),
             )
             episodes.append(episode)
         return episodes
+
+    def _identity_of(self, episode_id: int) -> str:
+        """Without a record of it, that of the poses in all the episode's rows."""
+        record = self.record(episode_id)
+        if record is not None and record.identity:
+            return record.identity
+        whole, rows = self._episodes_of_the_whole[episode_id]
+        poses = whole.read("proprioception", rows)[:, -1]
+        motion = np.concatenate([poses, whole.take(rows[-1:])._next_keyframes()])
+        return identity_of(deflate.crc32(motion.astype("<f4").tobytes()), motion)
+
+    @functools.cached_property
+    def _episodes_of_the_whole(self) -> dict[int, tuple["Store", Array]]:
+        whole = self._whole()
+        return {episode.id: (whole, episode.rows) for episode in whole.episodes}
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         """An episode's entry in the metadata, if it has one, with its keys as attributes."""
@@ -296,11 +315,19 @@ class Store:
             values, indices = np.unique(numbers, return_inverse=True)
             return Labels(indices, values.tolist())
 
-        def paths() -> EpisodePaths:
-            return EpisodePaths({e.id: e.path for e in self._whole().episodes}, where)
+        return Candidates(listing(self._table.paths, 3), len(self), labels, self._names)
 
-        where = listing(self._table.paths, 3)
-        return Candidates(where, len(self), labels, paths)
+    def _names(self) -> EpisodeNames:
+        """Of the whole store's episodes, and of those that it is known to have left out."""
+        episodes = []
+        for episode in self._whole().episodes:
+            record = self.record(episode.id)
+            suffix = (record and record.suffix) or ""
+            path = episode.path.removesuffix(suffix)
+            episodes.append(Named(path, episode.id, suffix, episode._identity))
+        episodes += self.metadata.absent_episodes()
+        beside = functools.partial(episodes_beside, self.path)
+        return EpisodeNames(episodes, listing(self._table.paths, 3), beside=beside)
 
     def _resolve(self, rows: Rows) -> Array:
         if not isinstance(rows, slice):

@@ -14,9 +14,35 @@ function make(tag, attributes = {}, ...children) {
   return node;
 }
 
-/** Say so wherever a list goes on below its box: scroll bars are often hidden. */
+/** Say so below each list that goes on beyond its box: scroll bars are often hidden. */
 function hintAtScrolling() {
   for (const box of document.querySelectorAll(".scrolls")) {
     box.classList.toggle("more", box.scrollHeight - box.scrollTop - box.clientHeight > 4);
+  }
+}
+
+/** A value that the browser keeps for this file. Where it refuses to, the page works without. */
+class Kept {
+  constructor(storageName, name) {
+    this.storageName = storageName;
+    this.key = `peract2-zarr ${name} ${location.pathname}`;
+  }
+
+  read() {
+    try {
+      return JSON.parse(window[this.storageName].getItem(this.key));
+    } catch {
+      return null;
+    }
+  }
+
+  /** Whether it could be kept. */
+  write(value) {
+    try {
+      window[this.storageName].setItem(this.key, JSON.stringify(value));
+      return true;
+    } catch {
+      return false;
+    }
   }
 }

@@ -3,15 +3,22 @@
 const readJson = (id) => JSON.parse(byId(id).textContent);
 const index = readJson("index");
 const scene = new Scene(byId("scene"));
-const lists = new Lists(index, (entry) => {
-  say("");
-  openEpisode(entry);
-});
+const cameras = new Cameras(byId("cameras"));
 const state = { entry: null, episode: null, row: 0, request: 0, player: null };
 const narrow = matchMedia("(max-width: 850px)");
+const keptControls = new Kept("sessionStorage", "controls");
+const lists = new Lists(index, (entry, isChosen) => {
+  say("");
+  if (isChosen && entry !== state.entry) history.pushState(null, "", addressOf(entry, 0));
+  openEpisode(entry);
+});
 
 function say(message) {
   Object.assign(byId("message"), { textContent: message, hidden: !message });
+}
+
+function addressOf(entry, row) {
+  return `#${entry.name.split("/").map(encodeURIComponent).join("/")}/${row}`;
 }
 
 function openEpisode(entry, row = 0) {
@@ -19,10 +26,9 @@ function openEpisode(entry, row = 0) {
   Object.assign(state, { entry, episode });
   const [first, ...others] = episode.instructions;
   const wordings = first === undefined ? ["no instruction recorded"] : others.map((text) => `“${text}”`);
-  const split = entry.split && !entry.name.startsWith(`${entry.split}/`) ? [`split ${entry.split}`] : [];
   byId("instruction").textContent = first ?? entry.task;
   byId("name").textContent = entry.name;
-  byId("details").textContent = ["", ...split, `variation ${entry.variation}`, ...wordings].join(" · ");
+  byId("details").textContent = ["", `variation ${entry.variation}`, ...wordings].join(" · ");
   byId("findings").replaceChildren(...entry.findings.map(({ severity, kind, message }) =>
     make("div", { class: severity }, `${SIGNS[severity]} ${severity}, ${kindName(kind)}: ${message}`)));
   byId("crop-label").textContent = episode.hands.length > 1 ? "Near the hands" : "Near the hand";
@@ -36,22 +42,19 @@ async function goTo(wanted) {
   const { entry, episode } = state;
   const row = state.row = Math.min(Math.max(wanted, 0), entry.rows - 1);
   const request = ++state.request;
+  history.replaceState(null, "", addressOf(entry, row));
   const shots = await Promise.all((episode.shots[row] ?? []).map(decodeShot));
   if (request !== state.request) return;
   showTimeline(episode, row, goTo);
-  showCameras(episode, row, shots);
   showNumbers(episode, row);
+  cameras.show(episode, row, shots);
   byId("crop").disabled = !shots.some((shot) => shot.points);
   byId("colour").disabled = !shots.some((shot) => shot.points && shot.colour);
   scene.show(episode, row, shots);
-  hintAtScrolling();
-  const unique = index.episodes.filter((other) => other.name === entry.name).length === 1;
-  const place = unique ? entry.name.split("/").map(encodeURIComponent).join("/") : entry.number;
-  history.replaceState(null, "", `#${place}/${row}`);
   document.body.dataset.shown = `${entry.number}/${row}`;
 }
 
-/** The address ends in #EPISODE/ROW, with the episode's path or its number. */
+/** The address ends in #EPISODE/ROW, with the episode's name or its number. */
 function followAddress() {
   let address = location.hash.slice(1);
   try {
@@ -60,18 +63,13 @@ function followAddress() {
     // It is taken as it was typed.
   }
   const [, place, digits] = address.match(/^(.*?)(?:\/(\d+))?\/?$/s);
-  const named = (name) => index.episodes.find((entry) => entry.name === name || String(entry.number) === name);
+  const named = (name) => index.episodes.find((entry) => entry.name === name)
+    ?? index.episodes.find((entry) => String(entry.number) === name);
   const [entry, row] = named(place) ? [named(place), Number(digits ?? 0)] : [named(address), 0];
-  const shown = entry ?? state.entry ?? index.episodes[0];
+  const shown = entry ?? state.entry ?? lists.listed[0] ?? index.episodes[0];
   if (address && !entry) say(`The link is to the episode ${place}, which is not in this file. This is ${shown.name}.`);
   else say(row < shown.rows ? "" : `The link is to a row that this episode does not have. This is its last.`);
   openEpisode(shown, entry ? row : state.row);
-}
-
-function stepEpisode(direction) {
-  const entries = lists.listed();
-  const next = entries[entries.indexOf(state.entry) + direction];
-  if (next) lists.open(next);
 }
 
 function play(on) {
@@ -81,51 +79,60 @@ function play(on) {
   byId("play").setAttribute("aria-pressed", on);
 }
 
+function togglePlaying() {
+  play(!state.player && state.entry.rows > 1);
+}
+
 function fold(folded) {
   byId("sidebar").hidden = folded;
   byId("fold").setAttribute("aria-expanded", !folded);
-  hintAtScrolling();
+  lists.scrollToCurrent();
 }
 
 function applyControls() {
   scene.options = { colour: byId("colour").value, crop: byId("crop").checked };
+  keptControls.write(scene.options);
   scene.draw();
 }
 
-const KEYS = {
+function restoreControls() {
+  const { colour, crop } = keptControls.read() ?? scene.options;
+  byId("colour").value = colour;
+  byId("crop").checked = crop;
+  applyControls();
+}
+
+listenToKeys({
   ArrowLeft: () => goTo(state.row - 1),
   ArrowRight: () => goTo(state.row + 1),
   Home: () => goTo(0),
   End: () => goTo(Infinity),
-  ArrowUp: () => stepEpisode(-1),
-  ArrowDown: () => stepEpisode(1),
-  " ": () => play(!state.player && state.entry.rows > 1),
-};
-
-document.addEventListener("keydown", (event) => {
-  // A focused control keeps the keys that mean something to it.
-  const own = event.target.matches(event.key === " " ? "button, input, select" : "select, input[type=search]");
-  if (!KEYS[event.key] || own || event.altKey || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  KEYS[event.key]();
+  ArrowUp: () => lists.step(-1),
+  ArrowDown: () => lists.step(1),
+  Escape: () => cameras.enlarge(null),
+  x: () => byId("tick").click(),
+  " ": togglePlaying,
 });
-byId("play").onclick = KEYS[" "];
+byId("play").onclick = togglePlaying;
 byId("reset").onclick = () => scene.reset();
 byId("fold").onclick = () => fold(!byId("sidebar").hidden);
 byId("colour").onchange = byId("crop").onchange = applyControls;
+for (const hint of document.querySelectorAll(".hint")) {
+  const box = hint.previousElementSibling;
+  hint.onclick = () => box.scrollBy(0, 0.8 * box.clientHeight);
+}
 narrow.onchange = () => fold(narrow.matches);
 addEventListener("hashchange", followAddress);
 addEventListener("resize", hintAtScrolling);
 addEventListener("scroll", hintAtScrolling, true);
-// After Back, a browser may put earlier values into the controls without telling the page.
-addEventListener("pageshow", () => setTimeout(() => {
-  applyControls();
-  lists.filter();
-}));
 
 document.title = `${index.title} · peract2-zarr`;
 byId("title").textContent = index.title;
 byId("kind").textContent = index.kind;
-byId("selection").textContent = index.selection;
+const unchecked = index.notes.filter((note) => note.startsWith("Not checked"));
+byId("selection").textContent = [index.selection, ...index.notes.filter((note) => !unchecked.includes(note))].join(" ");
+byId("unchecked").append(...unchecked);
+byId("unchecked").hidden = !unchecked.length;
 fold(narrow.matches);
+restoreControls();
 followAddress();

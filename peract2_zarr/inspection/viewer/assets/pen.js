@@ -2,7 +2,7 @@
 
 class Pen {
   constructor(context, camera, width, height) {
-    Object.assign(this, { context, camera, width, height });
+    Object.assign(this, { context, camera, width, height, labelled: [] });
     context.font = "600 12px system-ui, sans-serif";
     context.lineJoin = "round";
   }
@@ -48,12 +48,43 @@ class Pen {
     context.stroke();
   }
 
-  text(point, text, colour) {
+  cross(point, radius) {
     const place = this.place(point);
     if (!place) return;
+    for (const [colour, width] of [["#000a", 3], ["#fff", 1]]) {
+      const context = this.begin(colour, width);
+      context.moveTo(place[0] - radius, place[1]);
+      context.lineTo(place[0] + radius, place[1]);
+      context.moveTo(place[0], place[1] - radius);
+      context.lineTo(place[0], place[1] + radius);
+      context.stroke();
+    }
+  }
+
+  /** Near a point, and clear of the markers and of earlier labels. Gives the box that it took. */
+  label(point, text, colour, markers) {
+    const place = this.place(point);
+    if (!place) return null;
+    const [halfWidth, halfHeight] = [this.context.measureText(text).width / 2, 7];
+    const taken = [...markers.map((marker) => this.place(marker)).filter(Boolean), ...this.labelled];
+    const room = ([x, y]) => Math.min(...taken.map(([u, v]) => Math.max(Math.abs(u - x) - halfWidth, Math.abs(v - y) - halfHeight)));
+    const places = [];
+    for (const reach of [16, 30, 48]) {
+      for (let angle = -Math.PI / 2; angle < 4.7; angle += Math.PI / 4) {
+        places.push([place[0] + (reach + halfWidth) * Math.cos(angle), place[1] + (reach + halfHeight) * Math.sin(angle)]);
+      }
+    }
+    const [x, y] = places.find((own) => room(own) >= 13) ?? places.sort((a, b) => room(b) - room(a))[0];
+    this.labelled.push([x - halfWidth / 2, y], [x + halfWidth / 2, y]);
+    this.text([x - halfWidth, y + 4], text, colour);
+    return { x, y, halfWidth, halfHeight };
+  }
+
+  /** At a place on the canvas. */
+  text([x, y], text, colour) {
     const context = this.begin("#000c", 3);
     context.fillStyle = colour;
-    context.strokeText(text, place[0] + 9, place[1] - 8);
-    context.fillText(text, place[0] + 9, place[1] - 8);
+    context.strokeText(text, x, y);
+    context.fillText(text, x, y);
   }
 }

@@ -13,14 +13,24 @@ class Scene {
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
     canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
-      this.zoom = Math.min(Math.max(this.zoom * Math.exp(event.deltaY / 800), 0.1), 10);
-      this.redraw();
+      if (this.episode) this.zoomAt(event);
     }, { passive: false });
     new ResizeObserver(() => this.redraw()).observe(canvas);
   }
 
   reset() {
     Object.assign(this, { yaw: this.home ?? 0.45, pitch: 0.45, zoom: 1, pan: [0, 0, 0] });
+    this.redraw();
+  }
+
+  /** What is under the pointer, at the distance of the view's middle, stays there. */
+  zoomAt({ deltaY, offsetX, offsetY }) {
+    const { right, up, distance, focal } = this.camera();
+    const zoom = Math.min(Math.max(this.zoom * Math.exp(deltaY / 800), 0.1), 10);
+    const metresPerPixel = (distance / focal) * (1 - zoom / this.zoom);
+    this.pan = along(this.pan, right, (offsetX - this.canvas.clientWidth / 2) * metresPerPixel);
+    this.pan = along(this.pan, up, (this.canvas.clientHeight / 2 - offsetY) * metresPerPixel);
+    this.zoom = zoom;
     this.redraw();
   }
 
@@ -77,7 +87,11 @@ class Scene {
     if (this.shots.some((shot) => shot.points)) context.drawImage(this.cloud(camera, width, height), 0, 0);
     else this.drawGrid(pen);
     this.shots.forEach((shot, index) => shot.pose && this.drawCamera(pen, shot, index));
-    episode.hands.forEach((name, hand) => this.drawHand(pen, name, hand));
+    episode.hands.forEach((_, hand) => this.drawPath(pen, hand));
+    const [now, targets] = statesOfRow(episode, this.row);
+    const markers = [...now, ...targets].flatMap((state) => [state, ...axisTips(state)]);
+    this.labels = episode.hands.map((name, hand) => pen.label(now[hand], name, handColour(hand), markers));
+    episode.hands.forEach((_, hand) => this.drawHand(pen, now[hand], targets[hand], handColour(hand)));
     this.drawCompass(context, camera, height);
   }
 
@@ -128,7 +142,7 @@ class Scene {
     const at = (x, y) => [x * step, y * step, z * step];
     for (let x = x0; x <= x1; x++) pen.line([at(x, y0), at(x, y1)], "#2f3641", 1);
     for (let y = y0; y <= y1; y++) pen.line([at(x0, y), at(x1, y)], "#2f3641", 1);
-    pen.text(at(x1, y0), `${step} m grid at z = ${(z * step).toFixed(1)}`, "#97a1b0");
+    pen.text([8, 16], `${step} m grid at z = ${(z * step).toFixed(1)}`, "#97a1b0");
   }
 
   drawCamera(pen, shot, index) {
@@ -142,25 +156,25 @@ class Scene {
     corners.forEach((corner) => pen.line([shot.pose.map((row) => row[3]), corner], colour, 1));
   }
 
-  drawHand(pen, name, hand) {
-    const { episode, row } = this;
-    const colour = HAND_COLOURS[hand % HAND_COLOURS.length];
-    const [current, target] = statesOfRow(episode, row).map((states) => states[hand]);
-    pen.line(episode.path.map((step) => step[hand]), "#0009", 4);
-    pen.line(episode.path.map((step) => step[hand]), colour, 2);
-    episode.states.forEach((state, at) => episode.reasons[at] && pen.dot(state[hand], 2.5, colour, colour));
+  drawPath(pen, hand) {
+    const { path, states, reasons } = this.episode;
+    pen.line(path.map((step) => step[hand]), "#0009", 4);
+    pen.line(path.map((step) => step[hand]), handColour(hand), 2);
+    states.forEach((state, at) => reasons[at] && reasons[at].join() !== "stride" && pen.cross(state[hand], 4));
+  }
+
+  drawHand(pen, current, target, colour) {
     pen.line([current, target], "#fff", 1.5, [4, 3]);
     for (const [state, dashes] of [[target, [3, 3]], [current, []]]) {
       axisTips(state).forEach((tip, axis) => pen.line([state, tip], AXIS_COLOURS[axis], 2.5, dashes));
     }
     pen.diamond(target, 11, colour);
     pen.dot(current, 5, colour, current[7] ? "#181c22" : colour);
-    pen.text(current, name, colour);
   }
 
   drawCompass(context, { right, up }, height) {
     ["x", "y", "z"].forEach((label, axis) => {
-      const [x, y] = [40, height - 85];
+      const [x, y] = [40, height - 40];
       context.strokeStyle = context.fillStyle = AXIS_COLOURS[axis];
       context.setLineDash([]);
       context.lineWidth = 2;

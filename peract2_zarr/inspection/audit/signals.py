@@ -1,0 +1,181 @@
+"""Whether each camera gives a live picture and real depth."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peract2_zarr.inspection.audit.findings import Problem
+from peract2_zarr.inspection.audit.moments import (
+    Moment,
+    cameras_in,
+    can_project,
+    is_fixed,
+    is_on_a_wrist,
+    of_camera,
+    project,
+)
+from peract2_zarr.schema import Array
+from peract2_zarr.tracks.track import Shot
+
+_BLACK = 8  # Of 255. A covered sensor has some noise, and video adds more.
+_CHANGED = 12
+_FEWEST_CHANGED = 0.0005  # As shares of a frame's pixels.
+_FEWEST_WITH_DEPTH = 0.01
+_FAR_MOVE = 0.1  # Metres.
+_FEWEST_PIXELS = 3  # By which a hand has to move in the frame.
+_SIDE = 128  # Frames are thinned to about so many pixels a side.
+
+Seen = tuple[Array, Shot]  # The hands, and what one camera has.
+
+
+class Stillness(NamedTuple):
+    """The cameras whose frames never change, and those whose frames do."""
+
+    unchanged: dict[str, Problem]  # With the fault that it is, if other episodes say so.
+    changing: set[str]
+
+
+def dead_signals(moments: Sequence[Moment]) -> tuple[list[Problem], Stillness]:
+    problems = []
+    stillness = Stillness({}, set())
+    for camera in cameras_in(moments):
+        seen = of_camera(moments, camera)
+        fixed = is_fixed(moments, camera)
+        found = [*_black(seen, fixed), *_without_depth(seen, fixed), *_depth_buffer(seen, fixed)]
+        found = found or list(_frozen(seen, fixed, stillness))
+        problems += [problem._replace(cameras=[camera]) for problem in found]
+    buffers = [problem.cameras[0] for problem in problems if problem.kind == "depth_buffer"]
+    for camera in cameras_in(moments) if buffers else ():  # One renderer has made them all.
+        found = list(_depth_buffer(of_camera(moments, camera), False, is_likely=True))
+        problems += [
+            problem._replace(cameras=[camera]) for problem in found if camera not in buffers
+        ]
+    return problems, stillness
+
+
+def judge_stillness(episodes: Sequence[Stillness]) -> Iterator[tuple[int, Problem]]:
+    """A fixed camera may simply not see the hands, unless it does in most other episodes."""
+    changing = Counter(camera for own in episodes for camera in own.changing)
+    unchanged = Counter(camera for own in episodes for camera in own.unchanged)
+    for at, own in enumerate(episodes):
+        for camera, problem in own.unchanged.items():
+            if changing[camera] >= unchanged[camera]:
+                yield at, problem._replace(cameras=[camera])
+
+
+def _thinned(frame: Array) -> Array:
+    stride = max(max(frame.shape[:2]) // _SIDE, 1)
+    return frame[::stride, ::stride]
+
+
+def _is_dead(are_dead: list[bool], fixed: bool) -> bool:
+    """A wrist camera is at times pressed against an object, or inside one."""
+    return any(are_dead) if fixed else bool(are_dead) and all(are_dead[-2:]) and all(are_dead[1:])
+
+
+def _black(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
+    frames = [_thinned(shot.rgb) for _, shot in seen if shot.rgb is not None]
+    are_black = [(frame > _BLACK).mean() < _FEWEST_CHANGED for frame in frames]
+    if _is_dead(are_black, fixed):
+        count = sum(are_black)
+        yield Problem(
+            "camera_black",
+            f"{seen[0][1].camera} is black in {count} of the {len(frames)} frames that were "
+            "examined. It was covered, unplugged or not yet running.",
+            {"black_frames": count, "frames": len(frames)},
+        )
+
+
+def _without_depth(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
+    shares = [(_thinned(shot.depth) > 0).mean() for _, shot in seen if shot.depth is not None]
+    are_empty = [share < _FEWEST_WITH_DEPTH for share in shares]
+    if _is_dead(are_empty, fixed):
+        count = sum(are_empty)
+        yield Problem(
+            "no_depth",
+            f"{seen[0][1].camera} has no depth in {count} of the {len(shares)} frames that were "
+            "examined. The sensor was off, or everything was out of its range.",
+            {"frames_without_depth": count, "frames": len(shares)},
+        )
+
+
+def _depth_buffer(seen: Sequence[Seen], fixed: bool, is_likely: bool = False) -> Iterator[Problem]:
+    """Such values never pass 1. They crowd just below it, or hide hands that are further away."""
+    frames = [_thinned(shot.depth).ravel() for _, shot in seen if shot.depth is not None]
+    values = np.concatenate(frames or [np.zeros(0)]).astype(np.float32)
+    values = values[values > 0]
+    if not len(values) or values.max() > 1 or values.min() == values.max():
+        return
+    hands = [project(*own) for own in seen if can_project(own[1])]
+    distances = [depth for own in hands for depth in own.depths[own.are_in_frame].tolist()]
+    hides_the_hands = fixed and bool(distances) and np.median(distances) > 1.1
+    if values.min() > 0.9 or hides_the_hands or (is_likely and np.median(values) > 0.8):
+        yield Problem(
+            "depth_buffer",
+            f"The depth of {seen[0][1].camera} lies between {values.min():.3f} and "
+            f"{values.max():.3f} everywhere, as a renderer's raw z-buffer does. Convert it to "
+            "metres with the clipping planes.",
+            {"least": float(values.min()), "greatest": float(values.max())},
+        )
+
+
+def _frozen(seen: Sequence[Seen], fixed: bool, stillness: Stillness) -> Iterator[Problem]:
+    """From some moment to the last, since a camera that has frozen stays so."""
+    camera = seen[0][1].camera
+    for kind in ("rgb", "depth"):
+        own = [(hands, shot) for hands, shot in seen if getattr(shot, kind) is not None]
+        frames = [_thinned(getattr(shot, kind)) for _, shot in own]
+        first = len(frames) - 1
+        while first > 0 and _are_alike(frames[first - 1], frames[-1]):
+            first -= 1
+        if first > 0:
+            stillness.changing.add(camera)
+        pairs = list(itertools.combinations(own[max(first, 0) :], 2))
+        metres = max((float(_travel(a, b).max()) for a, b in pairs), default=0)
+        problem = Problem(
+            "camera_frozen",
+            f"The {'colour' if kind == 'rgb' else kind} of {camera} stays the same while a hand "
+            f"moves by {metres:.2f} m. The camera has stopped, or its last frame was repeated.",
+            {"hand_metres": metres},
+        )
+        if any(_has_to_change(a, b, fixed) for a, b in pairs):
+            yield problem
+            return
+        if fixed and first == 0 and metres > _FAR_MOVE and camera not in stillness.changing:
+            stillness.unchanged.setdefault(camera, problem)
+
+
+def _are_alike(one: Array, other: Array) -> bool:
+    if one.shape != other.shape or one.dtype != np.uint8:
+        return np.array_equal(one, other, equal_nan=True)
+    return bool((abs(one.astype(np.int16) - other) > _CHANGED).mean() < _FEWEST_CHANGED)
+
+
+def _travel(one: Seen, other: Seen) -> Array:
+    return np.linalg.norm(one[0] - other[0], axis=-1)
+
+
+def _has_to_change(one: Seen, other: Seen, fixed: bool) -> bool:
+    """Whether the recording itself proves that the camera saw something else."""
+    have_moved = _travel(one, other) > _FAR_MOVE
+    shot = one[1]
+    if not can_project(shot):  # A wrist camera may be that of the arm which stands.
+        return bool(have_moved.all() if is_on_a_wrist(shot.camera) else have_moved.any())
+    if not fixed:
+        shift = np.linalg.norm(shot.camera_to_world[:3, 3] - other[1].camera_to_world[:3, 3])
+        return bool(shift > _FAR_MOVE / 2)
+    before, after = project(*one), project(*other)
+    pixels = np.hypot(before.columns - after.columns, before.rows - after.rows)
+    have_moved = (_travel(one, other) > _FAR_MOVE / 2) & (pixels >= _FEWEST_PIXELS)
+    return bool((have_moved & (_are_visible(*one) | _are_visible(*other))).any())
+
+
+def _are_visible(hands: Array, shot: Shot) -> Array:
+    seen = project(hands, shot)
+    if shot.depth is None:
+        return seen.are_in_frame
+    is_hidden = shot.depth[seen.rows, seen.columns] < seen.depths - 2 * _FAR_MOVE
+    return seen.are_in_frame & ~is_hidden
