@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import auditing, conversion, editing, exporting, loading, remote, replay, video
 from benchmarks.measure import ROOT, Unavailable, run
 from benchmarks.workspace import Workspace
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 BENCHMARKS = {
     "convert": conversion.convert,

@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from peract2_zarr import open_store
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 
 def write(path: str, out: str, frames: str) -> float:

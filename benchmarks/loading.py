@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import Measured, in_turns, need, report, run, warm
 from benchmarks.workspace import Workspace
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 
 def _per_row(job: Callable[..., Measured], *arguments: object) -> Callable[[], Measured]:

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 from peract2_zarr import open_store
 from peract2_zarr.training import KeyframeDataset, make_loader
 from peract2_zarr.transforms import ColourJitter, RandomRigid, RandomZoom, SamplePoints
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 _TABLE = ((-0.3, -0.5, 0.6), (0.7, 0.5, 1.6))
 

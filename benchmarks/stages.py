@@ -20,8 +20,9 @@ from peract2_zarr.config.load import Given
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
 from peract2_zarr.sources import png
-from peract2_zarr.sources.pickles import unpickle
+from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.rlbench.depth import pixels_to_metres
+from peract2_zarr.sources.rlbench.pickles import unpickle
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.opening import open_store
@@ -35,7 +36,7 @@ def _milliseconds(job: Callable[[Any], object], items: Sequence[Any]) -> float:
     for _ in range(5):
         start = time.perf_counter()
         for item in items:
-            with unpickle.one_recording():
+            with one_recording():
                 job(item)
         passes.append(time.perf_counter() - start)
     return 1000 * min(passes) / len(items)

@@ -16,7 +16,7 @@ import pyarrow
 import pyarrow.parquet as parquet
 
 from peract2_zarr.sources.lerobot.metadata import read_entries, read_info
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 _DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 _VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"

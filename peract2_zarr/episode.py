@@ -1,12 +1,15 @@
 """One demonstration, free of any file layout or simulator class."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from peract2_zarr.config import Settings
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array, Mend
@@ -68,6 +71,22 @@ class Cameras(Protocol):
         """A checksum of the frame as recorded, found without decoding it."""
 
 
+class Move(NamedTuple):
+    """A gripper leaves its level after the step `start`, and has arrived at the step `end`."""
+
+    start: int
+    end: int
+    opens: bool
+    is_flip: bool  # Whether it, or its command, has the new value from one step to the next.
+
+
+class Grip(NamedTuple):
+    """What one gripper does in an episode."""
+
+    starts_open: bool
+    moves: list[Move]
+
+
 @dataclass(frozen=True, eq=False)
 class Command:
     """What the robot was told at each step, in the shapes and units of what was measured."""
@@ -75,6 +94,30 @@ class Command:
     gripper_open: Array
     poses: Array | None = None
     joint_positions: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that an episode gives, or has in a store. Indices are into its `states`."""
+
+    keyframes: dict[int, tuple[str, ...]]  # Their indices, and the reasons where known.
+    observed: Array  # (rows,) the index of what each row observes.
+    is_open: Array  # (states, hands)
+    grip_progress: Array  # (states, hands), which rises while a gripper moves.
+    cameras: tuple[str, ...]
+    steps: Array | None  # (states,) in the recording. None if a store does not know them.
+    recorded_steps: int | None  # The length of the recording.
+    cropped: bool  # Whether the user has said so of the frames.
+    commands: Array | None = None  # (rows, hands, 8) the targets, if they are not simply reached.
+    numbers: Array | None = None  # (rows,) in a store.
+    settings: Settings | None = None  # By which a source's are made.
+    location: str = ""  # Of a source's episode, whose errors do not name it by themselves.
+
+    @property
+    def targets(self) -> Array:
+        """(rows,) the index of each row's next keyframe."""
+        keys = np.array(list(self.keyframes))
+        return keys[np.searchsorted(keys, self.observed, "right")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +138,11 @@ class Episode:
         arrivals: The steps at which a waypoint of the task is reached.
         instructions: Texts that describe the episode.
         checksum: A checksum of the recording, without its frames.
-        known_identity: Its `identity`, where a reader knows better than the poses do.
         notes: What a user should be told about how it was read.
         fps: The steps a second, if that is known.
         finger_positions: (steps, hands, fingers), if a setting asks for it.
         command: What was commanded. It has `gripper_open`, and may have `poses` and
             `joint_positions`.
-        keyposes: The steps that are its keyframes, if it was made from keyframes.
-        is_last_step_only_a_target: Whether it was made from rows, and so has no last frame.
     """
 
     task: str
@@ -120,14 +160,21 @@ class Episode:
     fps: float | None = None
     finger_positions: Array | None = None
     command: Command | None = None
-    keyposes: tuple[int, ...] | None = None
+    # The rest is no promise to users. An episode from a store has a step for each row, and one
+    # more for the last row's target, which has no frames and no fingers.
+    name: str = ""
+    keyposes: tuple[int, ...] | None = None  # Its keyframes, if it was made from keyframes.
     is_last_step_only_a_target: bool = False
-    known_identity: str | None = None
+    known_identity: str | None = None  # Empty for a row that stands alone, which has none.
+    known_rows: Rows | None = None
 
     def __post_init__(self) -> None:
         _check_states(self.poses, self.gripper_open, "the gripper")
         if self.command is not None:
-            poses = self.poses if self.command.poses is None else self.command.poses
+            if self.command.poses is None:
+                poses = self.poses
+            else:
+                poses = self.command.poses
             _check_states(poses, self.command.gripper_open, "the commanded gripper")
 
     def __len__(self) -> int:
@@ -140,12 +187,27 @@ class Episode:
     @property
     def identity(self) -> str:
         """Hexadecimal digits that follow from what was recorded, whatever the path or settings."""
-        return self.known_identity or identity_of(self.checksum, self.poses)
+        if self.known_identity is not None:
+            return self.known_identity
+        return identity_of(self.checksum, self.poses)
 
-    @property
+    @functools.cached_property
     def states(self) -> Array:
         """(steps, hands, 8): each pose followed by its gripper."""
         return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
+
+    @property
+    def rows(self) -> Rows:
+        """Of an episode that an `EpisodeCollection` has loaded."""
+        assert self.known_rows is not None
+        return self.known_rows
+
+    @property
+    def target_states(self) -> Array:
+        """(rows, hands, 8)."""
+        if self.rows.commands is not None:
+            return self.rows.commands
+        return self.states[self.rows.targets]
 
 
 def identity_of(checksum: int, motion: Array) -> str:
@@ -158,7 +220,7 @@ def _check_states(poses: Array, gripper_open: Array, name: str) -> None:
     finite = np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gripper_open).all(axis=1)
     _refuse(~finite, f"{name} pose or state is NaN or infinite")
     _refuse((np.abs(poses) > 1e6).any(axis=(1, 2)), f"{name} pose is beyond 1e6")
-    lengths = np.linalg.norm(poses[..., 3:], axis=-1)
+    lengths = np.linalg.norm(poses[..., QUATERNION], axis=-1)
     _refuse((lengths < 1e-6).any(axis=1), f"{name}'s quaternion is zero")
 
 

@@ -1,41 +1,58 @@
-"""The `peract2-zarr` command. Each subcommand is a function, whose docstring heads its help."""
+"""The `peract2-zarr` command. Each subcommand is a dataclass, imported only when it is needed."""
 
 import gc
 import importlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import peract2_zarr
-from peract2_zarr.messages.errors import Peract2ZarrError
+from peract2_zarr.messages.errors import Peract2ZarrError, UsageError
 from peract2_zarr.messages.options import speaking_in, worded
 from peract2_zarr.messages.text import printable, unknown
 
 _MODULES = {
     "converting": ("sample", "robot", "convert"),
-    "inspecting": ("info", "validate", "audit", "stats", "keyframes", "view"),
+    "describing": ("info", "validate", "stats"),
+    "inspecting": ("audit", "keyframes", "view"),
     "editing": ("subset", "merge", "split", "rechunk", "pack", "annotate"),
-    "exporting": ("export",),
+    "exporting": ("export lerobot", "export dp3", "export replay", "export rerun"),
 }
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_FORMATS = [name.removeprefix("export ") for name in _MODULES["exporting"]]
+_HELP = ("-h", "--help")
 
 
-def _load(name: str) -> Callable[[Any], int | None]:
-    return getattr(importlib.import_module(f"{__name__}.{COMMANDS[name]}"), name)
+def load(name: str) -> Any:
+    module = importlib.import_module(f"{__name__}.{COMMANDS[name]}")
+    return getattr(module, name.removeprefix("export ").capitalize())
+
+
+def _summaries(names: Iterable[str]) -> str:
+    text = ""
+    for name in names:
+        summary = load(name).__doc__.splitlines()[0]
+        text += f"  {name:<16}{summary}\n"
+    return text
 
 
 def _usage() -> str:
     text = "usage: peract2-zarr COMMAND [OPTIONS]\n\n"
     text += "Turn RLBench, PerAct2, LeRobot and HDF5 demonstrations into keyframe Zarr datasets.\n"
     for module, names in _MODULES.items():
-        text += f"\n{module}:\n"
-        for name in names:
-            summary, *_ = (_load(name).__doc__ or "").split("\n")
-            text += f"  {name:<11}{summary}\n"
+        text += f"\n{module}:\n{_summaries(names)}"
     return (
         f"{text}\nExample: peract2-zarr convert data/sample -o data/mine.zarr\n\n"
         "`peract2-zarr COMMAND --help` shows a command's options."
+    )
+
+
+def _export_usage() -> str:
+    return (
+        f"usage: peract2-zarr export FORMAT [OPTIONS]\n\n{_summaries(_MODULES['exporting'])}\n"
+        "Example: peract2-zarr export replay data/sample -o data/replay\n\n"
+        "`peract2-zarr export FORMAT --help` shows a format's options."
     )
 
 
@@ -44,15 +61,30 @@ def _run(name: str, arguments: list[str], own_process: bool) -> int:
         # Start faster: no matrix here needs BLAS threads, and imports leave no garbage to look for.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.disable()
-    from peract2_zarr.cli.call import Call
+    from peract2_zarr.cli.parsing import flags_in, parse
 
-    call = Call(name, arguments, own_process)
-    with speaking_in(call.flags):
+    if name == "export":
+        chosen, *arguments = arguments or [""]
+        if chosen in _HELP:
+            print(_export_usage())
+            return 0
+        if chosen not in _FORMATS:
+            raise UsageError(f"Name the format first. {unknown('format', chosen, _FORMATS)}")
+        name = f"export {chosen}"
+    command = parse(load(name), name, arguments)
+    if own_process:
+        gc.freeze()
+        gc.enable()
+    with speaking_in(flags_in(command)):
         try:
-            return _load(name)(call) or 0
+            return command.run() or 0
         except Peract2ZarrError as error:
-            print(f"error: {worded(str(error))}", file=sys.stderr)
-            return error.exit_status
+            return _refuse(error)
+
+
+def _refuse(error: Peract2ZarrError) -> int:
+    print(f"error: {worded(str(error))}", file=sys.stderr)
+    return error.exit_status
 
 
 def _discard_output() -> None:
@@ -61,18 +93,29 @@ def _discard_output() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a problem with the data, 2 a wrong call, 130 interrupted."""
-    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
-    if name in ("-h", "--help", "--version"):
-        print(peract2_zarr.__version__ if name == "--version" else _usage())
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words:
+        print(_usage(), file=sys.stderr)
+        return 2
+    name, *rest = words
+    if name in _HELP:
+        print(_usage())
         return 0
-    if name not in COMMANDS:
-        print(unknown("command", name, COMMANDS) if name else _usage(), file=sys.stderr)
+    if name == "--version":
+        print(peract2_zarr.__version__)
+        return 0
+    if name not in COMMANDS and name != "export":
+        print(unknown("command", name, COMMANDS), file=sys.stderr)
         return 2
     try:
         status = _run(name, rest, own_process=arguments is None)
         sys.stdout.flush()
+    except Peract2ZarrError as error:
+        return _refuse(error)
     except KeyboardInterrupt:
-        more = " Run the same command to carry on." if name == "convert" else ""
+        more = ""
+        if name == "convert":
+            more = " Run the same command to carry on."
         print(f"Interrupted.{more}", file=sys.stderr)
         return 130
     except BrokenPipeError:  # As after `| head`.

@@ -1,83 +1,198 @@
 """The commands that make a store of other stores, or add to one."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import tyro
 
 import peract2_zarr
-from peract2_zarr.cli.call import OWN_ARRAYS, TASK_NAMES, Call, named
-from peract2_zarr.cli.options import options_of
-from peract2_zarr.store.reading.store import StoreLike
+from peract2_zarr.cli.arguments import (
+    Filters,
+    Maybe,
+    NameList,
+    NamesTasks,
+    OneStore,
+    Out,
+    Stores,
+    Switch,
+    positional,
+)
+from peract2_zarr.config.groups.arrays import Codec
+from peract2_zarr.edit.annotate import read_values
+from peract2_zarr.store.reading.store import Store
 
 
-def _edit(call: Call, command: Callable[[Call], None], function: Callable[..., Any]) -> Any:
-    given = call.parse(command, options_of(function) | TASK_NAMES | OWN_ARRAYS, store="STORE")
-    opening = {name: given.pop(name) for name in (*TASK_NAMES, *OWN_ARRAYS)}
-    return function(peract2_zarr.open_store(given.pop("store"), **opening), **given)
+@dataclass(kw_only=True)
+class _Edit(NamesTasks):
+    out: Out
+    """The new store. It appears only when it is complete."""
+    overwrite: Switch = False
+    """Replace an existing store."""
+    fill_missing: Switch = False
+    """Read a missing frame or pose as zeros. Use it only for a store in which zarr 3 left out
+    frames that were all zeros."""
+    own_arrays: NameList = None
+    """For a store's folder on an HTTP server, which cannot be listed, the names of the arrays that
+    were added with zarr, or none."""
+
+    def opened(self, path: str) -> Store:
+        return peract2_zarr.open_store(path, own_arrays=self.own_arrays)
+
+    def keywords(self) -> dict[str, Any]:
+        return {"out": self.out, "overwrite": self.overwrite, "fill_missing": self.fill_missing}
 
 
-def subset(call: Call) -> None:
+@dataclass(kw_only=True)
+class _EditOfOne(_Edit):
+    store: OneStore
+    """The store to read. It is not changed."""
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"store": self.named(self.opened(self.store))}
+
+
+@dataclass(kw_only=True)
+class Subset(_EditOfOne):
     """Copy some tasks, episodes or cameras into a new store.
 
     A row is copied if it matches every filter. Task ids stay as they are.
 
     Example: peract2-zarr subset data/sample.zarr -o data/few.zarr --first 1
     """
-    print(_edit(call, subset, peract2_zarr.subset))
+
+    filters: Filters
+    first: Maybe[int] = None
+    """Of the episodes that match, keep the first so many of each task."""
+    random: Maybe[int] = None
+    """Of the episodes that match, keep so many of each task, drawn at random."""
+    seed: int = 0
+    """Decides the random choice."""
+    drop_idle: Switch = False
+    """Leave out the rows in which nothing moves, and link history and targets again."""
+
+    def run(self) -> None:
+        report = peract2_zarr.subset(
+            first=self.first,
+            random=self.random,
+            seed=self.seed,
+            drop_idle=self.drop_idle,
+            **vars(self.filters),
+            **self.keywords(),
+        )
+        print(report)
 
 
-def merge(call: Call) -> None:
+@dataclass(kw_only=True)
+class Merge(_Edit):
     """Join stores into a new one.
 
     Example: peract2-zarr merge data/sides/train.zarr data/sides/val.zarr -o data/all.zarr
     """
-    options = options_of(peract2_zarr.merge) | TASK_NAMES | OWN_ARRAYS
-    given = call.parse(merge, options, stores="STORE...")
-    names, arrays = given.pop("task_names"), given.pop("own_arrays")
-    stores: list[StoreLike] = [
-        peract2_zarr.open_store(path, own_arrays=arrays) for path in given.pop("stores")
-    ]
-    if names is not None:
-        stores = [named(store, names, only_foreign=True) for store in stores]
-    print(peract2_zarr.merge(stores, **given))
+
+    stores: Stores
+    """Two or more stores with the same arrays and cameras. They are not changed."""
+    drop_repeats: Switch = False
+    """Leave out a recording that an earlier store has too, with the same task, variation and
+    pictures. Otherwise it is kept and reported."""
+
+    def run(self) -> None:
+        stores = [self.named_if_foreign(self.opened(path)) for path in self.stores]
+        print(peract2_zarr.merge(stores, drop_repeats=self.drop_repeats, **self.keywords()))
 
 
-def split(call: Call) -> None:
+@dataclass(kw_only=True)
+class Split(_EditOfOne):
     """Divide a store into train and val by whole episodes.
 
     Example: peract2-zarr split data/sample.zarr -o data/sides --val-fraction 0.2
     """
-    for report in _edit(call, split, peract2_zarr.split):
-        print(report)
+
+    out: Out
+    """A folder, which gets train.zarr and val.zarr."""
+    val_fraction: float = 0.1
+    """The share of each task's episodes that goes to val. Each side gets at least one, unless the
+    task has only one."""
+    seed: int = 0
+    """Decides which episodes go to val."""
+
+    def run(self) -> None:
+        sides = peract2_zarr.split(
+            val_fraction=self.val_fraction, seed=self.seed, **self.keywords()
+        )
+        for report in sides:
+            print(report)
 
 
-def rechunk(call: Call) -> None:
+@dataclass(kw_only=True)
+class Rechunk(_EditOfOne):
     """Copy a store with other chunks, another order, codec or Zarr format.
 
     Whatever you do not name stays as it is.
 
     Example: peract2-zarr rechunk data/sample.zarr -o data/compact.zarr --compact
     """
-    print(_edit(call, rechunk, peract2_zarr.rechunk))
+
+    rows_per_chunk: Maybe[int] = None
+    """How many rows each chunk holds. More than 1 slows down shuffled reading."""
+    compact: Switch = False
+    """Keep the small arrays in a few large chunks. zarr 2 still reads the result."""
+    shuffle: Switch = False
+    """Put the rows in a random order."""
+    seed: int = 0
+    """Decides that order."""
+    codec: Maybe[Codec] = None
+    """The compressor. lz4 is faster, and zstd gives smaller files."""
+    zarr_format: Maybe[Literal[2, 3]] = None
+    """Format 3 keeps many chunks in one file, but zarr 2 cannot open it."""
+    rows_per_shard: Maybe[int] = None
+    """How many rows each file of format 3 holds. The default is 256."""
+
+    def run(self) -> None:
+        report = peract2_zarr.rechunk(
+            rows_per_chunk=self.rows_per_chunk,
+            compact=self.compact,
+            shuffle=self.shuffle,
+            seed=self.seed,
+            codec=self.codec,
+            zarr_format=self.zarr_format,
+            rows_per_shard=self.rows_per_shard,
+            **self.keywords(),
+        )
+        print(report)
 
 
-def pack(call: Call) -> None:
+@dataclass(kw_only=True)
+class Pack(_EditOfOne):
     """Put a store into one zip file, which is read without unpacking.
 
     Example: peract2-zarr pack data/sample.zarr -o data/sample.zarr.zip
     """
-    print(_edit(call, pack, peract2_zarr.pack))
+
+    out: Out
+    """The new .zip file."""
+
+    def run(self) -> None:
+        print(peract2_zarr.pack(**self.keywords()))
 
 
-def annotate(call: Call) -> None:
+@dataclass(kw_only=True)
+class Annotate:
     """Add an array of your own to a store, in place.
 
     Example: peract2-zarr annotate data/sample.zarr reward data/rewards.npy
     """
-    from peract2_zarr.edit.annotate import read_values
 
-    options = options_of(peract2_zarr.annotate)
-    options["values"] = options["values"]._replace(help="A NumPy file with one entry for each row.")
-    given = call.parse(annotate, options, store="STORE", name="NAME", values="VALUES.npy")
-    given["values"] = read_values(Path(given["values"]))
-    print(peract2_zarr.annotate(**given))
+    store: OneStore
+    """A store in a folder."""
+    name: Annotated[str, tyro.conf.Positional, positional("NAME")]
+    """The array's name, made of letters, digits and underscores. An array of texts that is called
+    instruction replaces the recorded instructions."""
+    values: Annotated[Path, tyro.conf.Positional, positional("VALUES.npy")]
+    """A NumPy file with one entry for each row."""
+    overwrite: Switch = False
+    """Replace an array of yours that has this name."""
+
+    def run(self) -> None:
+        values = read_values(self.values)
+        print(peract2_zarr.annotate(self.store, self.name, values, overwrite=self.overwrite))

@@ -1,94 +1,126 @@
-"""The command that writes other tools' formats."""
+"""The commands that write other tools' formats."""
 
-import inspect
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import peract2_zarr
-from peract2_zarr.cli.call import TASK_NAMES, Call, shown
-from peract2_zarr.cli.options import Option, options_of
-from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import printable, unknown
+from peract2_zarr.cli.arguments import Filters, Maybe, NamesTasks, OneStore, Out, Switch, shown_as
+from peract2_zarr.cli.inspecting import ShowsEpisodes
+from peract2_zarr.cli.parsing import shows_progress
+from peract2_zarr.messages.text import printable
 
-_CHOOSING = ("tasks", "variations", "episodes", "exclude", "exclude_file", "cameras")
-
-
-def export(call: Call) -> None:
-    """Write a LeRobot dataset, a DP3 buffer, a JSONL replay or a Rerun recording.
-
-    Name the format first. `peract2-zarr export FORMAT --help` shows its options.
-
-    Example: peract2-zarr export replay data/sample -o data/replay
-    """
-    name = call.arguments.pop(0) if call.arguments else ""
-    if name in ("-h", "--help"):
-        print(_usage())
-        return
-    if name not in FORMATS:
-        raise UsageError(f"Name the format first. {unknown('format', name, FORMATS)}")
-    call.name += f" {name}"
-    print(f"Wrote {printable(FORMATS[name](call))}.")
+Corners = tuple[float, float, float, float, float, float]
 
 
-def _usage() -> str:
-    text = f"usage: peract2-zarr export FORMAT [OPTIONS]\n\n{inspect.getdoc(export)}\n\nformats:"
-    for name, command in FORMATS.items():
-        summary, *_ = (command.__doc__ or "").split("\n")
-        text += f"\n  {name:<9}{summary}"
-    return text
+@dataclass(kw_only=True)
+class _ForTraining(NamesTasks):
+    store: OneStore
+    """The store to read. It is not changed."""
+    out: Out
+    """The new folder. It appears only when it is complete."""
+    overwrite: Switch = False
+    """Replace an earlier export."""
+    joints: Switch = False
+    """Give states and actions as joint angles, not as poses."""
+    per_task: Maybe[int] = None
+    """Take at most this many episodes of each task."""
+    instructions: Maybe[Path] = None
+    """A JSON file of instructions by task and variation. They replace the store's own."""
+    workers: Maybe[int] = None
+    """How many processes work at once. The default is one for each usable core."""
+    filters: Filters
+
+    def keywords(self) -> dict[str, Any]:
+        """Each flag is a keyword of the library's call."""
+        keywords = vars(self) | vars(self.filters)
+        del keywords["filters"]
+        return keywords | {"progress": shows_progress()}
 
 
-def replay(call: Call) -> Path:
-    """Write the hands' motion as a folder of JSONL files, for Unity and other replay tools.
-
-    Example: peract2-zarr export replay data/sample -o data/replay
-    """
-    return _for_viewing(call, replay, peract2_zarr.export.export_replay)
-
-
-def rerun(call: Call) -> Path:
-    """Write poses, cameras and depth as a recording for the Rerun viewer.
-
-    Example: peract2-zarr export rerun data/sample.zarr -o data/sample.rrd --per-task 1
-    """
-    return _for_viewing(call, rerun, peract2_zarr.export.export_rerun)
-
-
-def _for_viewing(
-    call: Call, command: Callable[[Call], object], function: Callable[..., Path]
-) -> Path:
-    options = options_of(function) | TASK_NAMES
-    given = call.parse_with_settings(command, options, source="STORE|SOURCE...")
-    return function(**shown(given), progress=call.progress)
-
-
-def _options(function: Callable[..., Path]) -> dict[str, Option]:
-    opening = options_of(peract2_zarr.open_store, "instructions", "task_names")
-    own = options_of(function)
-    if "fps" in own:  # It is declared, and says nothing of the source.
-        own["fps"] = own["fps"]._replace(group=None)
-    return own | options_of(peract2_zarr.Store.select, *_CHOOSING) | opening
-
-
-def lerobot(call: Call) -> Path:
+@dataclass(kw_only=True)
+class Lerobot(_ForTraining):
     """Write a store as a LeRobot dataset.
 
     Example: peract2-zarr export lerobot data/sample.zarr -o data/lerobot
     """
-    given = call.parse(lerobot, _options(peract2_zarr.export.export_lerobot), store="STORE")
-    return peract2_zarr.export.export_lerobot(**given, progress=call.progress)
+
+    version: Literal["3.0", "2.1"] = "3.0"
+    """The version of LeRobot's format. openpi reads 2.1."""
+    frames: Literal["video", "lossless"] = "video"
+    """Store the frames as H.264 video, or without loss as PNG images."""
+    depth: Switch = False
+    """Add the depth in metres. LeRobot's policies take it for further cameras."""
+    calibration: Switch = False
+    """Add each camera's extrinsics (camera to world) and intrinsics."""
+    fps: Maybe[int] = None
+    """The rate to declare. The default is the true one if the rows are evenly spaced, and
+    otherwise 1."""
+
+    def run(self) -> None:
+        _report(peract2_zarr.export.export_lerobot(**self.keywords()))
 
 
-def dp3(call: Call) -> Path:
+@dataclass(kw_only=True)
+class Dp3(_ForTraining):
     """Write a store as a replay buffer for DP3 and Diffusion Policy.
 
     Example: peract2-zarr export dp3 data/sample.zarr -o data/dp3.zarr --horizon 4
     """
-    options = _options(peract2_zarr.export.export_dp3)
-    corners = tuple[float, float, float, float, float, float] | None
-    options["box"] = options["box"]._replace(hint=corners, metavar="X0 Y0 Z0 X1 Y1 Z1")
-    given = call.parse(dp3, options, store="STORE")
-    return peract2_zarr.export.export_dp3(**given, progress=call.progress)
+
+    horizon: int = 16
+    """The policy's horizon, if you have shortened it. It decides how many rows at an episode's end
+    are never sampled, and changes nothing in the buffer."""
+    action_steps: Maybe[int] = None
+    """The policy's n_action_steps. The default is half its horizon."""
+    observation_steps: int = 2
+    """The policy's n_obs_steps."""
+    points: int = 1024
+    """How many points each cloud has. With 0 there are no clouds, and no depth is needed."""
+    box: Annotated[Corners | None, shown_as("X0 Y0 Z0 X1 Y1 Z1")] = None
+    """Crop the clouds to this box in the world. The default is the space that the hands visit in
+    the whole store, or for val.zarr in the train.zarr beside it, plus --margin."""
+    margin: float = 0.25
+    """How many metres the default box reaches beyond the hands."""
+    colour_scale: Literal[1, 255] = 1
+    """The largest value of a point's colour."""
+    seed: int = 0
+    """Decides where the sampling of each cloud starts."""
+
+    def run(self) -> None:
+        _report(peract2_zarr.export.export_dp3(**self.keywords()))
 
 
-FORMATS = {command.__name__: command for command in (lerobot, dp3, replay, rerun)}
+@dataclass(kw_only=True)
+class Replay(ShowsEpisodes):
+    """Write the hands' motion as a folder of JSONL files, for Unity and other replay tools.
+
+    Example: peract2-zarr export replay data/sample -o data/replay
+    """
+
+    out: Out
+    """The new folder."""
+    overwrite: Switch = False
+    """Replace an earlier replay folder."""
+
+    def run(self) -> None:
+        export = peract2_zarr.export.export_replay
+        _report(export(out=self.out, overwrite=self.overwrite, **self.keywords()))
+
+
+@dataclass(kw_only=True)
+class Rerun(ShowsEpisodes):
+    """Write poses, cameras and depth as a recording for the Rerun viewer.
+
+    Example: peract2-zarr export rerun data/sample.zarr -o data/sample.rrd --per-task 1
+    """
+
+    out: Out
+    """The .rrd file, in which the episodes follow one another."""
+
+    def run(self) -> None:
+        _report(peract2_zarr.export.export_rerun(out=self.out, **self.keywords()))
+
+
+def _report(path: Path) -> None:
+    print(f"Wrote {printable(path)}.")

@@ -12,7 +12,8 @@ from peract2_zarr.messages.text import byte_size
 
 def local_path(given: str | os.PathLike[str]) -> Path:
     """Refuses a URL before it can reach a message, where its password would show."""
-    if url := as_url(given):
+    url = as_url(given)
+    if url:
         raise UsageError(f"{url} is a URL, where a file is needed. Download it, and give its path.")
     return Path(given).expanduser()
 
@@ -20,7 +21,10 @@ def local_path(given: str | os.PathLike[str]) -> Path:
 def _read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit)
+            if path.stat().st_size > limit:
+                data = b""
+            else:
+                data = file.read(limit)
             if file.read(1):
                 raise UsageError(f"{path} is over the limit of {byte_size(limit)}. Check the path.")
     except OSError as error:

@@ -26,7 +26,9 @@ class Label(NamedTuple):
 
     @property
     def path(self) -> str | None:
-        return None if self.named is None else self.named.name
+        if self.named is None:
+            return None
+        return self.named.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,18 @@ class Supplied:
 
     @classmethod
     def read(cls, given: InstructionsLike) -> "Supplied":
-        name = "instructions" if isinstance(given, Mapping) else str(given)
+        if isinstance(given, Mapping):
+            name = "instructions"
+        else:
+            name = str(given)
         if not isinstance(given, Mapping):
             given = read_json_file(given, _EXAMPLE)
         supplied = cls(name, {})
         for key, entry in given.items():
-            by_variation = entry if isinstance(entry, Mapping) else {None: entry}
+            if isinstance(entry, Mapping):
+                by_variation = entry
+            else:
+                by_variation = {None: entry}
             for variation, texts in by_variation.items():
                 supplied._add(str(key), variation, texts)
         return supplied
@@ -58,7 +66,10 @@ class Supplied:
         name = current_name(key.strip().replace("\\", "/").strip("/"))
         place = (name, None if variation is None else int(number))
         if place in self.table:
-            which = "" if variation is None else f", variation {number},"
+            if variation is None:
+                which = ""
+            else:
+                which = f", variation {number},"
             raise UsageError(f"{self.name}: {name}{which} comes twice. Join the two entries.")
         self.table[place] = tuple(texts)
 
@@ -79,7 +90,10 @@ class Supplied:
         """
         everything = [*chosen, *others]
         known = {*TASKS, *map(current_name, tasks), *(current_name(e.task) for e in everything)}
-        keys = [name for name in dict.fromkeys(n for n, _ in self.table) if name not in known]
+        keys = []
+        for name in dict.fromkeys(n for n, _ in self.table):
+            if name not in known:
+                keys.append(name)
         episodes = {e.path: dataclasses.replace(e.named, number=None) for e in others if e.named}
         episodes |= {e.path: dataclasses.replace(e.named, number=0) for e in chosen if e.named}
         hints = sorted({label.task for label in chosen})

@@ -1,6 +1,7 @@
 """Gather the settings that a caller gives, in a TOML file, an object and keywords."""
 
 import dataclasses
+import operator
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -30,9 +31,11 @@ class Given:
     def read(cls, config: Config, changes: Mapping[str, Any]) -> "Given":
         """A change that is None counts as not given."""
         if config is None:
-            base, in_config = Settings(), frozenset[str]()
+            base = Settings()
+            in_config = frozenset[str]()
         elif isinstance(config, Settings):
-            base, in_config = config, _names(vars(config))
+            base = config
+            in_config = _names(vars(config))
         else:
             base, in_config = _from_file(local_path(config))
         changes = {name: value for name, value in changes.items() if value is not None}
@@ -63,8 +66,12 @@ class Given:
 
         One file of settings serves several commands, so it may usually hold such a setting.
         """
-        named = self.as_keywords | self.in_config if even_in_config else self.as_keywords
-        defaults, unused = Settings(), []
+        if even_in_config:
+            named = self.as_keywords | self.in_config
+        else:
+            named = self.as_keywords
+        defaults = Settings()
+        unused = []
         for name in sorted(named):
             changed = _value(self.settings, name) != _value(defaults, name)
             if changed and name.partition(".")[0] in names:
@@ -79,8 +86,7 @@ def load_settings(config: Config = None, **changes: Any) -> Settings:
 
 
 def _value(settings: Settings, name: str) -> Any:
-    table, _, key = name.rpartition(".")
-    return getattr(settings.keyframes if table else settings, key)
+    return operator.attrgetter(name)(settings)
 
 
 def _names(changes: Mapping[str, Any]) -> frozenset[str]:
@@ -89,8 +95,9 @@ def _names(changes: Mapping[str, Any]) -> frozenset[str]:
         if field_name(key) != "keyframes":
             names.add(field_name(key))
             continue
-        table = vars(value) if dataclasses.is_dataclass(value) else value
-        names |= {f"keyframes.{field_name(inner)}" for inner in table}
+        if dataclasses.is_dataclass(value):
+            value = vars(value)
+        names |= {f"keyframes.{field_name(inner)}" for inner in value}
     return frozenset(names)
 
 

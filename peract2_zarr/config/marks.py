@@ -1,25 +1,20 @@
-"""What a setting's annotation says besides its type: its group, its limits and its uses."""
+"""What a setting's annotation says besides its type: its limits and its uses."""
 
+import dataclasses
 import enum
 import functools
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from peract2_zarr.messages.errors import UsageError
+from msgspec import Meta
 
-
-class Group(enum.Enum):
-    """Under which heading an option is shown, in this order."""
-
-    OUTPUT = "output"
-    SELECTION = "selection"
-    KEYFRAMES = "keyframes"
-    SOURCE = "source"
-    ARRAYS = "array"
-    STORAGE = "storage"
-    RUNNING = "running"
+Count = Annotated[int, Meta(ge=1, le=8192, description="a whole number from 1 to 8192")]
+Stride = Annotated[int, Meta(ge=1, description="a whole number above 0")]
+Scale = Annotated[float, Meta(gt=1e-9, lt=1e9, description="a number above 0")]
+Positive = Annotated[float, Meta(gt=0, description="a number above 0")]
+FromZero = Annotated[float, Meta(ge=0, description="a number, 0 or more")]
+Size = tuple[Count, Count]  # Height and width.
 
 
 class Use(enum.Enum):
@@ -31,41 +26,25 @@ class Use(enum.Enum):
     NO_FLAG = enum.auto()
 
 
-@dataclass(frozen=True)
-class Limit:
-    allows: Callable[[float], bool]
-    words: str
+def _hints_of(settings: Any) -> dict[str, Any]:
+    return typing.get_type_hints(settings, include_extras=True)
 
 
-COUNT = Limit(lambda number: 1 <= number <= 8192, "from 1 to 8192")
-SCALE = Limit(lambda number: 1e-9 < number < 1e9, "a number above 0")
-POSITIVE = Limit(lambda number: number > 0, "above 0")
-FROM_ZERO = Limit(lambda number: number >= 0, "0 or more")
+hints_of: Callable[[Any], dict[str, Any]] = functools.cache(_hints_of)
 
 
-@functools.cache
-def marks_of(settings: type) -> dict[str, tuple[Any, ...]]:
-    hints = typing.get_type_hints(settings, include_extras=True)
-    return {name: getattr(hint, "__metadata__", ()) for name, hint in hints.items()}
-
-
-def marked(settings: type, mark: object) -> list[str]:
+def marked(settings: type, mark: Use) -> list[str]:
     """The names of the fields that have this mark."""
-    return [name for name, marks in marks_of(settings).items() if mark in marks]
+    names = []
+    for name, hint in hints_of(settings).items():
+        if mark in getattr(hint, "__metadata__", ()):
+            names.append(name)
+    return names
 
 
-def check_limits(settings: Any) -> None:
-    kind: type = type(settings)
-    for name, marks in marks_of(kind).items():
-        value = getattr(settings, name)
-        for limit in (mark for mark in marks if isinstance(mark, Limit)):
-            if not all(map(limit.allows, _numbers_in(value))):
-                raise UsageError(f"`{name}` is {value}, but has to be {limit.words}.")
-
-
-def _numbers_in(value: Any) -> list[float]:
-    if isinstance(value, dict):
-        value = tuple(value.values())
-    if isinstance(value, tuple):
-        return [number for item in value for number in _numbers_in(item)]
-    return [] if value is None else [value]
+def names_of(*groups: Any) -> list[str]:
+    """The names of all fields of these dataclasses."""
+    names = []
+    for group in groups:
+        names += [field.name for field in dataclasses.fields(group)]
+    return names

@@ -76,9 +76,9 @@ def unique_suffixes(episodes: Sequence[Named]) -> list[str]:
     for episode in episodes:
         by_path[parts_of(episode.path)].append(episode)
     suffixes = {}
-    for namesakes in (group for group in by_path.values() if len(group) > 1):
+    for same_path in (group for group in by_path.values() if len(group) > 1):
         by_mark = defaultdict(list)
-        for episode in namesakes:
+        for episode in same_path:
             by_mark[episode.mark or _UNREADABLE].append(episode)
         for mark, copies in by_mark.items():
             if len(copies) == 1:
@@ -186,7 +186,8 @@ class EpisodeNames:
         """None if no episode has this path. Empty if only other recordings do."""
         # A comment that ends in a path, or a number that ends one, does not mean that episode.
         is_exact = line.is_comment or text != line.readings[-1] or _NUMBER.fullmatch(text.strip())
-        mark, copy = line.mark, None
+        mark = line.mark
+        copy = None
         found = self._by_path(text, bool(is_exact))
         written = _SUFFIX.fullmatch(text.strip())
         if written and not found:
@@ -219,7 +220,7 @@ class EpisodeNames:
 
     def _check_recorded_anew(self, path: str, mark: str, is_typed: bool) -> None:
         """A path whose episode has another mark is harmless only if it has been recorded again."""
-        namesakes = [f"{own.path}@{own.mark}" for own in self._by_path(path, False)]
+        same_path = [f"{own.path}@{own.mark}" for own in self._by_path(path, False)]
         owner = next((own for own in self._held if own.mark == mark), None)
         if owner is not None and not is_typed:
             raise UsageError(
@@ -227,14 +228,16 @@ class EpisodeNames:
                 f"{owner.name}. Correct the name, or delete the mark."
             )
         if is_typed and not self._is_beside(Line((f"{path}@{mark}",))):
-            raise UsageError(f"{self.where}: {unknown('episode', f'{path}@{mark}', namesakes, 4)}")
+            raise UsageError(f"{self.where}: {unknown('episode', f'{path}@{mark}', same_path, 4)}")
 
     def _one_of(self, found: list[Named], text: str) -> list[Named]:
         held = [episode for episode in found if episode.number is not None]
         names = list(dict.fromkeys(episode.name for episode in found))
         is_in_several = len({episode.collection for episode in held}) > 1
         if is_in_several and len({episode.mark for episode in held}) > 1:
-            names = [own.name if own.suffix else f"{own.path}@{own.mark}" for own in held]
+            names = []
+            for own in held:
+                names.append(own.name if own.suffix else f"{own.path}@{own.mark}")
         if held and len(names) > 1:
             raise UsageError(
                 f"{self.where}: {text} fits {listing(sorted(names), 6)}. "
@@ -267,7 +270,9 @@ class EpisodeNames:
 
 
 def _text(name: Name) -> str:
-    return str(name) if isinstance(name, int) else next(reversed(name.readings), "")
+    if isinstance(name, int):
+        return str(name)
+    return next(reversed(name.readings), "")
 
 
 def names_by_key(

@@ -20,7 +20,9 @@ Numbers = int | Iterable[int] | None
 
 
 def several(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | int | np.integer) else list(value)
+    if isinstance(value, str | int | np.integer):
+        return [value]
+    return list(value)
 
 
 class Labels(NamedTuple):
@@ -70,7 +72,8 @@ class Choice:
     """
 
     def __init__(self, *among: Candidates) -> None:
-        self._among, self._where = among, listing((own.where for own in among), 3)
+        self._among = among
+        self._where = listing((own.where for own in among), 3)
         self.kept = [np.arange(own.count) for own in among]  # Positions within each list.
         self.excluded: list[list[int]] = [[] for _ in among]  # The numbers that `exclude` found.
 
@@ -91,20 +94,28 @@ class Choice:
                     raise UsageError(f"{self._where}: {unknown('split', name, sorted(held))}")
             return wanted
 
-        return self if names is None else self._narrow("split", check)
+        if names is None:
+            return self
+        return self._narrow("split", check)
 
     def tasks(self, names: Names) -> "Choice":
         def check(held: set[str]) -> list[str]:
-            wanted = [name if name in held else current_name(name) for name in several(names)]
-            if absent := [name for name in wanted if name not in held]:
+            wanted = []
+            for name in several(names):
+                wanted.append(name if name in held else current_name(name))
+            absent = [name for name in wanted if name not in held]
+            if absent:
                 raise UsageError(f"{self._where}: {unknown('task', absent[0], sorted(held))}")
             return wanted
 
-        return self if names is None else self._narrow("task", check)
+        if names is None:
+            return self
+        return self._narrow("task", check)
 
     def _numbers(self, kind: str, wanted: list[int]) -> "Choice":
         def check(held: set[int]) -> list[int]:
-            if absent := sorted(set(wanted) - held):
+            absent = sorted(set(wanted) - held)
+            if absent:
                 raise UsageError(
                     f"{self._where}: the selection has no {kind} {listing(absent)}. "
                     f"Those that exist: {spans(held, 30)}."
@@ -114,7 +125,9 @@ class Choice:
         return self._narrow(kind, check)
 
     def variations(self, numbers: Numbers) -> "Choice":
-        return self if numbers is None else self._numbers("variation", several(numbers))
+        if numbers is None:
+            return self
+        return self._numbers("variation", several(numbers))
 
     def episodes(self, names: Episodes, in_that_order: bool = False) -> "Choice":
         if names is None:
@@ -123,7 +136,8 @@ class Choice:
         wanted = [own.number or 0 for own in only.names().chosen(given_names(names))]
         (kept,) = self._numbers("episode", wanted).kept
         if in_that_order:
-            (indices, values), ranks = only.labels("episode"), {n: r for r, n in enumerate(wanted)}
+            (indices, values) = only.labels("episode")
+            ranks = {n: r for r, n in enumerate(wanted)}
             self.kept = [np.array(sorted(kept, key=lambda at: ranks[values[indices.item(at)]]))]
         return self
 
@@ -176,7 +190,10 @@ def by_task(episodes: Iterable[OfTask], seed: int | None = None) -> dict[str, li
 def ranks_in_task(episodes: Sequence[OfTask], seed: int | None = None) -> list[int]:
     """For each episode, how many of its task come before it in `by_task`."""
     groups = by_task(episodes, seed).values()
-    ranks = {id(episode): rank for group in groups for rank, episode in enumerate(group)}
+    ranks = {}
+    for group in groups:
+        for rank, episode in enumerate(group):
+            ranks[id(episode)] = rank
     return [ranks[id(episode)] for episode in episodes]
 
 

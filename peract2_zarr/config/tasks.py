@@ -33,7 +33,9 @@ def current_name(task: str) -> str:
 
 def standard_tasks(hands: int) -> tuple[str, ...]:
     """The tasks whose ids are fixed before any data is seen."""
-    return TASKS if hands == 2 else ()
+    if hands == 2:
+        return TASKS
+    return ()
 
 
 def extend_tasks(known: Sequence[str], names: Iterable[str]) -> list[str]:

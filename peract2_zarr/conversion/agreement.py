@@ -25,7 +25,9 @@ def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
     arrays = {}
     for name, meta in metas.items():
         codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
-        odd = "" if meta.direct and meta.separator == "." else ", laid out by zarr"
+        odd = ", laid out by zarr"
+        if meta.direct and meta.separator == ".":
+            odd = ""
         arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}{odd}"
     shape: Json = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
     if metadata.lacking:
@@ -51,7 +53,9 @@ def disagreements(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> lis
 def _newly_settled(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> list[str]:
     names = []
     for name, (mend, if_mended, if_not) in _RESOLVED.items():
-        used = {if_mended if mend in (record.mended or ()) else if_not for record in records}
+        used = set()
+        for record in records:
+            used.add(if_mended if mend in (record.mended or ()) else if_not)
         if old[name] == "auto" and used <= {new[name]}:
             names.append(name)
     rescaled = any(Mend.INTRINSICS in (record.mended or ()) for record in records)

@@ -65,16 +65,18 @@ def convert(
         DataError: An episode is bad, or the output cannot be written.
         UsageError: A path or a setting is wrong, or the output holds something else.
     """
-    start, fetched = time.perf_counter(), traffic.add(0)
+    start = time.perf_counter()
+    fetched = traffic.add(0)
     if append and overwrite:
         raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
     given = Given.read(config, settings)
     plans = make_plans(source, out, given, rule, afresh=overwrite)
     with _workers(plans, scheduler) as workers, contextlib.ExitStack() as stack:
-        destinations = [
-            stack.enter_context(open_destination(plan.out, append, overwrite, live=False))
-            for plan in ([] if dry_run else plans)
-        ]
+        destinations = []
+        for plan in [] if dry_run else plans:
+            destinations.append(
+                stack.enter_context(open_destination(plan.out, append, overwrite, live=False))
+            )
         bases = [d.base for d in destinations] or [
             open_base(plan.out, append, overwrite) for plan in plans
         ]
@@ -82,11 +84,16 @@ def convert(
             Run(plan, base, workers, append, progress)
             for plan, base in zip(made_to_agree(plans, bases), bases, strict=True)
         ]
-        stores = [run.rehearse() for run in runs] if dry_run else _write(runs, destinations)
+        if dry_run:
+            stores = [run.rehearse() for run in runs]
+        else:
+            stores = _write(runs, destinations)
         if dry_run:
             stores = _without_leaks(stores, runs)
-    needed, free = sum(store.size for store in stores), room.free_bytes(plans[0].out)
-    if is_too_large := dry_run and free is not None and needed > free:
+    needed = sum(store.size for store in stores)
+    free = room.free_bytes(plans[0].out)
+    is_too_large = dry_run and free is not None and needed > free
+    if is_too_large:
         notes = (*stores[0].notes, f"{room.describe_lack(plans[0], needed, free or 0)}.")
         stores[0] = dataclasses.replace(stores[0], notes=notes)
     blocked = any(
@@ -124,7 +131,8 @@ def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport
                 reports.append(run.write(destination))
         for run, report in zip(runs, reports, strict=True):
             outs = [destination.out for destination in destinations]
-            if clash := clash_with_splits(report.metadata.tasks, run.hands, report.path, outs):
+            clash = clash_with_splits(report.metadata.tasks, run.hands, report.path, outs)
+            if clash:
                 raise BadEpisodeError(f"{clash}. It appeared meanwhile: run this command again.")
         reports = _without_leaks(reports, runs)
     except BadEpisodeError:
@@ -158,10 +166,9 @@ def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextMan
     from peract2_zarr.conversion.cluster import cluster_workers
 
     # One episode of each task: tasks may be links to different file systems.
-    paths = {
-        (ref.split, ref.task, ref.recording.needs.parent): str(ref.recording.needs)
-        for plan in plans
-        for ref in plan.refs
-        if ref.recording.size and not isinstance(ref.recording.needs, Url)
-    }
+    paths = {}
+    for plan in plans:
+        for ref in plan.refs:
+            if ref.recording.size and not isinstance(ref.recording.needs, Url):
+                paths[(ref.split, ref.task, ref.recording.needs.parent)] = str(ref.recording.needs)
     return cluster_workers(scheduler, sorted(set(paths.values())), converter.settings.workers)

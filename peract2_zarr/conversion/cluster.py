@@ -11,8 +11,7 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
-from peract2_zarr.workers.cores import usable_cores
-from peract2_zarr.workers.pool import Workers
+from peract2_zarr.workers.pool import Workers, usable_cores
 
 _CONNECT_SECONDS = 10
 

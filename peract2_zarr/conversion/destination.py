@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.admission import Admission
 from peract2_zarr.conversion.agreement import describe
-from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Converter
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
@@ -30,7 +30,7 @@ class Destination:
     overwrite: bool
     live: bool  # Whether the episodes are handed in, and so cannot be read again.
     builder: StoreBuilder | None = None
-    _watch: Watch = dataclasses.field(default_factory=Watch)
+    _admission: Admission = dataclasses.field(default_factory=Admission)
 
     @property
     def out(self) -> Path:
@@ -39,7 +39,9 @@ class Destination:
     @property
     def known(self) -> tuple[int, int]:
         """The rows and episodes that the store has before this run."""
-        return (0, 0) if self.base is None else (len(self.base), len(self.base.metadata.episodes))
+        if self.base is None:
+            return (0, 0)
+        return (len(self.base), len(self.base.metadata.episodes))
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         if self.live:
@@ -70,12 +72,12 @@ class Destination:
         self.builder = StoreBuilder(
             self.staging.folder, header, metadata, converter.metas, entries, durable=self.live
         )
-        self._watch = Watch(self.builder.metadata().episodes, metadata.settings)
+        self._admission = Admission(self.builder.metadata().episodes, metadata.settings)
         return self.builder
 
     def commit(self, done: Converted, name: str) -> None:
         assert self.builder is not None
-        self._watch.see(done.record, name)
+        self._admission.admit(done.record, name)
         self.builder.commit(done.record, done.encoded, done.instructions)
 
     def finish(self) -> None:
@@ -96,7 +98,9 @@ def open_base(out: Path, append: bool, overwrite: bool) -> Store | None:
     """The finished store that a run is compared with or adds to."""
     if overwrite:
         check_free(out, STORE, overwrite)
-    return None if overwrite or not is_taken(out) else existing.open_existing(out, append)
+    if overwrite or not is_taken(out):
+        return None
+    return existing.open_existing(out, append)
 
 
 @contextlib.contextmanager
@@ -113,7 +117,8 @@ def complete(destinations: Sequence[Destination]) -> None:
     for destination in destinations:
         with destination.writing():
             destination.finish()
-    if changed := [d for d in destinations if d.builder is not None]:
+    changed = [d for d in destinations if d.builder is not None]
+    if changed:
         durable = any(d.live or d.base is not None for d in changed)
         with changed[0].writing():
             publish_stores([d.staging for d in changed], durable)

@@ -32,7 +32,9 @@ _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
 
 def identity(base: Store | None) -> int | None:
     """Changes whenever the store that is being added to does."""
-    return None if base is None else deflate.crc32((base._files.folder / ".zattrs").read_bytes())
+    if base is None:
+        return None
+    return deflate.crc32((base._files.folder / ".zattrs").read_bytes())
 
 
 def open_existing(out: Path, append: bool) -> Store:
@@ -86,7 +88,8 @@ def open_unchanged(base: Store) -> Store:
 
 
 def check_extendable(base: Store) -> None:
-    if own := [name for name in base.arrays if name not in FIELDS]:
+    own = [name for name in base.arrays if name not in FIELDS]
+    if own:
         raise UsageError(
             f"{base.path} has your own {listing(own)}, for which the new rows would have no "
             f"value, so nothing can be appended. {_MERGE} once both have the same arrays."
@@ -103,8 +106,10 @@ def with_side_of(bases: Sequence[Store], layout: Layout, settings: Settings) -> 
 
 def check_same_settings(base: Store, converter: Converter) -> None:
     metas = {name: base._files.stored(name).meta for name in base.arrays if name in FIELDS}
-    old, new = describe(base.metadata, metas), describe(converter.metadata(), converter.metas)
-    if found := disagreements(old, new, base.metadata.episodes):
+    old = describe(base.metadata, metas)
+    new = describe(converter.metadata(), converter.metas)
+    found = disagreements(old, new, base.metadata.episodes)
+    if found:
         raise UsageError(
             f"{base.path} already exists, and was made in another way:{bullets(found)}"
             "Use the same settings, choose another output, or pass `overwrite=True` to replace it."
@@ -130,7 +135,7 @@ def metadata_to_extend(
     )
 
 
-class _Namesakes:
+class _RecordsByName:
     """Records by their episodes' names."""
 
     def __init__(self, records: Sequence[EpisodeRecord]) -> None:
@@ -153,7 +158,7 @@ def find_new(
 ) -> tuple[list[EpisodeRef], list[EpisodeRecord]]:
     """The episodes that the store lacks, and those in the store that the source lacks."""
     _check_splits(base, refs, converter)
-    held = _Namesakes(base.metadata.episodes)
+    held = _RecordsByName(base.metadata.episodes)
     known = [at for at, ref in enumerate(refs) if held.of(ref)]
     signatures = workers.map(converter.signature, [refs[at] for at in known])
     results = dict(zip(known, signatures, strict=True))
@@ -165,12 +170,16 @@ def find_new(
             held.unclaimed[held.key(ref.origin)].remove(same[0])
         else:
             lacking.append(at)
-    if changed := [describe_change(refs[at], results[at]) for at in lacking if held.of(refs[at])]:
+    changed = [describe_change(refs[at], results[at]) for at in lacking if held.of(refs[at])]
+    if changed:
         raise UsageError(
             f"{base.path} already exists, and holds other recordings under these names:"
             f"{bullets(changed)}Pass `overwrite=True` to replace it. Or: {_MERGE}."
         )
-    gone = [record for records in held.unclaimed.values() for record in records]
+    gone = []
+    for records in held.unclaimed.values():
+        for record in records:
+            gone.append(record)
     return [refs[at] for at in lacking], gone
 
 
@@ -192,7 +201,9 @@ def not_to_append(
     removed = list(metadata.removed or ())
     for edit in metadata.edits:
         if edit["command"] == "split":  # The other side may have been appended to since.
-            side = "val.zarr" if edit.get("side") == "train" else "train.zarr"
+            side = "train.zarr"
+            if edit.get("side") == "train":
+                side = "val.zarr"
             other = read_own_attribute(FolderTree(base._files.folder.with_name(side)))
             removed += other.episodes if other and side != base.path.name else []
     known = [*removed, *gone]
@@ -204,7 +215,7 @@ def not_to_append(
     for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
         if isinstance(result, EpisodeRecord):
             new.append((ref, result))
-        elif _Namesakes(removed).of(ref):  # It cannot be read, so only its name tells.
+        elif _RecordsByName(removed).of(ref):  # It cannot be read, so only its name tells.
             found[ref] = taken_out
     records = [*known, *(record for _, record in new)]
 
@@ -220,16 +231,18 @@ def not_to_append(
 
 
 def describe_change(ref: EpisodeRef, result: object) -> str:
-    cause = result.reason if isinstance(result, Failed) else "its files or keyframes have changed"
+    cause = "its files or keyframes have changed"
+    if isinstance(result, Failed):
+        cause = result.reason
     return f"{ref.name}: {cause}"
 
 
 def _check_splits(base: Store, refs: Sequence[EpisodeRef], converter: Converter) -> None:
     held = {record.split for record in base.metadata.episodes if record.split}
-    strangers = {ref.split for ref in refs if ref.split} - held
-    if held and strangers and not converter.settings.mix_splits:
+    other_splits = {ref.split for ref in refs if ref.split} - held
+    if held and other_splits and not converter.settings.mix_splits:
         raise UsageError(
             f"{base.path} already exists and holds the split {min(held)}, but the source is "
-            f"{min(strangers)}. Choose another output, or pass `overwrite=True`, or "
+            f"{min(other_splits)}. Choose another output, or pass `overwrite=True`, or "
             "`append=True` with `mix_splits=True`."
         )

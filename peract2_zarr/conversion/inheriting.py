@@ -62,4 +62,6 @@ def _inheritance(
 
 
 def settings_for(given: Given, inheritance: Inheritance | None) -> Settings:
-    return given.settings if inheritance is None else given.over(inheritance.settings)
+    if inheritance is None:
+        return given.settings
+    return given.over(inheritance.settings)

@@ -9,8 +9,8 @@ import deflate
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.recorded import ROBOT_FILE
-from peract2_zarr.conversion.doubts import warnings_of
-from peract2_zarr.episode import Episode
+from peract2_zarr.conversion.admission import warnings_of
+from peract2_zarr.episode import Episode, Grip
 from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
@@ -19,11 +19,11 @@ from peract2_zarr.rows.cameras import frames_checksum
 from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import dimension_names, is_small
-from peract2_zarr.sources.pickles.unpickle import one_recording
+from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.file import read_robot
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, unmasked_fill
-from peract2_zarr.store.format.metadata import EpisodeRecord, Grip, StoreMetadata
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
 
 
@@ -55,21 +55,23 @@ class Converter:
     metas: dict[str, ArrayMeta] = field(init=False)
 
     def __post_init__(self) -> None:
-        metas = {
-            name: ArrayMeta(
+        metas = {}
+        for name, spec in self.layout.specs(self.settings).items():
+            metas[name] = ArrayMeta(
                 spec,
                 chunk_rows=COMPACT_ROWS if self.settings.compact and is_small(name, spec) else 1,
                 codecs=(blosc(self.settings.codec),),
                 fill_value=unmasked_fill(spec),
                 dimension_names=dimension_names(name, spec),
             )
-            for name, spec in self.layout.specs(self.settings).items()
-        }
         object.__setattr__(self, "metas", metas)
 
     def metadata(self) -> StoreMetadata:
         """That of a store with no episodes yet."""
-        name = None if self.rule is None else getattr(self.rule, "__qualname__", "custom")
+        if self.rule is None:
+            name = None
+        else:
+            name = getattr(self.rule, "__qualname__", "custom")
         settings = self.settings.recorded(name)
         if self.settings.robot is not None:
             settings[ROBOT_FILE] = read_robot(self.settings.robot).recorded()
@@ -174,4 +176,6 @@ def _steps_by_reason(keyframes: Sequence[Keyframe]) -> dict[str, list[int]]:
 
 
 def fingerprint_in(result: EpisodeRecord | Failed | None) -> str | None:
-    return result.fingerprint if isinstance(result, EpisodeRecord) else None
+    if isinstance(result, EpisodeRecord):
+        return result.fingerprint
+    return None

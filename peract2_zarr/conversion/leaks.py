@@ -30,7 +30,8 @@ def describe_leaks(reports: Sequence[StoreReport]) -> str | None:
     episodes = old + new
 
     def counts(earlier: int, later: int) -> bool:
-        (first, one), (second, other) = episodes[earlier], episodes[later]
+        (first, one) = episodes[earlier]
+        (second, other) = episodes[later]
         are_two_splits = bool(one.split and other.split and one.split != other.split)
         return later >= len(old) and first != second and are_two_splits
 

@@ -78,11 +78,10 @@ def made_to_agree(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
     agreed = []
     for plan in plans:
         converter = plan.converter
-        alike = [
-            (other, base)
-            for other, base in zip(plans, bases, strict=True)
-            if other.converter.layout.hands == converter.layout.hands
-        ]
+        alike = []
+        for other, base in zip(plans, bases, strict=True):
+            if other.converter.layout.hands == converter.layout.hands:
+                alike.append((other, base))
         outs = [other.out for other, _ in alike]
         stores = [base for _, base in alike if base is not None]
         listed = list(map(current_name, converter.settings.task_list))

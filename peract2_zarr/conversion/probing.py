@@ -11,7 +11,7 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE, Mend
-from peract2_zarr.sources.pickles.unpickle import one_recording
+from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 
 _IF_NONE_IS_READ = Layout(2, BIMANUAL_CAMERAS, (), (), IMAGE_SIZE, 7)
@@ -31,7 +31,9 @@ def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> Firs
     filmed = [ref for ref in refs if ref.recording.has_frames]
     refs = filmed or refs
     spread = dict.fromkeys([0, len(refs) // 2, len(refs) - 1, *range(len(refs))])
-    look, layouts, guesses = FirstLook(), Counter[Layout](), Counter[Layout]()
+    look = FirstLook()
+    layouts = Counter[Layout]()
+    guesses = Counter[Layout]()
     cameras: dict[str, None] = {}
     for ref in (refs[at] for at in spread):
         with contextlib.suppress(DataError), one_recording():  # Reported when its turn comes.

@@ -72,7 +72,8 @@ class StoreReport:
         if self.resumed:
             lines.append(f"Resumed after {counted(self.resumed, 'episode')}.")
         messages = [*self.metadata.describe_absences(), *self.metadata.describe_mends()]
-        if targets := self.metadata.describe_targets():
+        targets = self.metadata.describe_targets()
+        if targets:
             messages.append(targets)
         if NO_FRAMES in self.metadata.absent.values():
             messages.append("For code that insists on frames, `blank_images=True` adds zeros.")
@@ -80,11 +81,15 @@ class StoreReport:
         if warnings or self.resumed or self.status in ("up to date", "appended"):
             messages += self.warnings
         elif self.warnings:
-            recorded = "" if self.status == "dry run" else " The store records them for `info`."
+            recorded = " The store records them for `info`."
+            if self.status == "dry run":
+                recorded = ""
             messages.append(f"See {counted(len(self.warnings), 'warning')} above.{recorded}")
         lines += map(worded, messages)
         if self.skipped:
-            verb = "Problems in" if self.status == "dry run" else "Skipped"
+            verb = "Skipped"
+            if self.status == "dry run":
+                verb = "Problems in"
             lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
         for entry in self.metadata.skipped:
             reason = worded(entry["reason"]).replace("\n", "\n  ")
@@ -140,7 +145,8 @@ class ConversionReport:
 
 
 def task_table(records: Sequence[EpisodeRecord]) -> str:
-    episodes, rows = Counter(record.task for record in records), Counter[str]()
+    episodes = Counter(record.task for record in records)
+    rows = Counter[str]()
     for record in records:
         rows[record.task] += record.rows
     return table(["task", "episodes", "rows"], [[t, n, rows[t]] for t, n in episodes.items()])

@@ -55,7 +55,8 @@ def usable_entries(
     """
     folder = destination.staging.folder
     journal = read_journal(folder)
-    old, run = journal.header, _staged_run(destination, journal, converter)
+    old = journal.header
+    run = _staged_run(destination, journal, converter)
     read = [entry for entry in itertools.takewhile(bool, run.entries()) if entry]
     stopped = any("stopped" in entry for entry in read)
     entries = [entry for entry in read if "stopped" not in entry]
@@ -77,7 +78,10 @@ def usable_entries(
         changes.append("its episodes have a fault that is now mended or refused")
     if journal.is_live:
         changes.append("it was fed by a StoreWriter")
-    moved = [] if changes else _source_changes(old["sources"], header["sources"], entries)
+    if changes:
+        moved = []
+    else:
+        moved = _source_changes(old["sources"], header["sources"], entries)
     if old["tasks"] != header["tasks"] and not changes:
         changes = moved or [f"tasks: {old['tasks']} before, {header['tasks']} now"]
     allow(changes + moved)
@@ -90,11 +94,10 @@ def usable_entries(
     kept = list(zip(refs[:count], entries, strict=False))
     committed = [at for at, (_, entry) in enumerate(kept) if "episode" in entry]
     results = workers.map(converter.signature, [refs[at] for at in committed])
-    changed = {
-        at: describe_change(refs[at], result)
-        for at, result in zip(committed, results, strict=True)
-        if fingerprint_in(result) != entries[at]["episode"]["fingerprint"]
-    }
+    changed = {}
+    for at, result in zip(committed, results, strict=True):
+        if fingerprint_in(result) != entries[at]["episode"]["fingerprint"]:
+            changed[at] = describe_change(refs[at], result)
     allow(list(changed.values()))
 
     # An episode that was skipped stays so only if it fails in the same way.
@@ -150,7 +153,8 @@ def resume_live(
     # The episodes can follow any store that was made in the same way, but must not replace theirs.
     rebased = old["made"]["appended to"] != header["made"]["appended to"]
     same = {} if destination.overwrite else {"appended to": None}
-    if found := disagreements(old["made"] | same, header["made"] | same, _records(journal.entries)):
+    found = disagreements(old["made"] | same, header["made"] | same, _records(journal.entries))
+    if found:
         raise UsageError(
             f"{staging.folder} was written in another way:{bullets(found)}Use the same settings."
         )

@@ -19,7 +19,9 @@ _SAFETY = 2  # Other episodes may have so many times the rows of those that were
 def free_bytes(out: Path) -> int | None:
     """None on a file system that does not tell."""
     usage = shutil.disk_usage(next(folder for folder in out.parents if folder.exists()))
-    return usage.free if usage.total else None
+    if usage.total:
+        return usage.free
+    return None
 
 
 def most_bytes(plan: Plan, refs: Sequence[EpisodeRef]) -> int:

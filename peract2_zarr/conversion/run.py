@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 
 from peract2_zarr.conversion import existing
+from peract2_zarr.conversion.admission import Admission
 from peract2_zarr.conversion.agreement import check_values_right
 from peract2_zarr.conversion.destination import Destination
-from peract2_zarr.conversion.doubts import Watch
 from peract2_zarr.conversion.job import Converted, Converter, Failed
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
@@ -30,7 +30,10 @@ class Run:
     def __init__(
         self, plan: Plan, base: Store | None, workers: Workers, append: bool, progress: bool
     ) -> None:
-        self.plan, self._base, self.workers, self._progress = plan, base, workers, progress
+        self.plan = plan
+        self._base = base
+        self.workers = workers
+        self._progress = progress
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
         self.todo = plan.refs
         self._metadata = dataclasses.replace(plan.converter.metadata(), left_out=plan.left_out)
@@ -42,7 +45,8 @@ class Run:
             )
 
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
-        converter, workers = self.plan.converter, self.workers
+        converter = self.plan.converter
+        workers = self.workers
         check_values_right(
             base._files.folder, base.metadata.episodes, converter.settings, self.plan.mends
         )
@@ -51,7 +55,10 @@ class Run:
         skipped = {entry["origin"] for entry in base.metadata.skipped}
         if converter.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
             results = list(workers.map(dataclasses.replace(converter, keep=False).convert, todo))
-            todo = todo if any(isinstance(result, Converted) for result in results) else []
+            if any(isinstance(result, Converted) for result in results):
+                todo = todo
+            else:
+                todo = []
         if not append and (todo or gone):
             changes = [f"{ref.name}: not in the store" for ref in todo]
             changes += [f"{record.origin}: not in the source" for record in gone]
@@ -82,13 +89,15 @@ class Run:
         """Do all the work, and drop the chunks: only so is every problem found."""
         if not self.todo:
             return self._up_to_date()
-        records, skipped, size = [], [], 0
-        watch = Watch(self._metadata.episodes, self._metadata.settings)
+        records = []
+        skipped = []
+        size = 0
+        admission = Admission(self._metadata.episodes, self._metadata.settings)
         for ref, result in self._results(dataclasses.replace(self.plan.converter, keep=False), 0):
             if isinstance(result, Failed):
                 skipped.append(_skip_entry(ref, result))
             else:
-                watch.see(result.record, ref.name)
+                admission.admit(result.record, ref.name)
                 records.append(result.record)
                 size += result.encoded.size
         metadata = dataclasses.replace(self._metadata, episodes=records, skipped=skipped)
@@ -99,7 +108,8 @@ class Run:
         """Commit every episode. The caller completes and publishes the store."""
         if not self.todo:
             return self._up_to_date()
-        converter, todo = self.plan.converter, self.todo
+        converter = self.plan.converter
+        todo = self.todo
         header = destination.header(
             converter, [[ref.origin, ref.split, ref.recording.size] for ref in todo]
         )

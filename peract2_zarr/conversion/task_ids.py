@@ -27,16 +27,19 @@ def agreed_tasks(
     if bases and not task_list:
         tasks = []
     for base in bases:
-        if clash := _clash(tasks, base.metadata.tasks):
+        clash = _clash(tasks, base.metadata.tasks)
+        if clash:
             raise UsageError(
                 f"{fixed_by} and {base.path} number the tasks differently: {clash}. Use the "
                 "store's order, or pass `overwrite=True` to number them afresh."
             )
         if len(base.metadata.tasks) > len(tasks):
-            tasks, fixed_by = list(base.metadata.tasks), str(base.path)
+            tasks = list(base.metadata.tasks)
+            fixed_by = str(base.path)
     for out in outs:
         for path, others in _other_splits(out, hands, outs):
-            if clash := _clash(tasks, others):
+            clash = _clash(tasks, others)
+            if clash:
                 raise UsageError(
                     f"{out} and {path} would number the tasks differently: {clash}. Convert the "
                     "splits together with `overwrite=True`, or move one to another folder."
@@ -50,7 +53,8 @@ def clash_with_splits(
 ) -> str | None:
     """For the end of a run, since another split may have been written at the same time."""
     for path, others in _other_splits(out, hands, outs):
-        if clash := _clash(tasks, others):
+        clash = _clash(tasks, others)
+        if clash:
             return f"{out} and {path} number the tasks differently: {clash}"
     return None
 

@@ -26,8 +26,8 @@ from peract2_zarr.messages.text import unknown
 from peract2_zarr.rows.checks import describe_extra_cameras
 from peract2_zarr.rows.layout import Layout, choose_layout, in_usual_order
 from peract2_zarr.sources.arrays import episode_from_arrays
-from peract2_zarr.sources.pickles.inert import whole_number
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
+from peract2_zarr.sources.values import whole_number
 from peract2_zarr.store.format.metadata import StoreMetadata, label_of
 from peract2_zarr.store.publishing.instructions import check_instructions_file
 from peract2_zarr.store.publishing.kinds import STORE
@@ -74,10 +74,13 @@ class StoreWriter:
         given = Given.read(config, settings)
         given.refuse(_CHOOSING, "a writer takes what it is handed", even_in_config=True)
         given.refuse(_FOR_SOURCES, "a writer reads no source")
-        inheritance = of_unfinished_run(self.path, live=True) if resume else None
+        inheritance = None
+        if resume:
+            inheritance = of_unfinished_run(self.path, live=True)
         if inheritance is None and append:
             inheritance = of_store(self.path)
-        self._settings, self._rule = settings_for(given, inheritance), rule
+        self._settings = settings_for(given, inheritance)
+        self._rule = rule
         texts = self._settings.instructions
         self._supplied = None if texts is None else Supplied.read(texts)
         self._lacked_texts = False
@@ -96,7 +99,10 @@ class StoreWriter:
                 check_values_right(self.path, destination.base.metadata.episodes, self._settings)
             with destination.writing():
                 self._converter = resume_live(destination, resume, self._prepare)
-            self._resumed = destination.builder.metadata().episodes if destination.builder else []
+            if destination.builder:
+                self._resumed = destination.builder.metadata().episodes
+            else:
+                self._resumed = []
             if resume and destination.base is not None:
                 self._resumed += destination.base.metadata.episodes
             self._lock = stack.pop_all()
@@ -266,7 +272,8 @@ class StoreWriter:
         """Whatever ends the block early, Ctrl-C included, the episode is taken out again."""
         if self._closed:
             raise UsageError(f"The writer of {self.path} is closed. Open one with append=True.")
-        destination, number = self._destination, self.episodes
+        destination = self._destination
+        number = self.episodes
         try:
             with destination.writing():
                 yield
@@ -294,12 +301,15 @@ class StoreWriter:
             return episode
         texts = self._supplied.texts(episode.task, episode.variation, origin)
         self._lacked_texts |= texts is None
-        return episode if texts is None else dataclasses.replace(episode, instructions=texts)
+        if texts is None:
+            return episode
+        return dataclasses.replace(episode, instructions=texts)
 
     def _first_layout(
         self, episode: Episode, keyframes: Sequence[int] | None, cameras: tuple[str, ...] | None
     ) -> Layout:
-        settings, base = self._settings, self._destination.base
+        settings = self._settings
+        base = self._destination.base
         for camera in settings.named_cameras() if base is None else ():
             if camera not in episode.cameras.names:
                 raise UsageError(unknown("camera", camera, [*episode.cameras.names, "none"]))
@@ -321,18 +331,24 @@ class StoreWriter:
         episode = self._with_supplied_texts(episode, origin)
         check_values_right(self.path, self._resumed, self._settings)
         keyframes = None if keyframes is None else list(keyframes)
-        destination, converter = self._destination, self._converter
-        builder, metadata = destination.builder, None
+        destination = self._destination
+        converter = self._converter
+        builder = destination.builder
+        metadata = None
         if converter is None or builder is None or not builder.entries:  # This one sets the layout.
             converter, metadata = self._prepare(self._first_layout(episode, keyframes, cameras))
         more = [camera for camera in cameras or () if camera not in converter.layout.cameras]
         if more and self._settings.cameras is None:
             raise DataError(describe_extra_cameras(more, converter.layout))
-        known = converter.tasks if metadata or builder is None else builder.tasks
+        if metadata or builder is None:
+            known = converter.tasks
+        else:
+            known = builder.tasks
         own = dataclasses.replace(converter, tasks=extend_tasks(known, [episode.task]))
         done = own.encode(episode, keyframes)
         if metadata is not None:
-            self._converter, destination.builder = converter, None
+            self._converter = converter
+            destination.builder = None
             destination.start(converter, destination.header(converter, None), metadata)
         for note in set(done.notes) - self._told:
             notice(f"In episode {self.episodes}: {note}.")

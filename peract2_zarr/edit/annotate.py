@@ -65,7 +65,8 @@ def annotate(
             for block in _blocks(store, values, batch_size):
                 spec = ArraySpec(block.shape[1:], block.dtype)
                 if writer is None:
-                    first, writer = spec, ArrayWriter(staging.new / name, _meta(whole, name, spec))
+                    first = spec
+                    writer = ArrayWriter(staging.new / name, _meta(whole, name, spec))
                 if spec != first:
                     raise UsageError(f"{name} was {first} at first, and is now {spec}.")
                 writer.add_rows(block)
@@ -144,6 +145,8 @@ def _as_rows(values: Any, count: int) -> Array:
 
 def _meta(store: Store, name: str, spec: ArraySpec) -> ArrayMeta:
     """Large rows get a chunk each, as frames do. Small ones are read whole, so they share."""
-    rows = min(_SMALL_CHUNK_BYTES // spec.row_bytes, len(store)) if is_small(name, spec) else 1
+    rows = 1
+    if is_small(name, spec):
+        rows = min(_SMALL_CHUNK_BYTES // spec.row_bytes, len(store))
     like = ArrayMeta(spec, codecs=(blosc("lz4"),), zarr_format=3)
     return Chunking(rows, codec="lz4").meta(name, spec, like, store._files.zarr_format)

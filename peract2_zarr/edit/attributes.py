@@ -11,7 +11,8 @@ from peract2_zarr.store.reading.store import Store
 
 def _unite(tables: Sequence[Json]) -> tuple[Json, list[str]]:
     """Every attribute, and the names of those whose values differ."""
-    united, conflicts = {}, []
+    united = {}
+    conflicts = []
     for name in dict.fromkeys(name for table in tables for name in table):
         values = [table[name] for table in tables if name in table]
         united[name] = values[0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config.settings import Codec
+from peract2_zarr.config.groups.arrays import Codec
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import byte_size, unknown
@@ -37,7 +37,8 @@ class Chunking:
         if self.zarr_format not in (None, 2, 3):
             raise UsageError(unknown("Zarr format", self.zarr_format, (2, 3)))
         for name in ("rows_per_chunk", "rows_per_shard"):
-            if (value := getattr(self, name)) is not None and value < 1:
+            value = getattr(self, name)
+            if value is not None and value < 1:
                 raise UsageError(f"`{name}` is {value}, but has to be 1 or more.")
 
     def meta(self, name: str, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> ArrayMeta:
@@ -62,7 +63,10 @@ class Chunking:
             if spec.dtype.kind not in "fiubcO" or (
                 old.spec.dtype.kind == "O" and not old.holds_text
             ):
-                what = "objects other than text" if spec.dtype.kind == "O" else spec.dtype
+                if spec.dtype.kind == "O":
+                    what = "objects other than text"
+                else:
+                    what = str(spec.dtype)
                 raise UsageError(f"{name} holds {what}, which Zarr format 3 cannot. Use format 2.")
             if shard > MOST_SHARD_CHUNKS:
                 raise UsageError(

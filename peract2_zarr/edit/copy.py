@@ -23,7 +23,7 @@ from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
 from peract2_zarr.store.reading.provenance import pooled_instructions, still_removed
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 _BLOCK_BYTES = 8 << 20
 
@@ -37,7 +37,8 @@ def write_parts(
     notes: Sequence[str] = (),
 ) -> EditReport:
     """Write the parts one after another. `edit` is the entry for the store's history."""
-    chunking, notes = chunking or Chunking(), list(notes)
+    chunking = chunking or Chunking()
+    notes = list(notes)
     metadata = _metadata(parts, edit)
     stores = [part.store for part in parts]
     first = stores[0]
@@ -52,11 +53,17 @@ def write_parts(
         like = dataclasses.replace(
             first._files.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
         )
-        old = first._files.stored(name).meta if first._holds(name) else like
+        if first._holds(name):
+            old = first._files.stored(name).meta
+        else:
+            old = like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
         old = dataclasses.replace(old, attributes=array_attributes(stores, name))
         metas[name] = chunking.meta(name, spec, old, zarr_format)
-        shape = first._files.stored(name).spec.shape if first._holds(name) else ()
+        if first._holds(name):
+            shape = first._files.stored(name).spec.shape
+        else:
+            shape = ()
         cut = list(first.cameras) != first.metadata.cameras
         if (
             cut
@@ -73,7 +80,8 @@ def write_parts(
     _write_arrays(staging, parts, metas, progress)
 
     for store in stores:
-        if others := store._files.other_members:
+        others = store._files.other_members
+        if others:
             why = "having no value for each row or an unusual type"
             notes.append(f"Not carried along, {why}: {listing(others)}.")
     own_names = {TASK_NAMES: metadata.tasks, "camera_names": metadata.cameras}
@@ -100,7 +108,9 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
             )
     known = [store.metadata for store in stores]
     same = all(binding(metadata.settings) == binding(known[0].settings) for metadata in known)
-    settings = known[0].settings if same and not edit.get("drop_idle") else None
+    settings = None
+    if same and not edit.get("drop_idle"):
+        settings = known[0].settings
     records: list[EpisodeRecord] = []
     if all(store.has_episodes for store in stores):
         for part in parts:
@@ -114,7 +124,10 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     inputs = [{"name": s.path.name, "rows": len(s._whole())} for s in stores]
     if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
-    earlier = [entry for metadata in known for entry in metadata.edits]
+    earlier = []
+    for metadata in known:
+        for entry in metadata.edits:
+            earlier.append(entry)
     skipped = {str(entry): entry for metadata in known for entry in metadata.skipped}
     left_out = [path for metadata in known for path in metadata.left_out or ()]
     are_known = all(metadata.left_out is not None for metadata in known)
@@ -145,7 +158,8 @@ def _removed(parts: Sequence[Part], kept: list[EpisodeRecord]) -> list[EpisodeRe
 def _write_arrays(
     staging: Staging, parts: Sequence[Part], metas: dict[str, ArrayMeta], progress: bool
 ) -> None:
-    stop, lock = threading.Event(), threading.Lock()
+    stop = threading.Event()
+    lock = threading.Lock()
     total = len(metas) * sum(len(part.store) for part in parts)
 
     def advance(rows: int) -> bool:
@@ -190,8 +204,10 @@ def _copy(
         writer.add_rows(part.replaced[name])
         advance(len(part.store))
         return
-    store, size = part.store, meta.chunk_rows
-    array, source_rows = store._files.stored(name), store._source_rows
+    store = part.store
+    size = meta.chunk_rows
+    array = store._files.stored(name)
+    source_rows = store._source_rows
     old = array.meta
     whole = alone and np.array_equal(source_rows, np.arange(old.rows))
     unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
@@ -203,7 +219,8 @@ def _copy(
             writer.add_rows(store.read(name, rows))
         for at in rows[::size] if verbatim else ():
             count = min(size, len(store) - at)
-            if (packed := array.packed(int(source_rows[at]) // size)) is None:
+            packed = array.packed(int(source_rows[at]) // size)
+            if packed is None:
                 writer.add_rows(store.read(name, range(at, at + count)))
             else:
                 writer.add_chunk(packed, count)

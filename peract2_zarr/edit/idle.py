@@ -3,10 +3,11 @@
 import numpy as np
 
 from peract2_zarr.edit.part import Part
+from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.quality import is_idle
-from peract2_zarr.keyframes.stored import idle_rows, stored_grips, stored_limits
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.states import Timeline, chain, target_indices
+from peract2_zarr.rows.stored import idle_rows, stored_grips, stored_limits
 from peract2_zarr.schema import GRIPPER_THRESHOLD, POSE_ARRAYS, Array
 from peract2_zarr.sources.grippers import looks_like_a_width
 from peract2_zarr.store.reading.checks import check_axes
@@ -25,12 +26,17 @@ def without_idle_rows(store: Store) -> Part:
             "Convert it again with `preset='default'`, which makes no idle rows."
         )
     check_axes(store, *POSE_ARRAYS, *_CHAINS[1], "action_mask")
-    current, targets = store.read("proprioception")[:, -1], store._next_keyframes()
+    current = store.read("proprioception")[:, -1]
+    targets = store._next_keyframes()
     _check_gripper_units(store, current)
     is_idle_row = idle_rows(store)
-    kept, values, keyframes = [], dict[str, list[Array]](), {}
+    kept = []
+    values = dict[str, list[Array]]()
+    keyframes = {}
     for episode in store.episodes:
-        rows, was_key, record = episode.rows, store.is_keyframe(episode), store.record(episode.id)
+        rows = episode.rows
+        was_key = store.is_keyframe(episode)
+        record = store.record(episode.id)
         track = np.concatenate([current[rows], targets[rows[-1:]]])
         progress = stored_grips(store, rows, record).progress
         is_key = was_key.copy()
@@ -40,7 +46,8 @@ def without_idle_rows(store: Store) -> Part:
             reached = np.concatenate([track[1:-1], track[-2:-1]])
             still = is_idle(track[:-1], reached, progress[1:] != progress[:-1])
             is_key[:-1] = ~(still & is_idle_row[rows])
-        stays, more = is_key.copy(), {}
+        stays = is_key.copy()
+        more = {}
         if record and record.observe_every and is_key[:-1].any():
             steps = np.append(store.read("frame_id", rows), record.last_step or 0)
             ahead = target_indices(is_key, 1)[0][:, 0]
@@ -66,7 +73,7 @@ def _check_gripper_units(store: Store, states: Array) -> None:
     limits = [stored_limits(store, record.task, record) for record in records_of(store)]
     has_threshold = any(own.gripper_threshold != GRIPPER_THRESHOLD for own in limits)
     has_moves = any(record.grips for record in records_of(store))
-    if not (has_threshold or has_moves) and any(map(looks_like_a_width, states[..., -1].T)):
+    if not (has_threshold or has_moves) and any(map(looks_like_a_width, states[..., GRIPPER].T)):
         raise UsageError(
             f"A gripper of {store.path} moves, but only near 0, like a width in metres. Convert "
             "it again with its `gripper_range=`, or leave out `drop_idle=True`."
@@ -96,13 +103,15 @@ def _chained(
 
     The three masks run over its rows and its last target.
     """
-    values, keys = {}, is_key[stays]
+    values = {}
+    keys = is_key[stays]
     for state, action in _CHAINS:
         if store._holds(state) and store._holds(action):
             old = store.read(state, rows), store.read(action, rows)
             track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
             lengths = old[0].shape[1], old[1].shape[1]
-            before, after = chain(track, *lengths, was_key), chain(track[stays], *lengths, keys)
+            before = chain(track, *lengths, was_key)
+            after = chain(track[stays], *lengths, keys)
             # Other code may hold the steps before as history, or commands as actions.
             for name, stored, expected, new in zip(
                 (state, action), old, before, after, strict=True
@@ -121,9 +130,11 @@ def _chained(
 
 def _moving(states: Array, progress: Array) -> Array:
     """Going backwards, the keyframes that differ from the next one kept, so slow motion adds up."""
-    keep, ahead = np.zeros(len(states), bool), len(states) - 1
+    keep = np.zeros(len(states), bool)
+    ahead = len(states) - 1
     keep[ahead] = True
     for at in reversed(range(ahead)):
         if not is_idle(states[at], states[ahead], progress[at] != progress[ahead]):
-            keep[at], ahead = True, at
+            keep[at] = True
+            ahead = at
     return keep

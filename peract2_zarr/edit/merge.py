@@ -43,7 +43,9 @@ def merge(
     Returns:
         An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
-    paths = [stores] if isinstance(stores, str | os.PathLike | Store) else list(stores)
+    if isinstance(stores, str | os.PathLike | Store):
+        stores = [stores]
+    paths = list(stores)
     if len(paths) < 2:
         raise UsageError("merge needs two stores or more.")
     inputs = [open_input(path, fill_missing) for path in paths]
@@ -59,7 +61,9 @@ def merge(
     parts, repeated = _parts(inputs, drop_repeats)
     notes = []
     if repeated:
-        fate = "left out" if drop_repeats else "kept (`drop_repeats=True` leaves them out)"
+        fate = "kept (`drop_repeats=True` leaves them out)"
+        if drop_repeats:
+            fate = "left out"
         count = counted(len(repeated), "repeated episode")
         notes.append(f"{count}, {fate}:{bullets(repeated).rstrip()}")
     settings = [binding(store.metadata.settings) for store in inputs]
@@ -77,7 +81,8 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
         episodes += [(number, episode) for episode in store.episodes] if store.has_episodes else []
 
     def counts(earlier: int, later: int) -> bool:
-        (first, one), (second, other) = episodes[earlier], episodes[later]
+        (first, one) = episodes[earlier]
+        (second, other) = episodes[later]
         return first != second and (one.task, one.variation) == (other.task, other.variation)
 
     def describe(at: int) -> str:

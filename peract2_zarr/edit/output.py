@@ -32,7 +32,10 @@ class EditReport:
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        episodes = "" if self.episodes is None else f"{counted(self.episodes, 'episode')}, "
+        if self.episodes is None:
+            episodes = ""
+        else:
+            episodes = f"{counted(self.episodes, 'episode')}, "
         head = f"Wrote {self.path}: {episodes}{counted(self.rows, 'row')}."
         return printable("\n".join([head, *map(worded, self.notes)]))
 
@@ -52,6 +55,7 @@ def open_input(store: StoreLike, fill_missing: bool) -> Store:
         )
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
-    if lacking := [name for name in REQUIRED_ARRAYS if name not in store.arrays]:
+    lacking = [name for name in REQUIRED_ARRAYS if name not in store.arrays]
+    if lacking:
         raise UsageError(f"Every store has {listing(lacking)}. Select them too, from {store.path}.")
     return store

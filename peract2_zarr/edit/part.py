@@ -43,14 +43,11 @@ class Part:
         """
         numbers = np.unique(self.store.episode_ids(), return_inverse=True)[1]
         self.replace("episode_id", (first + numbers).astype(np.int32))
-        metadata, pairs = (
-            self.store.metadata,
-            zip(self.store.episodes, records_of(self.store), strict=True),
-        )
-        records = [
-            dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes))
-            for e, r in pairs
-        ]
+        metadata = self.store.metadata
+        pairs = zip(self.store.episodes, records_of(self.store), strict=True)
+        records = []
+        for e, r in pairs:
+            records.append(dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes)))
         if with_settings:
             return records
         return [without_settings(record, metadata) for record in records]

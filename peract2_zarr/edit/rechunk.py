@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from peract2_zarr.config.settings import Codec
+from peract2_zarr.config.groups.arrays import Codec
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input

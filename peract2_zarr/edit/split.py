@@ -67,7 +67,10 @@ def split(
             f"({listing(single)}). "
             "Choose episodes with `peract2-zarr subset` instead."
         )
-    notes = [f"Only in train, having one episode: {listing(single)}."] if single else []
+    if single:
+        notes = [f"Only in train, having one episode: {listing(single)}."]
+    else:
+        notes = []
     edit = {"command": "split", "val_fraction": val_fraction, "seed": seed}
     sides = [Path(out) / "train.zarr", Path(out) / "val.zarr"]
     with publishing(sides, STORE, [whole.path], overwrite) as (train, val):

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import Unpack
 
-from peract2_zarr.export.stored import Exported, choose_rows, exported_folder, write_provenance
 from peract2_zarr.export.suiting import are_steps, unsampled
+from peract2_zarr.export.table import ExportTable, choose_rows, exported_folder, write_provenance
 from peract2_zarr.export.workspace import training_store, workspace
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
@@ -20,6 +21,7 @@ from peract2_zarr.recipe.applied import apply_recipe
 from peract2_zarr.schema import CALIBRATED_DEPTH, JOINT_ARRAYS, POSE_ARRAYS, Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.reading.opening import Selection
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.store.writing.arrays import ArrayWriter, write_documents
 from peract2_zarr.transforms.points import SamplePoints
@@ -49,7 +51,7 @@ def export_dp3(
     workers: int | None = None,
     overwrite: bool = False,
     progress: bool = False,
-    **selection: Any,
+    **selection: Unpack[Selection],
 ) -> Path:
     """Write a store as the replay buffer of DP3 and Diffusion Policy (extra `points`).
 
@@ -86,7 +88,8 @@ def export_dp3(
     for name, value in (("points", points), ("margin", margin), ("seed", seed)):
         if not 0 <= value < np.inf:
             raise UsageError(f"`{name}` is {value}, but has to be 0 or more.")
-    rows, sampler = choose_rows(store, joints, per_task, selection), None
+    rows = choose_rows(store, joints, per_task, selection)
+    sampler = None
     if points:
         rows.require(
             "a point cloud", CALIBRATED_DEPTH, "Pass `points=0` for a buffer without clouds"
@@ -100,7 +103,8 @@ def export_dp3(
     recipe = _recipe(rows, sampler, joints)
     if not rows.has("rgb"):
         notice(f"No colour of {rows.store.path.name} is exported, so the buffer has no img.")
-    total, writers = len(rows.store), dict[str, ArrayWriter]()
+    total = len(rows.store)
+    writers = dict[str, ArrayWriter]()
     jobs = [range(at, min(at + _JOB_ROWS, total)) for at in range(0, total, _JOB_ROWS)]
     job = functools.partial(_block, rows, sampler)
     with (
@@ -120,7 +124,10 @@ def export_dp3(
             writer.finish()
         for group in ("data", "meta", ""):
             write_documents(staging.new / group, {".zgroup": {"zarr_format": 2}})
-        clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)} if points else {}
+        if points:
+            clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)}
+        else:
+            clouds = {}
         (staging.new / RECIPE).write_text(json.dumps(recipe, indent=1))
         write_provenance(staging.new, ".zattrs", rows, clouds)
     if points:
@@ -128,13 +135,14 @@ def export_dp3(
     return staging.out
 
 
-def _check_sampled(rows: Exported, horizon: int, acted: int | None, observed: int) -> None:
+def _check_sampled(rows: ExportTable, horizon: int, acted: int | None, observed: int) -> None:
     """A sample is `horizon` rows, and is padded by `acted` - 1 rows past an episode's end."""
     acted = max(horizon // 2, 1) if acted is None else acted
     if min(horizon, acted, observed) < 1:
         raise UsageError("`horizon`, `action_steps` and `observation_steps` have to be 1 or more.")
     at_each_end = max(horizon - observed - acted + 1, 0)
-    lost, total = unsampled(rows, at_each_end), len(rows.store)
+    lost = unsampled(rows, at_each_end)
+    total = len(rows.store)
     if lost <= total / 2:
         return
     found = (
@@ -151,7 +159,7 @@ def _check_sampled(rows: Exported, horizon: int, acted: int | None, observed: in
     )
 
 
-def _recipe(rows: Exported, sampler: SamplePoints | None, joints: bool) -> dict[str, Any]:
+def _recipe(rows: ExportTable, sampler: SamplePoints | None, joints: bool) -> dict[str, Any]:
     arrays = list(JOINT_ARRAYS if joints else POSE_ARRAYS)
     if rows.has("rgb"):
         arrays.append("rgb")
@@ -172,10 +180,16 @@ def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
     return ArrayWriter(folder, ArrayMeta(spec, chunk_rows=chunk_rows, codecs=(blosc("zstd"),)))
 
 
-def _block(rows: Exported, sampler: SamplePoints | None, wanted: range) -> dict[str, Array]:
-    store, images, clouds = rows.store, [], []
+def _block(rows: ExportTable, sampler: SamplePoints | None, wanted: range) -> dict[str, Array]:
+    store = rows.store
+    images = []
+    clouds = []
     for row in wanted:
-        names = [*["rgb"] * rows.has("rgb"), *(CALIBRATED_DEPTH if sampler else ())]
+        names = []
+        if rows.has("rgb"):
+            names.append("rgb")
+        if sampler:
+            names += CALIBRATED_DEPTH
         batch = {name: store.read(name, [row]) for name in names}
         if "rgb" in batch:
             images.append(batch["rgb"][0, 0].transpose(1, 2, 0).copy())

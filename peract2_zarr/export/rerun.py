@@ -14,8 +14,12 @@ import numpy as np
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
-from peract2_zarr.export.selection import chosen_tracks, times_of
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.opening import open_collection
+from peract2_zarr.episodes.shots import Shot, shots_at
+from peract2_zarr.export.selection import chosen_episodes, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import one_line, printable
@@ -24,8 +28,6 @@ from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tracks.opening import open_tracks
-from peract2_zarr.tracks.track import Shot, Track
 
 _HAND_COLOURS = ((77, 171, 247), (255, 169, 77))
 _AXIS_METRES = 0.08
@@ -60,9 +62,9 @@ def export_rerun(
         The path of the file.
     """
     rr = require("rerun")
-    tracks = open_tracks(source, Given.read(config, settings), rule)
+    collection = open_collection(source, Given.read(config, settings), rule)
     with (
-        publishing([out], _RECORDING, tracks.paths) as (staging,),
+        publishing([out], _RECORDING, collection.paths) as (staging,),
         _through_a_pipe(staging.new) as (pipe, check),
     ):
         # Batched by size alone, so that the file does not depend on how busy the machine is.
@@ -71,10 +73,13 @@ def export_rerun(
         stream.save(pipe)
         try:
             stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
-            start, frames = 0.0, set[str]()
-            for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress)):
+            start = 0.0
+            frames = set[str]()
+            for number, episode in enumerate(
+                chosen_episodes(collection, episodes, per_task, progress)
+            ):
                 stream.set_time("episode", sequence=number)
-                start = _log_track(rr, stream, track, start, frames) + 1
+                start = _log_episode(rr, stream, episode, start, frames) + 1
                 stream.flush()
                 check()
             stream.send_blueprint(_layout(frames))
@@ -119,11 +124,14 @@ def _through_a_pipe(path: Path) -> Iterator[tuple[str, Callable[[], None]]]:
 def _layout(frames: set[str]) -> Any:
     """The 3D view beside a view for each frame. Left to itself, Rerun lays depth over colour."""
     rrb = require("rerun.blueprint")
-    pictures = [
-        rrb.Spatial2DView(origin=image, contents=entity, name=f"{image.split('/')[-2]} {kind}")
-        for entity in sorted(frames)
-        for image, _, kind in [entity.rpartition("/")]
-    ]
+    pictures = []
+    for entity in sorted(frames):
+        for image, _, kind in [entity.rpartition("/")]:
+            pictures.append(
+                rrb.Spatial2DView(
+                    origin=image, contents=entity, name=f"{image.split('/')[-2]} {kind}"
+                )
+            )
     below = rrb.Horizontal(
         rrb.TextDocumentView(origin="episode"), rrb.TimeSeriesView(origin="gripper_open")
     )
@@ -132,9 +140,10 @@ def _layout(frames: set[str]) -> Any:
     return rrb.Blueprint(whole if pictures else left, collapse_panels=True)
 
 
-def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str]) -> float:
+def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: set[str]) -> float:
     """Returns the time of its end, and adds the entities that got frames to `frames`."""
-    times, hands = start + times_of(track), hand_names(track.states.shape[1])
+    times = start + times_of(episode)
+    hands = hand_names(episode.hands)
     for entity in sorted(frames):  # This episode may have other cameras, or none.
         stream.set_time("time", duration=start - 0.5)
         stream.log(entity, rr.Clear())
@@ -142,16 +151,18 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
     stream.log(
         "episode",
         rr.TextDocument(
-            printable("\n".join([track.name, f"identity {track.identity}", *track.instructions]))
+            printable(
+                "\n".join([episode.name, f"identity {episode.identity}", *episode.instructions])
+            )
         ),
     )
-    paths = track.states[..., :3].swapaxes(0, 1)
+    paths = episode.states[..., POSITION].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()
-    for at, states in enumerate(track.states):
+    for at, states in enumerate(episode.states):
         stream.set_time("time", duration=times[at])
         for hand, state in zip(hands, states, strict=True):
-            rotation = quat_xyzw_to_matrix(state[3:7])
+            rotation = quat_xyzw_to_matrix(state[QUATERNION])
             stream.log(
                 f"world/hands/{hand}", rr.Transform3D(translation=state[:3], mat3x3=rotation)
             )
@@ -161,10 +172,10 @@ def _log_track(rr: Any, stream: Any, track: Track, start: float, frames: set[str
                 )
                 stream.log(f"world/hands/{hand}/axes", axes)
             stream.log(f"gripper_open/{hand}", rr.Scalars(state[7]))
-        if at in track.keyframes:
-            stream.log("keyframes", rr.TextLog(", ".join(track.keyframes[at]) or "keyframe"))
-        if at in track.keyframes or at in track.pairs[0]:
-            for shot in track.shots(at):
+        if at in episode.rows.keyframes:
+            stream.log("keyframes", rr.TextLog(", ".join(episode.rows.keyframes[at]) or "keyframe"))
+        if at in episode.rows.keyframes or at in episode.rows.observed:
+            for shot in shots_at(episode, at):
                 _log_shot(rr, stream, shot, showing)
     frames |= showing
     return float(times[-1])
@@ -174,7 +185,8 @@ def _log_shot(rr: Any, stream: Any, shot: Shot, showing: set[str]) -> None:
     """`showing` are the entities that have a frame now."""
     entity = f"cameras/{rr.escape_entity_path_part(one_line(shot.camera))}"
     if shot.is_calibrated:
-        entity, shot = f"world/{entity}", with_positive_focals(shot)
+        entity = f"world/{entity}"
+        shot = with_positive_focals(shot)
         pose = shot.camera_to_world
         stream.log(
             entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=nearest_rotation(pose[:3, :3]))

@@ -13,10 +13,13 @@ _TIE_BREAKER = np.array([0.71, 0.53, 0.41, 0.23])  # At right angles to no usual
 def usual_first_side(firsts: Array) -> Array:
     """(hands, 4) from each episode's first state, with the sign in which most were recorded."""
     usual = np.zeros((firsts.shape[1], 4))
-    for hand, quats in enumerate(firsts[..., 3:7].swapaxes(0, 1).astype(np.float64)):
+    for hand, quats in enumerate(firsts[..., QUATERNION].swapaxes(0, 1).astype(np.float64)):
         mean = np.linalg.eigh(quats.T @ quats)[1][:, -1]
         vote = np.sign(quats @ mean).mean()
-        side = vote if abs(vote) > _CLEAR_MAJORITY else mean @ _TIE_BREAKER
+        if abs(vote) > _CLEAR_MAJORITY:
+            side = vote
+        else:
+            side = mean @ _TIE_BREAKER
         usual[hand] = mean if side >= 0 else -mean
     return usual
 

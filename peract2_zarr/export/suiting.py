@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from peract2_zarr.export.stored import Exported
+from peract2_zarr.export.table import ExportTable
 
 UNSAMPLED_ROWS = 7  # At each episode's end, by DP3 and Diffusion Policy with their defaults.
 
 
-def are_steps(rows: Exported) -> bool:
+def are_steps(rows: ExportTable) -> bool:
     """Whether the rows are evenly spaced steps of their recordings, and not keyframes."""
     known = rows.store.metadata.known_settings()
     return bool(known) and all(settings["keyframes"]["rules"] == ["stride"] for settings in known)
 
 
-def unsampled(rows: Exported, at_each_end: int) -> int:
+def unsampled(rows: ExportTable, at_each_end: int) -> int:
     return int(np.minimum(np.diff(rows.ends, prepend=0), at_each_end).sum())
 
 
-def describe_policies(rows: Exported) -> str:
+def describe_policies(rows: ExportTable) -> str:
     lost = f"{unsampled(rows, UNSAMPLED_ROWS):,} of these {len(rows.store):,} rows"
     diffusion = (
         f"With its default horizon, Diffusion Policy never starts a sample in an episode's last "

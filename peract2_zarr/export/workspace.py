@@ -34,5 +34,6 @@ def workspace(store: Store, margin: float) -> Array:
     poses = [store.read("proprioception")[:, -1], store._next_keyframes()]
     positions = np.concatenate(poses)[..., :3].reshape(-1, 3).astype(np.float64)
     positions = positions[np.isfinite(positions).all(axis=1)]
-    low, high = positions.min(axis=0) - margin, positions.max(axis=0) + margin
+    low = positions.min(axis=0) - margin
+    high = positions.max(axis=0) + margin
     return as_box("the hands' workspace", [np.floor(100 * low) / 100, (100 * high // 1 + 1) / 100])

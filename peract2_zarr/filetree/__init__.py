@@ -46,7 +46,9 @@ __all__ = [
 
 def open_folder(path: Place) -> Tree:
     """A folder, which need not exist."""
-    return RemoteFolder(path) if isinstance(path, Url) else FolderTree(path)
+    if isinstance(path, Url):
+        return RemoteFolder(path)
+    return FolderTree(path)
 
 
 def open_tree(path: Place) -> Tree:
@@ -75,7 +77,9 @@ def _pinned_if_archive(url: Url) -> Url:
         magic, stamp = fetch(url, range(4))
     except (FileNotFoundError, RemoteError):  # Servers answer in all these ways for a folder.
         return url
-    return dataclasses.replace(url, stamp=stamp) if magic in (b"PK\3\4", b"hsqs") else url
+    if magic in (b"PK\3\4", b"hsqs"):
+        return dataclasses.replace(url, stamp=stamp)
+    return url
 
 
 def can_list(tree: Tree) -> bool:
@@ -85,7 +89,9 @@ def can_list(tree: Tree) -> bool:
 
 def for_each(tree: Tree, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`job` reads from `tree`. On a server, several items are read at a time."""
-    return concurrently(job, items) if isinstance(tree.path, Url) else list(map(job, items))
+    if isinstance(tree.path, Url):
+        return concurrently(job, items)
+    return list(map(job, items))
 
 
 @functools.lru_cache(maxsize=4)

@@ -30,7 +30,8 @@ class Archive(Protocol):
 
 class LocalFile:
     def __init__(self, path: Path) -> None:
-        self.path, self._descriptor = path, open_for_reading(path)
+        self.path = path
+        self._descriptor = open_for_reading(path)
         weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
 
@@ -48,10 +49,13 @@ class Cursor:
     """An archive as the file object that libraries take. From `index` on, it reads ahead."""
 
     def __init__(self, archive: Archive, index: int) -> None:
-        self._archive, self._index, self._position = archive, index, 0
+        self._archive = archive
+        self._index = index
+        self._position = 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._archive.size)[whence]) < 0:
+        position = offset + (0, self._position, self._archive.size)[whence]
+        if position < 0:
             raise OSError("a position before the start")
         self._position = position
         return position
@@ -60,7 +64,8 @@ class Cursor:
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        size = max(self._archive.size - self._position, 0) if size < 0 else size
+        if size < 0:
+            size = max(self._archive.size - self._position, 0)
         data = self._archive.read(self._position, size, 65536 * (self._position >= self._index))
         self._position += len(data)
         return data

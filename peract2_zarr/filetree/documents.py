@@ -47,16 +47,18 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 def _shallow(parse: Callable[[Any], Any], text: str | bytes) -> Any:
     try:
-        level = [document := parse(text)]
+        document = parse(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
+    level = [document]
     for _ in range(NESTING + 1):
-        level = [
-            item
-            for value in level
-            if isinstance(value, dict | list)
-            for item in (value.values() if isinstance(value, dict) else value)
-        ]
-        if not level:
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += value.values()
+            elif isinstance(value, list):
+                below += value
+        if not below:
             return document
+        level = below
     raise ValueError(_TOO_DEEP)

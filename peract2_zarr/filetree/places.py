@@ -5,14 +5,16 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
+
+from peract2_zarr.messages.errors import UsageError
 
 ARCHIVE_SUFFIXES = (".zip", ".squashfs", ".sqsh", ".sqfs")
 
 Stamp = tuple[object, ...]
 
 # One slash is what `Path` leaves of two.
-_URL = re.compile(r"([a-z][a-z0-9+]+):/(/?)(?:([^/?]*)@)?([^/?]*)(.*)", re.IGNORECASE | re.DOTALL)
+_SCHEME = re.compile(r"([a-z][a-z0-9+]+)://?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,8 +48,11 @@ class Url:
     @property
     def address(self) -> str:
         """The whole URL, for requests and for nothing else."""
-        path = self.typed or (quote(str(self.member)) if self.is_http else str(self.member))
-        login, query = self.login and f"{self.login}@", self.query and f"?{self.query}"
+        path = str(self.member)
+        if self.is_http:
+            path = self.typed or quote(path)
+        login = self.login and f"{self.login}@"
+        query = self.query and f"?{self.query}"
         return f"{self.scheme}://{login}{self.host}{path}{query}"
 
     @property
@@ -82,13 +87,23 @@ PlaceLike = str | os.PathLike[str] | Url
 def as_url(given: PlaceLike) -> Url | None:
     if isinstance(given, Url):
         return given
-    if not (match := _URL.fullmatch(os.fspath(given).strip())) or os.path.lexists(given):
+    text = os.fspath(given).strip()
+    scheme = _SCHEME.match(text)
+    if not scheme or os.path.lexists(given):
         return None
-    scheme, _, login, host, rest = match.groups("")
-    if not (url := Url(scheme.lower(), host, PurePosixPath("/"), login)).is_http:
-        path, _, query = rest.partition("?")
-        return dataclasses.replace(url / path, query=query)
-    path, _, query = rest.partition("#")[0].partition("?")
+    try:
+        # Only in HTTP does `#` end the path: a bucket's key may hold one.
+        parts = urlsplit(f"{scheme[1]}://{text[scheme.end() :]}", allow_fragments=False)
+    except ValueError:
+        raise UsageError(
+            f"A {scheme[1]} URL is malformed. In a password, write [ as %5B and ] as %5D."
+        ) from None
+    login, _, host = parts.netloc.rpartition("@")
+    url = Url(parts.scheme, host, PurePosixPath("/"), login)
+    if not url.is_http:
+        return dataclasses.replace(url / parts.path, query=parts.query)
+    path, fragment, _ = parts.path.partition("#")
+    query = "" if fragment else parts.query.partition("#")[0]
     return dataclasses.replace(url / unquote(path), query=query, typed=path)
 
 

@@ -74,7 +74,8 @@ class _LazyImage(SquashFsImage):
             return {}
         start = self._sblk.directory_table_start + inode.start
         listing = self._read_directory_data(start, inode.offset, inode.data - 3)[0]
-        found, at = {}, 0
+        found = {}
+        at = 0
         while at < len(listing):
             count, inode_block = struct.unpack_from("<II", listing, at)
             at += 12
@@ -88,7 +89,8 @@ class _LazyImage(SquashFsImage):
 
 class SquashfsTree:
     def __init__(self, file: Archive) -> None:
-        self._file, self.path = file, file.path
+        self._file = file
+        self.path = file.path
         tables = _check_superblock(file)
         self._lock = threading.RLock()
         with self._reading():
@@ -160,13 +162,17 @@ class SquashfsTree:
 
 def _check_superblock(file: Archive) -> int:
     """Returns where the data ends and the tables begin."""
-    path, head, size = file.path, file.read(0, 96), file.size
+    path = file.path
+    head = file.read(0, 96)
+    size = file.size
     if not b"hsqs".startswith(head[:4]):
         raise DataError(
             f"{path} is neither a squashfs image nor a zip file. If it is a download, fetch it "
             "again; if it is another kind of archive, unpack it first."
         )
-    expected = struct.unpack_from("<Q", head, 40)[0] if len(head) == 96 else 96
+    expected = 96
+    if len(head) == 96:
+        expected = struct.unpack_from("<Q", head, 40)[0]
     if size < expected:
         raise DataError(
             f"{path} is a truncated download: it has {byte_size(size)} of "

@@ -42,7 +42,8 @@ _LINK, _ENCRYPTED = -1, -2
 
 class ZipTree:
     def __init__(self, file: Archive) -> None:
-        self._file, self.path = file, (path := file.path)
+        self._file = file
+        self.path = (path := file.path)
         self._folders: dict[str, dict[str, _Member | None]] = {"": {}}
         try:
             with zipfile.ZipFile(Cursor(file, file.size)) as archive:
@@ -87,7 +88,8 @@ class ZipTree:
             *(len(raw), deflate.crc32(raw)),
         )
         folder = self._folder("/".join(parts[:-1]))
-        if earlier := folder.get(parts[-1]):
+        earlier = folder.get(parts[-1])
+        if earlier:
             self._check_twins(name, earlier, member)
         folder[parts[-1]] = member
 
@@ -168,7 +170,9 @@ class ZipTree:
             )
         data = self._file.read(self._start(member, member.packed), member.packed)
         try:
-            return _UNPACKERS[member.method](data, member.size) if member.size else b""
+            if member.size:
+                return _UNPACKERS[member.method](data, member.size)
+            return b""
         except OSError as error:  # How bz2 reports damage.
             raise ValueError(error) from error
 

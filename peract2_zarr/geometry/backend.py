@@ -10,7 +10,9 @@ Tensor = Any  # A NumPy array or a torch tensor; results are of the same kind.
 
 def namespace(value: Tensor) -> Any:
     torch = sys.modules.get("torch")
-    return torch if torch is not None and isinstance(value, torch.Tensor) else np
+    if torch is not None and isinstance(value, torch.Tensor):
+        return torch
+    return np
 
 
 def floating(value: Tensor) -> Tensor:
@@ -33,7 +35,9 @@ def like(value: Any, other: Tensor) -> Tensor:
 def indices_for(indices: Any, other: Tensor) -> Tensor:
     """Whole numbers with which `other` can be indexed."""
     xp = namespace(other)
-    return indices if xp is np else xp.as_tensor(indices, device=other.device)
+    if xp is np:
+        return indices
+    return xp.as_tensor(indices, device=other.device)
 
 
 def to_numpy(value: Any) -> Any:

@@ -59,7 +59,8 @@ def unproject(
     if xp is not np:
         return xp.addcmul(origin, across + down, depth[..., None, :, :])
     leading = np.broadcast_shapes(depth.shape[:-2], across.shape[:-3])
-    out = np.empty((*leading, 3, height, width), kind.dtype) if out is None else out
+    if out is None:
+        out = np.empty((*leading, 3, height, width), kind.dtype)
     depth = np.broadcast_to(depth, (*leading, height, width))
     across, down, origin = (
         np.broadcast_to(x, (*leading, *x.shape[-3:])) for x in (across, down, origin)

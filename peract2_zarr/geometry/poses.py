@@ -42,7 +42,7 @@ def convert_pose(pose: Tensor, source: RotationFormat, target: RotationFormat) -
         rotation = _TO_XYZW[source](rotation)
     if target != "xyzw":
         rotation = _FROM_XYZW[target](rotation)
-    return join(pose[..., :3], rotation, pose[..., end:])
+    return join(pose[..., POSITION], rotation, pose[..., end:])
 
 
 def pose_to_matrix(pose_xyzw: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ def pose_to_matrix(pose_xyzw: Tensor) -> Tensor:
     """
     pose = floating(pose_xyzw)
     xp = namespace(pose)
-    top = join(rotations.quat_xyzw_to_matrix(pose[..., 3:7]), pose[..., :3, None])
+    top = join(rotations.quat_xyzw_to_matrix(pose[..., QUATERNION]), pose[..., :3, None])
     bottom = xp.zeros_like(top[..., :1, :]) + like([0, 0, 0, 1], pose)
     return xp.concatenate([top, bottom], -2)
 
@@ -88,10 +88,13 @@ def relative_pose(
         The difference of the positions, the rotation `target * inverse(current)` with w >= 0, and
             the target's gripper, in the target's shape.
     """
-    target, current = _in_xyzw(target_xyzw, rotation), _in_xyzw(current_xyzw, rotation)
-    turn = rotations.compose(unit(target[..., 3:7]), rotations.inverse(unit(current[..., 3:7])))
+    target = _in_xyzw(target_xyzw, rotation)
+    current = _in_xyzw(current_xyzw, rotation)
+    turn = rotations.compose(
+        unit(target[..., QUATERNION]), rotations.inverse(unit(current[..., QUATERNION]))
+    )
     turn = namespace(turn).where(turn[..., 3:] < 0, -turn, turn)
-    motion = join(target[..., :3] - current[..., :3], turn, target[..., 7:])
+    motion = join(target[..., POSITION] - current[..., POSITION], turn, target[..., _AFTER_POSE])
     return convert_pose(motion, "xyzw", rotation or "xyzw")
 
 
@@ -108,9 +111,10 @@ def absolute_pose(
     Returns:
         The pose in the world at which the motion ends, in the motion's shape.
     """
-    motion, current = _in_xyzw(motion_xyzw, rotation), _in_xyzw(current_xyzw, rotation)
-    turned = rotations.compose(unit(motion[..., 3:7]), unit(current[..., 3:7]))
-    pose = join(current[..., :3] + motion[..., :3], turned, motion[..., 7:])
+    motion = _in_xyzw(motion_xyzw, rotation)
+    current = _in_xyzw(current_xyzw, rotation)
+    turned = rotations.compose(unit(motion[..., QUATERNION]), unit(current[..., QUATERNION]))
+    pose = join(current[..., POSITION] + motion[..., POSITION], turned, motion[..., _AFTER_POSE])
     return convert_pose(pose, "xyzw", rotation or "xyzw")
 
 
@@ -129,6 +133,13 @@ def _in_xyzw(pose: Tensor, rotation: RotationFormat | None) -> Tensor:
 
 def interpolate_pose(a_xyzw: Tensor, b_xyzw: Tensor, fraction: Tensor) -> Tensor:
     """Linear position and slerp. The gripper keeps its state in `a`."""
-    a, b = floating(a_xyzw), floating(b_xyzw)
-    position = a[..., :3] + like(fraction, a)[..., None] * (b[..., :3] - a[..., :3])
-    return join(position, rotations.slerp(a[..., 3:7], b[..., 3:7], fraction), a[..., 7:])
+    a = floating(a_xyzw)
+    b = floating(b_xyzw)
+    position = a[..., POSITION] + like(fraction, a)[..., None] * (
+        b[..., POSITION] - a[..., POSITION]
+    )
+    return join(
+        position,
+        rotations.slerp(a[..., QUATERNION], b[..., QUATERNION], fraction),
+        a[..., _AFTER_POSE],
+    )

@@ -94,7 +94,8 @@ def rotation_6d_to_quat_xyzw(rotation_6d: Tensor) -> Tensor:
     Returns:
         (..., 4) of unit length, with w >= 0.
     """
-    x, y = unit(rotation_6d[..., :3]), floating(rotation_6d[..., 3:])
+    x = unit(rotation_6d[..., :3])
+    y = floating(rotation_6d[..., 3:])
     y = unit(y - (x * y).sum(-1)[..., None] * x)
     z = x[..., [1, 2, 0]] * y[..., [2, 0, 1]] - x[..., [2, 0, 1]] * y[..., [1, 2, 0]]
     return matrix_to_quat_xyzw(namespace(x).stack([x, y, z], -1))
@@ -127,9 +128,11 @@ def rotation_angle(a: Tensor, b: Tensor) -> Tensor:
     Returns:
         (...) radians, from 0 to pi.
     """
-    a, b = unit(a), unit(b)
+    a = unit(a)
+    b = unit(b)
     xp = namespace(a)
-    minus, plus = length(a - b), length(a + b)
+    minus = length(a - b)
+    plus = length(a + b)
     return 4 * xp.arctan2(xp.minimum(minus, plus), xp.maximum(minus, plus))
 
 
@@ -153,7 +156,8 @@ def slerp(a: Tensor, b: Tensor, fraction: Tensor) -> Tensor:
     Returns:
         (..., 4) of unit length.
     """
-    a, b = unit(a), unit(b)
+    a = unit(a)
+    b = unit(b)
     xp = namespace(a)
     b = xp.where((a * b).sum(-1)[..., None] < 0, -b, b)
     half = (rotation_angle(a, b) / 2).clip(1e-6)[..., None]

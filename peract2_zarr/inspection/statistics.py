@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.geometry import convert_pose, relative_pose
-from peract2_zarr.keyframes.stored import idle_rows
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
 from peract2_zarr.recipe.scaling import distribution
+from peract2_zarr.rows.stored import idle_rows
 from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.opening import open_store
@@ -36,7 +37,8 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
     check_axes(store, *POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
-    current, action = store.read("proprioception")[:, -1], store.read("action")
+    current = store.read("proprioception")[:, -1]
+    action = store.read("action")
     real = np.ones(action.shape[:2], bool)
     if store._holds("action_mask"):
         real = store.read("action_mask")
@@ -47,7 +49,7 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
         samples["proprioception_joints"] = store.read("proprioception_joints")[:, -1]
     sound = all(np.isfinite(values).all() for values in samples.values())
     if not sound or not (
-        action[..., 3:7].any(axis=-1).all() and current[..., 3:7].any(axis=-1).all()
+        action[..., QUATERNION].any(axis=-1).all() and current[..., QUATERNION].any(axis=-1).all()
     ):
         raise DataError(
             f"{store.path} holds NaN, infinity or a zero quaternion. `peract2-zarr validate` "
@@ -65,7 +67,9 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
             "idle_share": float(idle[chosen].mean()),
         }
 
-    task_ids, variations, tasks = store.read("task_id"), store.read("variation"), {}
+    task_ids = store.read("task_id")
+    variations = store.read("variation")
+    tasks = {}
     for task in np.unique(task_ids).tolist():
         mine = task_ids == task
         each = {str(v): counts(mine & (variations == v)) for v in np.unique(variations[mine])}
@@ -89,7 +93,8 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
 
 def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
     check_axes(store, "depth")
-    low, high = np.full(len(store.cameras), np.inf), np.full(len(store.cameras), -np.inf)
+    low = np.full(len(store.cameras), np.inf)
+    high = np.full(len(store.cameras), -np.inf)
     with progress_bar(len(store), "depth", "row", progress) as bar:
         for start in range(0, len(store), 8):
             frames = store.read("depth", slice(start, start + 8))
@@ -101,7 +106,8 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
                 finite = np.isfinite(frames)
                 least = frames.min(axis=(0, 2, 3), where=finite, initial=np.inf)
                 most = frames.max(axis=(0, 2, 3), where=finite, initial=-np.inf)
-            low, high = np.minimum(low, least), np.maximum(high, most)
+            low = np.minimum(low, least)
+            high = np.maximum(high, most)
             bar.update(len(frames))
     return {
         camera: {"min": float(a), "max": float(b)}
@@ -112,7 +118,10 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
 
 def format_stats(found: dict[str, Any]) -> str:
     def line(task: str, variation: str, counts: dict[str, Any]) -> list[Any]:
-        episodes = "-" if counts["episodes"] is None else counts["episodes"]
+        if counts["episodes"] is None:
+            episodes = "-"
+        else:
+            episodes = counts["episodes"]
         return [task, variation, episodes, counts["rows"], f"{counts['idle_share']:.1%}"]
 
     tasks = []
@@ -120,16 +129,18 @@ def format_stats(found: dict[str, Any]) -> str:
         several = len(counts["variations"]) > 1
         tasks.append(line(task, "all" if several else next(iter(counts["variations"])), counts))
         tasks += [line("", v, each) for v, each in counts["variations"].items() if several]
-    bounds = [
-        [hand, *(f"{a:.3f} to {b:.3f}" for a, b in zip(box["min"], box["max"], strict=True))]
-        for hand, box in found["workspace"].items()
-    ]
+    bounds = []
+    for hand, box in found["workspace"].items():
+        bounds.append(
+            [hand, *(f"{a:.3f} to {b:.3f}" for a, b in zip(box["min"], box["max"], strict=True))]
+        )
     parts = [
         table(["task", "variation", "episodes", "rows", "idle"], [*tasks, line("all", "", found)]),
         table(["workspace (m)", "x", "y", "z"], bounds),
     ]
     for name in ("action", "action_joints"):
-        if spread := found["arrays"].get(name):
+        spread = found["arrays"].get(name)
+        if spread:
             joints = [f"j{i}" for i in range(1, len(spread["mean"][0]))]
             lines = [
                 [f"{hand} {label}", *(f"{values[h][i]:.3f}" for values in spread.values())]

@@ -27,7 +27,9 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
     store = open_store(store)
     metadata = store.metadata
     listed = {"episode_list": _episode_list(store)} if episodes else {}
-    by_task = Counter(e.task for e in store.episodes) if store.has_episodes else None
+    by_task = None
+    if store.has_episodes:
+        by_task = Counter(e.task for e in store.episodes)
     ids, counts = np.unique(store.read("task_id"), return_counts=True)
     return listed | {
         "path": str(store.path),
@@ -84,7 +86,9 @@ def _episode_list(store: Store) -> list[dict[str, Any]]:
 
 def _rates(rates: list[float]) -> str:
     ends = dict.fromkeys(f"{rate:g}" for rate in rates[:1] + rates[-1:])
-    return f"; {' to '.join(ends)} steps a second" if rates else ""
+    if rates:
+        return f"; {' to '.join(ends)} steps a second"
+    return ""
 
 
 def format_info(found: dict[str, Any]) -> str:
@@ -94,13 +98,17 @@ def format_info(found: dict[str, Any]) -> str:
     episodes = "episodes unknown (no ids, and the rows are not in their order)"
     if found["episodes"] is not None:
         episodes = counted(found["episodes"], "episode")
-    made = ["written by other code"] if found["format_version"] is None else []
+    if found["format_version"] is None:
+        made = ["written by other code"]
+    else:
+        made = []
     made += [f"preset {found['settings']['preset']}"] if found["settings"] else []
     made += [edit["command"] for edit in found["edits"]]
-    arrays = [
-        [name, tuple(a["shape"]), a["dtype"], FIELDS[name].meaning if name in FIELDS else ""]
-        for name, a in found["arrays"].items()
-    ]
+    arrays = []
+    for name, a in found["arrays"].items():
+        arrays.append(
+            [name, tuple(a["shape"]), a["dtype"], FIELDS[name].meaning if name in FIELDS else ""]
+        )
     tasks = [
         [t["id"], name, "-" if t["episodes"] is None else t["episodes"], t["rows"]]
         for name, t in found["tasks"].items()

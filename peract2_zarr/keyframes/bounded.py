@@ -9,6 +9,7 @@ full test runs only on an edge that would reach a new step. The result is still 
 import numpy as np
 
 from peract2_zarr.geometry.backend import unit
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.keyframes.quality import arc_angle, segment_distance
 from peract2_zarr.schema import Array
 
@@ -18,9 +19,10 @@ _STRETCH = 500  # The most steps over which `few_keyframes` looks for the true m
 
 class _Path:
     def __init__(self, poses: Array, metres: float, degrees: float | None) -> None:
-        self._positions = np.ascontiguousarray(poses[..., :3])
-        self._quats = unit(poses[..., 3:7])
-        self._metres, self._degrees = metres, degrees
+        self._positions = np.ascontiguousarray(poses[..., POSITION])
+        self._quats = unit(poses[..., QUATERNION])
+        self._metres = metres
+        self._degrees = degrees
 
     def strays(self, step: Array, start: Array, end: Array) -> Array:
         """For each edge, whether a hand at `step` is outside the tolerance."""
@@ -39,7 +41,8 @@ class _Path:
         edge = np.repeat(np.arange(len(start)), counts)
         step = np.arange(len(edge)) + np.repeat(end - np.cumsum(counts), counts)
         bad = self.strays(step, start[edge], end[edge])
-        edge, step = edge[bad], step[bad]
+        edge = edge[bad]
+        step = step[bad]
         # The middle one of the strays is the likeliest to stray from similar edges too.
         edges, first, strays = np.unique(edge, return_index=True, return_counts=True)
         found = np.full(len(start), -1)
@@ -52,7 +55,8 @@ class _Path:
         def is_admissible(end: int) -> bool:
             return bool(self.witnesses(np.array([start]), np.array([end]))[0] < 0)
 
-        good, bad = start + 1, last + 1
+        good = start + 1
+        bad = last + 1
         while bad - good > 1:
             doubled = min(start + 2 * (good - start), last)
             trial = doubled if bad > last else (good + bad) // 2
@@ -65,24 +69,30 @@ class _Path:
     def connect(self, starts: Array, ends: Array, parent: Array) -> None:
         """Give each of `ends` that has an admissible edge the latest of `starts` as its parent."""
         row, column = np.nonzero(ends[:, None] > starts[::-1])
-        start, end = starts[::-1][column], ends[row]
+        start = starts[::-1][column]
+        end = ends[row]
         for quarter in (2, 1, 3):
             keep = ~self.strays(start + (end - start) * quarter // 4, start, end)
-            start, end = start[keep], end[keep]
+            start = start[keep]
+            end = end[keep]
         while len(end):
             _, first, group = np.unique(end, return_index=True, return_inverse=True)
             witness = self.witnesses(start[first], end[first])
             reached = first[witness < 0]
             parent[end[reached]] = start[reached]
             keep = witness[group] >= 0
-            start, end, step = start[keep], end[keep], witness[group][keep]
+            start = start[keep]
+            end = end[keep]
+            step = witness[group][keep]
             keep = ~self.strays(step, start, end)
-            start, end = start[keep], end[keep]
+            start = start[keep]
+            end = end[keep]
 
 
 def fewest_keyframes(poses: Array, metres: float, degrees: float | None = None) -> list[int]:
     """The steps to add between the first and the last of `poses` (steps, hands, 7)."""
-    path, last = _Path(poses, metres, degrees), len(poses) - 1
+    path = _Path(poses, metres, degrees)
+    last = len(poses) - 1
     parent = np.full(last + 1, -1)
     parent[0] = 0
     frontier = np.array([0])
@@ -106,8 +116,10 @@ def few_keyframes(poses: Array, metres: float, degrees: float | None = None) -> 
 
     A long path is first cut into stretches at keyframes that a greedy search finds.
     """
-    path, last = _Path(poses, metres, degrees), len(poses) - 1
-    steps, start = [], 0
+    path = _Path(poses, metres, degrees)
+    last = len(poses) - 1
+    steps = []
+    start = 0
     while last - start > _STRETCH:
         end = first_reach = path.reach(start, last)
         while end < last and (further := path.reach(end, last)) - start <= _STRETCH:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Settings
-from peract2_zarr.config.settings import PRESET_RULES
-from peract2_zarr.episode import Episode
+from peract2_zarr.config.groups.keyframes import PRESET_RULES
+from peract2_zarr.episode import Episode, Grip
 from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, keyframes_of, states_at
@@ -19,7 +19,6 @@ from peract2_zarr.keyframes.quality import path_error
 from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
-from peract2_zarr.store.format.metadata import Grip
 
 Rule = Callable[[Episode], Iterable[int]]
 """A user's own rule. The first and the last step are added to those that it returns."""
@@ -102,9 +101,12 @@ def _seeks_rests(episode: Episode, names: tuple[str, ...]) -> bool:
 
 def rule_names(task: str, settings: Settings, rule: Rule | None) -> tuple[str, ...]:
     """The built-in rules that apply to a task."""
-    if (names := settings.keyframes_for(task).rules) is not None:
+    names = settings.keyframes_for(task).rules
+    if names is not None:
         return names
-    return () if rule else PRESET_RULES[settings.preset]
+    if rule:
+        return ()
+    return PRESET_RULES[settings.preset]
 
 
 def _checked(steps: Iterable[int], episode: Episode, source: str) -> list[int]:
@@ -167,16 +169,19 @@ def _add_motion_marks(
         stops["rest"] = np.array(rest_steps(episode, limits), int)
     if not stops and "pose_change" not in names:
         return
-    poses, at = episode.poses, 0
+    poses = episode.poses
+    at = 0
     for end in sorted({*marks, len(episode) - 1}):
         while at < end:
             found = []
             for reason, steps in stops.items():
-                if (step := _first_away(poses, steps, at, end, limits)) is not None:
+                step = _first_away(poses, steps, at, end, limits)
+                if step is not None:
                     found.append((step, reason))
             if "pose_change" in names:
                 until = min([end, *(step for step, _ in found)])
-                if change := next_pose_change(poses[at : until + 1], limits, episode.fps):
+                change = next_pose_change(poses[at : until + 1], limits, episode.fps)
+                if change:
                     found.append((at + change[0], change[1]))
             at = min((step for step, _ in found), default=end)
             for reason in (reason for step, reason in found if step == at):
@@ -207,7 +212,8 @@ def _end_without_idling(
     marks: _Marks, episode: Episode, progress: Array, limits: KeyframeSettings, holds_path: bool
 ) -> None:
     """Add the last step, but not as the target of a row in which nothing happens."""
-    last, previous = len(episode) - 1, max(marks)
+    last = len(episode) - 1
+    previous = max(marks)
     tail = episode.poses[previous:]
     still = (progress[previous] == progress[last]).all() and not has_moved(
         tail[-1], tail[0], limits

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.config import KeyframeSettings
-from peract2_zarr.episode import Episode
+from peract2_zarr.episode import Episode, Grip, Move
 from peract2_zarr.keyframes.swings import find_swings
 from peract2_zarr.schema import Array, is_open
-from peract2_zarr.store.format.metadata import Grip, Move
 
 
 class GripStates(NamedTuple):
@@ -71,15 +70,21 @@ def _until_settled(commanded: Grip, measured: Grip) -> Grip:
 
 def keyframes_of(grips: Sequence[Grip]) -> list[int]:
     """Both ends of each move. A flip starts at the step that has the new value."""
-    moves = [move for grip in grips for move in grip.moves]
+    moves = []
+    for grip in grips:
+        for move in grip.moves:
+            moves.append(move)
     return sorted({step for move in moves for step in (move.start + move.is_flip, move.end)})
 
 
 def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
     """A gripper is open once it has opened, and stays so until it has closed."""
-    opened, progress = [], []
+    opened = []
+    progress = []
     for grip in grips:
-        switches = [move.start + 1 if move.is_flip else move.end for move in grip.moves]
+        switches = []
+        for move in grip.moves:
+            switches.append(move.start + 1 if move.is_flip else move.end)
         states = np.array([grip.starts_open, *(move.opens for move in grip.moves)])
         opened.append(states[np.searchsorted(switches, steps, "right")])
         ends = [0, *(step for move in grip.moves for step in (move.start, move.end))]
@@ -99,7 +104,8 @@ class GripFollower:
 
     def __init__(self, values: Array, limits: KeyframeSettings) -> None:
         self.is_open = is_open(values, limits.gripper_threshold)
-        self._extreme, self._swing = np.array(values, float), limits.gripper_swing
+        self._extreme = np.array(values, float)
+        self._swing = limits.gripper_swing
 
     def follow(self, values: Array) -> Array:
         """(hands,) whether each gripper is open once it has reached `values`."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry import rotation_angle
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
@@ -17,12 +18,15 @@ _WINDOW = 256
 
 def retained(seconds: float, half_life: float | None) -> float:
     """The share of accumulated motion that is left after `seconds`."""
-    return 1.0 if half_life is None else 0.5 ** (seconds / half_life)
+    if half_life is None:
+        return 1.0
+    return 0.5 ** (seconds / half_life)
 
 
 def accumulate(motions: Array, half_life: float | None, seconds: float) -> Array:
     """Running sums of (steps, ..., 3), in which the total so far decays before each addition."""
-    totals, keep = np.array(motions, float), retained(seconds, half_life)
+    totals = np.array(motions, float)
+    keep = retained(seconds, half_life)
     for step in range(1, len(totals)):
         totals[step] += keep * totals[step - 1]
     return totals
@@ -40,14 +44,16 @@ def next_pose_change(
     """The first step of (steps, hands, 7) at which the rule fires, counted from step 0."""
     if fps is None and settings.half_life is not None:
         raise UsageError("`half_life` is in seconds, but the rate is unknown. Give it with `fps=`.")
-    window, seconds = _WINDOW, 1 / (fps or 1)
+    window = _WINDOW
+    seconds = 1 / (fps or 1)
     while (found := _first(poses[:window], settings, seconds)) is None and window < len(poses):
         window *= 4
     return found
 
 
 def _first(poses: Array, settings: KeyframeSettings, seconds: float) -> tuple[int, str] | None:
-    positions, quats = poses[..., :3], poses[..., 3:]
+    positions = poses[..., POSITION]
+    quats = poses[..., QUATERNION]
     if settings.half_life is None:
         displacement = positions[1:] - positions[0]
         turned = rotation_angle(quats[1:], quats[0])

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import rotation_angle
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.schema import Array
 
 IDLE_METRES = 0.005
@@ -16,9 +18,10 @@ MOVING_DEGREES = 45.0
 
 def motion(a: Array, b: Array) -> tuple[Array, Array]:
     """Metres and degrees, each (...), between poses (..., 7 or more)."""
-    a, b = np.asarray(a, float), np.asarray(b, float)
-    metres = np.linalg.norm(b[..., :3] - a[..., :3], axis=-1)
-    return metres, np.degrees(rotation_angle(a[..., 3:7], b[..., 3:7]))
+    a = np.asarray(a, float)
+    b = np.asarray(b, float)
+    metres = np.linalg.norm(b[..., POSITION] - a[..., POSITION], axis=-1)
+    return metres, np.degrees(rotation_angle(a[..., QUATERNION], b[..., QUATERNION]))
 
 
 def is_idle(current: Array, target: Array, grips_move: Array) -> Array:
@@ -26,6 +29,13 @@ def is_idle(current: Array, target: Array, grips_move: Array) -> Array:
     metres, degrees = motion(current, target)
     stands = (metres < IDLE_METRES) & (degrees < IDLE_DEGREES)
     return np.asarray((stands & ~grips_move).all(axis=-1))
+
+
+def idle_rows_of(episode: Episode) -> Array:
+    """(rows,) whether no hand moves and no gripper does."""
+    rows = episode.rows
+    grips_move = rows.grip_progress[rows.observed] != rows.grip_progress[rows.targets]
+    return is_idle(episode.states[rows.observed], episode.target_states, grips_move)
 
 
 def is_still(poses: Array) -> Array:
@@ -47,7 +57,8 @@ def in_flight(poses: Array, steps: Array, fps: float | None) -> Array:
 
 def segment_distance(point: Array, start: Array, end: Array) -> Array:
     """(...) distance of points (..., 3) from the straight segments `start` to `end`."""
-    along, offset = end - start, point - start
+    along = end - start
+    offset = point - start
     squared = np.maximum(_dot(along, along), 1e-300)
     away = offset - (np.clip(_dot(offset, along), 0, squared) / squared)[..., None] * along
     return np.sqrt(_dot(away, away))
@@ -60,7 +71,8 @@ def arc_angle(quat: Array, start: Array, end: Array) -> Array:
     cosine = np.abs(cosine)
     across = end - cosine[..., None] * start
     sine = np.sqrt(_dot(across, across))
-    x, y = _dot(quat, start), _dot(quat, across) / np.maximum(sine, 1e-9)
+    x = _dot(quat, start)
+    y = _dot(quat, across) / np.maximum(sine, 1e-9)
     # The nearest point of the great circle counts only if it lies between the two ends.
     inside = (x * y > 0) & (np.abs(y) * cosine < np.abs(x) * sine)
     nearest = np.where(inside, np.hypot(x, y), np.maximum(np.abs(x), np.abs(_dot(quat, end))))
@@ -69,7 +81,7 @@ def arc_angle(quat: Array, start: Array, end: Array) -> Array:
 
 def path_error(poses: Array, steps: Sequence[int]) -> float:
     """The furthest that a hand in (steps, hands, 7) is from the segment between its keyframes."""
-    xyz = poses[..., :3]
+    xyz = poses[..., POSITION]
     pairs = [(a, b) for a, b in itertools.pairwise(steps) if b > a + 1]
     errors = (segment_distance(xyz[a:b], xyz[a], xyz[b]).max() for a, b in pairs)
     return float(max(errors, default=0))

@@ -5,6 +5,7 @@ import numpy as np
 from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import rotation_angle
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.schema import Array
 
@@ -17,8 +18,10 @@ _JOLT_STEPS = 5
 
 
 def _hand_changes(poses: Array) -> Array:
-    travel = np.linalg.norm(np.diff(poses[..., :3], axis=0), axis=-1) / _LEVER_METRES
-    return np.maximum(travel, rotation_angle(poses[1:, :, 3:], poses[:-1, :, 3:])).max(axis=1)
+    travel = np.linalg.norm(np.diff(poses[..., POSITION], axis=0), axis=-1) / _LEVER_METRES
+    return np.maximum(
+        travel, rotation_angle(poses[1:, :, QUATERNION], poses[:-1, :, QUATERNION])
+    ).max(axis=1)
 
 
 def _derived(changes: Array, fps: float | None, rest_speed: float) -> tuple[Array, float]:
@@ -43,7 +46,8 @@ def resting(episode: Episode, rest_speed: float) -> Array:
 
 
 def _speeds(episode: Episode, rest_speed: float) -> tuple[Array, float]:
-    joints, velocities = episode.joint_positions, episode.joint_velocities
+    joints = episode.joint_positions
+    velocities = episode.joint_velocities
     if joints is not None and np.ptp(joints, axis=0).any():  # Otherwise they are placeholders.
         changes = np.abs(np.diff(joints, axis=0)).max(axis=(1, 2))
     else:
@@ -60,7 +64,8 @@ def _speeds(episode: Episode, rest_speed: float) -> tuple[Array, float]:
 
 def _contradict(recorded: Array, rest_speed: float, speeds: Array, limit: float) -> bool:
     """Whether the recorded velocities often deny a motion, or often claim one."""
-    moving, still = speeds > _CLEARLY_MOVING * limit, speeds < limit / _CLEARLY_MOVING
+    moving = speeds > _CLEARLY_MOVING * limit
+    still = speeds < limit / _CLEARLY_MOVING
     denied = int((moving & (recorded <= rest_speed)).sum())
     claimed = int((still & (recorded > _CLEARLY_MOVING * rest_speed)).sum())
     if denied >= max(_FEWEST_CONTRADICTIONS, moving.sum() / 4):

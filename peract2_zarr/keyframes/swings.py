@@ -28,7 +28,8 @@ def find_swings(values: Array, swing: float, is_dense: bool = True) -> list[Span
     if is_dense and len(values) >= _SHORTEST_TO_FILTER:
         tremor = _tremor(values)
         values = _without_spikes(values)
-    swing, fit = max(swing, 7 * tremor), max(_FIT, 3 * tremor)
+    swing = max(swing, 7 * tremor)
+    fit = max(_FIT, 3 * tremor)
     spans = []
     for first, last in itertools.pairwise(_extremes(values, swing)):
         direction = np.sign(values[last] - values[first])
@@ -61,10 +62,12 @@ def _extremes(values: Array, swing: float) -> list[int]:
             high = step
         if direction <= 0 and level - levels[low] >= swing:
             found.append(low)
-            high, direction = step, 1
+            high = step
+            direction = 1
         elif direction >= 0 and levels[high] - level >= swing:
             found.append(high)
-            low, direction = step, -1
+            low = step
+            direction = -1
     if direction:
         found.append(high if direction > 0 else low)
     return found
@@ -72,7 +75,8 @@ def _extremes(values: Array, swing: float) -> list[int]:
 
 def _corners(values: Array, fit: float) -> list[int]:
     """The ends of straight pieces that stay within `fit`, as Douglas and Peucker find them."""
-    corners, waiting = {0, len(values) - 1}, [(0, len(values) - 1)]
+    corners = {0, len(values) - 1}
+    waiting = [(0, len(values) - 1)]
     while waiting:
         a, b = waiting.pop()
         errors = np.abs(values[a : b + 1] - np.linspace(values[a], values[b], b - a + 1))

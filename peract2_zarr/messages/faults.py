@@ -53,7 +53,8 @@ class ValidationReport:
         return self.ok
 
     def __str__(self) -> str:
-        lines, seen = list(map(worded, self.notes)), Counter[str]()
+        lines = list(map(worded, self.notes))
+        seen = Counter[str]()
         for fault in self.faults:
             seen[fault.place] += 1
             if seen[fault.place] <= _SHOWN_PER_PLACE:

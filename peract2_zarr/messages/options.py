@@ -33,7 +33,9 @@ def speaking_in(flags: Mapping[str, str]) -> Iterator[None]:
 
 def worded(message: str) -> str:
     """A message in the terms of the running command, or as it is in a program."""
-    return as_flags(message, _spellings[-1]) if _spellings else message
+    if _spellings:
+        return as_flags(message, _spellings[-1])
+    return message
 
 
 def as_flags(message: str, flags: Mapping[str, str]) -> str:
@@ -44,11 +46,14 @@ def as_flags(message: str, flags: Mapping[str, str]) -> str:
 
     def rewrite(match: re.Match[str]) -> str:
         try:
-            flag, value = flags[match[1]], ast.literal_eval(match[2] or "True")
+            flag = flags[match[1]]
+            value = ast.literal_eval(match[2] or "True")
         except (KeyError, ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return match[0]
         if isinstance(value, bool):
-            return flag if value else f"--no-{flag[2:]}"
+            if value:
+                return flag
+            return f"--no-{flag[2:]}"
         if isinstance(value, dict):
             value = [word for pair in value.items() for word in pair]
         words = map(str, value if isinstance(value, list) else [value])

@@ -22,12 +22,17 @@ def listing(items: Iterable[object], most: int = 30) -> str:
     """`a, b, c and 4 more`."""
     names = [one_line(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest if names else "none"
+    if names:
+        return ", ".join(names[:most]) + rest
+    return "none"
 
 
 def bullets(lines: Sequence[str], most: int = 12) -> str:
     """Indented lines, to follow a sentence that ends in a colon."""
-    rest = [f"and {len(lines) - most} more"] if len(lines) > most else []
+    if len(lines) > most:
+        rest = [f"and {len(lines) - most} more"]
+    else:
+        rest = []
     return "".join(f"\n  {line}" for line in [*lines[:most], *rest]) + "\n"
 
 
@@ -49,7 +54,9 @@ def spans(numbers: Iterable[int], most: int = 8) -> str:
 def byte_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 1000:
-            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+            if unit == "B":
+                return f"{size:.0f} B"
+            return f"{size:.1f} {unit}"
         size /= 1000
     return f"{size:.1f} TB"
 
@@ -57,14 +64,19 @@ def byte_size(size: float) -> str:
 def unknown(kind: str, name: object, known: Iterable[object], most: int = 60) -> str:
     """A sentence that rejects `name`, suggests the nearest valid one and lists them all."""
     names = [str(item) for item in known]
-    close = difflib.get_close_matches(name, names, 1) if isinstance(name, str) else []
+    if isinstance(name, str):
+        close = difflib.get_close_matches(name, names, 1)
+    else:
+        close = []
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return f"Unknown {kind} {name!r}.{hint} Those that exist: {listing(names, most)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns; those that hold only numbers are aligned to the right."""
-    body = [[f"{cell:,}" if type(cell) is int else one_line(cell) for cell in row] for row in rows]
+    body = []
+    for row in rows:
+        body.append([f"{cell:,}" if type(cell) is int else one_line(cell) for cell in row])
     columns = []
     for title, *cells in zip(header, *body, strict=True):
         width = max(map(len, [title, *cells]))
@@ -79,7 +91,8 @@ def differences(
     """One line for each key whose values differ, showing both. Nested keys are dotted."""
     lines = []
     for key in {**old, **new}:
-        a, b = old.get(key, "absent"), new.get(key, "absent")
+        a = old.get(key, "absent")
+        b = new.get(key, "absent")
         if isinstance(a, Mapping) and isinstance(b, Mapping):
             lines += [f"{key}.{line}" for line in differences(a, b, words)]
         elif a != b:

@@ -161,7 +161,10 @@ class PolicyAdapter:
         """
         current = self._history.current().get(self._decoding.state_array)
         layout = self._rows.layout
-        width = layout.joints + 1 if self._has_joints else 4 + ROTATION_WIDTHS[self.recipe.rotation]
+        if self._has_joints:
+            width = layout.joints + 1
+        else:
+            width = 4 + ROTATION_WIDTHS[self.recipe.rotation]
         shape = (self._horizon, layout.hands, width)
         values = to_numpy(output).astype(np.float64)
         flat = (width, width * layout.hands, values.size)
@@ -212,7 +215,9 @@ class PolicyAdapter:
         before, after = self._sending().flags_before_and_at(pose)
         first = self._command(pose, before, ignore_collisions)
         final = self._command(pose, after, ignore_collisions)
-        return [final] if np.array_equal(first, final) else [first, final]
+        if np.array_equal(first, final):
+            return [final]
+        return [first, final]
 
     def is_open(self, pose: Any) -> Array:
         """For a robot that can only open or close: whether each gripper is to be open.
@@ -267,7 +272,10 @@ class PolicyAdapter:
     def _command(self, pose: Array, opened: Array, ignore_collisions: Any) -> Array:
         if self._has_joints:
             raise UsageError("RLBench's action here is a pose, but this model gives joint angles.")
-        flags = None if ignore_collisions is None else to_numpy(ignore_collisions)
+        if ignore_collisions is None:
+            flags = None
+        else:
+            flags = to_numpy(ignore_collisions)
         return simulator_command(pose[:, POSE], opened, flags)
 
     def state_dict(self) -> dict[str, Any]:

@@ -17,7 +17,10 @@ class History:
     def __init__(self, recipe: Recipe, form: RowForm) -> None:
         self._length = max(form.settings["history"], recipe.frame_history or 1)
         self._continuous = form.settings.get("continuous_quaternions", False)
-        self._first_side = None if recipe.first_side is None else np.array(recipe.first_side)
+        if recipe.first_side is None:
+            self._first_side = None
+        else:
+            self._first_side = np.array(recipe.first_side)
         # A chunk's targets are rows, whereas a path's lie between two rows.
         has_several = (recipe.action_horizon or form.horizon) > 1
         self._has_chunks = has_several and form.action in ("keyframe", "rows")
@@ -30,7 +33,10 @@ class History:
 
     def note_move(self, target: Array) -> None:
         """A target is on its way to the robot."""
-        row = {"proprioception": target[None, None]} if self._targets_are_states else {}
+        if self._targets_are_states:
+            row = {"proprioception": target[None, None]}
+        else:
+            row = {}
         earlier = self._sent if self._has_chunks else []
         self._sent = [*earlier, row]
         self._has_sent = True
@@ -65,7 +71,9 @@ class History:
         if not (self._continuous and row):
             return row
         states = [own["proprioception"] for own in earlier if own]
-        side = states[-1][..., QUATERNION] if states else self._first_side
+        side = self._first_side
+        if states:
+            side = states[-1][..., QUATERNION]
         if side is None:
             return row
         return row | {"proprioception": on_the_side_of(row["proprioception"], side)}

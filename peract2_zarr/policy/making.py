@@ -34,7 +34,8 @@ def recipe_of(given: Recipe | StoresLike, keywords: Mapping[str, Any]) -> Recipe
         )
     if isinstance(given, Recipe):
         seed = keywords.pop("seed", given.seed)
-        if others := [name for name in keywords if name not in OPTIONS]:
+        others = [name for name in keywords if name not in OPTIONS]
+        if others:
             raise UsageError(f"With a recipe, the adapter takes no {listing(others)}.")
         check_same_options(given, keywords)
         recipe = dataclasses.replace(given, seed=seed)

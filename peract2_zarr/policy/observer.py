@@ -33,7 +33,10 @@ class Observer:
 
     def row(self, observation: Any, arrays: Mapping[str, Any], filmed: bool) -> dict[str, Array]:
         """Each array has one row, and `proprioception` only the current state."""
-        layout = self._layout if filmed else dataclasses.replace(self._layout, cameras=())
+        if filmed:
+            layout = self._layout
+        else:
+            layout = dataclasses.replace(self._layout, cameras=())
         try:
             episode = self._episode(observation, arrays, layout)
             episode.cameras.findings.depth_units |= self._units
@@ -85,4 +88,6 @@ class Observer:
 def _one_step(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _one_step(item) for name, item in value.items()}
-    return None if value is None else to_numpy(value)[None]
+    if value is None:
+        return None
+    return to_numpy(value)[None]

@@ -88,7 +88,10 @@ def _from_options(store: Store, options: dict[str, Any], seed: int) -> AppliedRe
     if options.get("normalise") is False:
         del options["normalise"]
     pipeline = Pipeline(**options)
-    spoilt = [name for step in pipeline.known_steps for name in step.spoils]
+    spoilt = []
+    for step in pipeline.known_steps:
+        for name in step.spoils:
+            spoilt.append(name)
     arrays = [name for name in store.arrays if name not in spoilt]
     if pipeline.action_space == "joints" and "action" not in arrays:
         arrays.append("action")
@@ -184,7 +187,8 @@ def _common_part(form: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str,
 
 
 def _check_store(applied: AppliedRecipe) -> None:
-    store, pipeline = applied.store, applied.pipeline
+    store = applied.store
+    pipeline = applied.pipeline
     needs = pipeline.needs(store._holds)
     for name in applied.read:
         store.spec(name)  # Says why it is absent.

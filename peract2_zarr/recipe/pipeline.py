@@ -96,8 +96,14 @@ class Pipeline:
 
     def needs(self, exists: Callable[[str], bool]) -> list[str]:
         """The arrays that its steps read, given which ones the data has."""
-        names = [name for step in self.known_steps for name in step.needs]
-        stored_clouds = [] if exists("depth") else list(filter(exists, CLOUDS))
+        names = []
+        for step in self.known_steps:
+            for name in step.needs:
+                names.append(name)
+        if exists("depth"):
+            stored_clouds = []
+        else:
+            stored_clouds = list(filter(exists, CLOUDS))
         if self.samplers:
             names += stored_clouds or CALIBRATED_DEPTH
         if self.point_clouds:
@@ -111,7 +117,9 @@ class Pipeline:
     @property
     def state_array(self) -> str:
         """The array whose last entry is the current state, in the space of the actions."""
-        return "proprioception_joints" if self.action_space == "joints" else "proprioception"
+        if self.action_space == "joints":
+            return "proprioception_joints"
+        return "proprioception"
 
     def __call__(
         self, batch: Batch, generators: Sequence[np.random.Generator], cloud: Array | None = None
@@ -127,10 +135,12 @@ class Pipeline:
         if self.point_clouds:
             batch = PointClouds()(batch, cloud)
         if self.action_space == "poses":
-            batch = RelativeActions()(batch) if self.relative_actions else batch
+            if self.relative_actions:
+                batch = RelativeActions()(batch)
             batch = ConvertRotation(self.rotation)(batch)
         else:
-            batch = RelativeJoints()(batch) if self._has_relative_joints(batch) else batch
+            if self._has_relative_joints(batch):
+                batch = RelativeJoints()(batch)
             batch = ConvertRotation(self.rotation)(batch)
             if "action_joints" in batch:
                 batch = batch | {"action": batch["action_joints"].copy()}
@@ -152,14 +162,15 @@ class Pipeline:
         output = floating(output)
         if "action" in self.statistics:
             output = self.statistics["action"].inverse(output)
-        state = None if current is None else like(current, output)[:, None]
+        if current is None:
+            state = None
+        else:
+            state = like(current, output)[:, None]
         if self.action_space == "joints":
             batch = {"action_joints": output, "proprioception_joints": state}
-            return (
-                RelativeJoints().inverse(batch)["action_joints"]
-                if self.relative_actions
-                else output
-            )
+            if self.relative_actions:
+                return RelativeJoints().inverse(batch)["action_joints"]
+            return output
         batch = ConvertRotation(self.rotation).inverse({"action": output})
         if self.relative_actions:
             batch = RelativeActions().inverse(batch | {"proprioception": state})

@@ -9,9 +9,9 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.config.marks import Use, marked
 from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
-from peract2_zarr.keyframes.stored import stored_limits
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.layout import Layout, nominal_size
+from peract2_zarr.rows.stored import stored_limits
 from peract2_zarr.schema import CALIBRATION, FIELDS, IMAGE_ARRAYS, POSE_ARRAYS, ArraySpec, Mend
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
@@ -110,7 +110,10 @@ def _grippers(store: Store) -> dict[str, GripperKind]:
         record = store._table.record_at(int(store._source_rows[row]))
         limits = stored_limits(store, task, record)
         is_in_other_units = limits.gripper_threshold < limits.gripper_swing
-        swing = None if flips or is_in_other_units else limits.gripper_swing
+        if flips or is_in_other_units:
+            swing = None
+        else:
+            swing = limits.gripper_swing
         kinds[task] = GripperKind(limits.gripper_threshold, swing)
     return kinds
 
@@ -138,7 +141,9 @@ def for_live_depth(settings: dict[str, Any]) -> dict[str, Any]:
     """Live floats are metres, so a source's `depth_scale` is left only for whole numbers."""
 
     def unscaled(unit: str) -> str:
-        return "auto" if unit == "scaled" else unit
+        if unit == "scaled":
+            return "auto"
+        return unit
 
     units = {camera: unscaled(unit) for camera, unit in settings.get("depth_units", {}).items()}
     unit = unscaled(settings.get("embedded_depth", "auto"))

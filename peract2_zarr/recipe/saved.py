@@ -64,7 +64,9 @@ def to_plain(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     def converted(part: Any) -> Any:
-        return vars(part) if dataclasses.is_dataclass(part) else to_numpy(part).tolist()
+        if dataclasses.is_dataclass(part):
+            return vars(part)
+        return to_numpy(part).tolist()
 
     return json.loads(json.dumps(value, default=converted))
 

@@ -40,7 +40,8 @@ class Scaling:
 
     def is_close_to(self, other: "Scaling") -> bool:
         """Whether the two differ by no more than another machine's rounding."""
-        own, theirs = np.array([self.centre, self.scale]), np.array([other.centre, other.scale])
+        own = np.array([self.centre, self.scale])
+        theirs = np.array([other.centre, other.scale])
         return own.shape == theirs.shape and bool((abs(own - theirs) <= 1e-3 * own[1]).all())
 
 
@@ -61,9 +62,15 @@ def scaling_of(found: Mapping[str, Any], mode: Mode, are_poses: bool, are_motion
     """From what `distribution` gives."""
     found = {key: np.array(values, np.float64) for key, values in found.items()}
     if mode == "standard":
-        centre, spread = found["mean"], found["std"]
+        centre = found["mean"]
+        spread = found["std"]
     else:
-        low, high = ("min", "max") if mode == "range" else ("q01", "q99")
+        if mode == "range":
+            low = "min"
+            high = "max"
+        else:
+            low = "q01"
+            high = "q99"
         centre = (found[high] + found[low]) / 2
         spread = (found[high] - found[low]) / 2
     reach = np.maximum(found["max"] - centre, centre - found["min"])

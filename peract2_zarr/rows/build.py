@@ -28,7 +28,8 @@ def build_rows(
 ) -> Iterator[Block]:
     """Every array but the two ids that the committer gives. Frames come in a reused buffer."""
     seen = timeline.seen
-    if problems := check_episode(episode, layout, settings, task_id):
+    problems = check_episode(episode, layout, settings, task_id)
+    if problems:
         problems += missing_frames(episode, layout, seen)
         several = f"{len(problems)} problems:{bullets(problems).rstrip()}"
         raise DataError(problems[0] if len(problems) == 1 else several)
@@ -40,7 +41,8 @@ def build_rows(
     try:
         yield from observed_rows(episode, seen, layout, settings)
     except DataError as error:
-        if missing := missing_frames(episode, layout, seen):
+        missing = missing_frames(episode, layout, seen)
+        if missing:
             raise DataError(missing[0]) from error
         raise
 
@@ -49,7 +51,8 @@ def observed_rows(
     episode: Episode, steps: Sequence[int], layout: Layout, settings: Settings
 ) -> Iterator[Block]:
     """The arrays that depend on nothing but the observed step. A live policy's come from here."""
-    specs, at = layout.specs(settings), list(steps)
+    specs = layout.specs(settings)
+    at = list(steps)
     if "proprioception_joints" in specs:
         joints = narrowed(_joint_states(episode)[at, None], _FLOAT32, "joint_positions")
         yield "proprioception_joints", joints
@@ -81,7 +84,10 @@ def _pose_rows(
             first = states.on_the_side_of(track[:1], np.array(layout.first_side))
             track = np.concatenate([first, track[1:]])
         track = states.make_continuous(track, is_key)
-        aims = None if aims is None else states.on_the_side_of(aims, track[..., QUATERNION])
+        if aims is None:
+            aims = None
+        else:
+            aims = states.on_the_side_of(aims, track[..., QUATERNION])
     history, actions = _chain(track, settings, is_key)
     return history, actions if aims is None else _chain(aims, settings, is_key)[1]
 
@@ -101,11 +107,15 @@ def _joint_states(episode: Episode) -> Array:
 def _chained_rows(
     episode: Episode, timeline: Timeline, layout: Layout, settings: Settings
 ) -> Iterator[Block]:
-    horizon, path, steps = settings.horizon, settings.action == "path", timeline.steps
+    horizon = settings.horizon
+    path = settings.action == "path"
+    steps = timeline.steps
     times = states.path_times(steps, horizon) if path else steps
 
     def sampled(values: Array, are_poses: bool) -> Array:
-        return states.sample_at(values, times, are_poses) if path else values[steps]
+        if path:
+            return states.sample_at(values, times, are_poses)
+        return values[steps]
 
     aims = None
     if episode.command is not None:

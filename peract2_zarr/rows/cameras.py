@@ -43,7 +43,8 @@ def frame_rows(
         for camera in layout.cameras_with(kind):
             out = row[0, layout.cameras.index(camera)]
             frame = episode.cameras.frame(camera, kind, step, half=spec.dtype == np.float16)
-            what, size = f"{camera}_{kind} at step {step}", frame.shape[:2]
+            what = f"{camera}_{kind} at step {step}"
+            size = frame.shape[:2]
             if sizes.setdefault(camera, size) != size:
                 raise DataError(
                     f"{what} is {_pixels(size)}, but the camera's other frames are "
@@ -56,7 +57,10 @@ def frame_rows(
                         f"{what} is {_pixels(size)}, but other frames are {_pixels(layout.size)}. "
                         f"Pass `size={min(*size, *layout.size)}` to bring mixed sizes to one."
                     )
-                method = resize.resize_colour if kind == "rgb" else resize.resize_nearest
+                if kind == "rgb":
+                    method = resize.resize_colour
+                else:
+                    method = resize.resize_nearest
                 frame = method(frame, layout.size)
             if frame.dtype == np.float64:
                 frame = narrowed(frame, spec.dtype, what, "depth_dtype")
@@ -84,7 +88,8 @@ def calibration_rows(
         for row, step in enumerate(steps):
             extrinsics[row, at], intrinsics[row, at] = episode.cameras.calibration(camera, step)
         _check_calibration("intrinsics", intrinsics[:, at], camera, steps)
-        if size := sizes.get(camera):
+        size = sizes.get(camera)
+        if size:
             recorded = intrinsics[:, at].copy()
             for matrix in np.unique(recorded, axis=0):
                 fitted = fitted_intrinsics(matrix, size, camera, settings)
@@ -118,9 +123,13 @@ def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> i
     """One checksum over the recorded frames that the rows are made of."""
     checksums = list[int]()
     for kind in layout.kinds:
-        by_step = [
-            [episode.cameras.checksum(camera, kind, step) for camera in layout.cameras_with(kind)]
-            for step in announced(episode, layout, kind, steps)
-        ]
+        by_step = []
+        for step in announced(episode, layout, kind, steps):
+            by_step.append(
+                [
+                    episode.cameras.checksum(camera, kind, step)
+                    for camera in layout.cameras_with(kind)
+                ]
+            )
         checksums += [value for camera in zip(*by_step, strict=True) for value in camera]
     return deflate.crc32(np.array(checksums, "<u4").tobytes())

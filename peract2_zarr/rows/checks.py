@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.settings import PRESET_RULES
+from peract2_zarr.config.groups.keyframes import PRESET_RULES
 from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.keyframes.quality import is_still
@@ -32,8 +32,10 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
             "Convert them apart, with `tasks=`."
         ]
     problems = []
-    recorded, filmed = episode.cameras.names, filmed_cameras(episode)
-    if lacking := [camera for camera in layout.cameras if camera not in recorded]:
+    recorded = episode.cameras.names
+    filmed = filmed_cameras(episode)
+    lacking = [camera for camera in layout.cameras if camera not in recorded]
+    if lacking:
         problems.append(
             f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
             f"Pass `cameras={list(filmed or recorded) or 'none'!r}` to convert the rest."
@@ -88,21 +90,28 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
     for what, value in (("variation", episode.variation), ("task id", task_id)):
         if value > most:
             wider = "uint16" if value < 2**16 else "int32"
-            remedy = f"Pass `id_dtype={wider!r}`" if value < 2**31 else "Renumber it"
+            remedy = "Renumber it"
+            if value < 2**31:
+                remedy = f"Pass `id_dtype={wider!r}`"
             problems.append(f"its {what} is {value}; {settings.id_dtype} ends at {most}. {remedy}.")
     return problems
 
 
 def _rig_differences(episode: Episode, layout: Layout, settings: Settings) -> list[str]:
     """What it has that would be dropped, and calibration that it lacks."""
-    cameras, problems = episode.cameras, []
-    if odd := [c for c in layout.cameras if cameras.is_calibrated(c) != (c in layout.calibrated)]:
+    cameras = episode.cameras
+    problems = []
+    odd = [c for c in layout.cameras if cameras.is_calibrated(c) != (c in layout.calibrated)]
+    if odd:
         problems.append(
             f"it differs from the other episodes in whether {listing(odd)} has calibration. Give "
             "that for all episodes or for none."
         )
     for kind in ("rgb", "depth") if layout.kinds and settings.images == "auto" else ():
-        stored = layout.cameras_with(kind) if kind in layout.kinds else ()
+        if kind in layout.kinds:
+            stored = layout.cameras_with(kind)
+        else:
+            stored = ()
         dropped = [c for c in layout.cameras if cameras.has_frames(c, kind) and c not in stored]
         if dropped and cameras.may_lack:
             problems.append(
@@ -123,8 +132,14 @@ def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> li
     }
     if not missing:
         return []
-    whole = [kind for kind in layout.kinds if all(kind != lost for _, lost in missing)]
-    left = [c for c in layout.cameras if c in cameras.names and all(c != at for at, _ in missing)]
+    whole = []
+    for kind in layout.kinds:
+        if all(kind != lost for _, lost in missing):
+            whole.append(kind)
+    left = []
+    for c in layout.cameras:
+        if c in cameras.names and all(c != at for at, _ in missing):
+            left.append(c)
     pictures = [kind for kind in whole if kind != "mask"]
     if len(whole) == len(layout.kinds) - 1 and "mask" in set(layout.kinds) - set(whole):
         option = "leave out `masks=True`"

@@ -8,7 +8,7 @@ from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.rows.layout import usual_cameras
 from peract2_zarr.sources.frames import describe_open_unit
-from peract2_zarr.sources.pickles.unpickle import one_recording
+from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 
 
@@ -35,7 +35,8 @@ def _prove(refs: Sequence[EpisodeRef], settings: Settings, every_camera: bool) -
             proven[camera] = exceeds_one or proven.get(camera, False)
         if all(proven.values()):
             break
-    if still_open := [camera for camera in proven if not proven[camera]]:
+    still_open = [camera for camera in proven if not proven[camera]]
+    if still_open:
         raise UsageError(f"In {refs[0].source}, {describe_open_unit(still_open, settings)}")
     return tuple(proven)
 
@@ -48,7 +49,10 @@ def _evidence(
         try:
             with one_recording():
                 episode = ref.load(settings)
-                usual = episode.cameras.names if every_camera else usual_cameras(episode)
+                if every_camera:
+                    usual = episode.cameras.names
+                else:
+                    usual = usual_cameras(episode)
                 found = {c: episode.cameras.proves_metres(c) for c in settings.cameras or usual}
                 del episode
         except DataError:  # Reported when its turn comes.

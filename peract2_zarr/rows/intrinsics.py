@@ -32,19 +32,25 @@ def _proven_size(intrinsics: Array, size: Size) -> Size | None:
     for old in (sides, sides + 1):  # The centre may be given as (size - 1) / 2.
         if (old % 1).any() or (old < 1).any() or (np.abs(old - size) <= 1).any():
             continue
-        height, width = int(old[0]), int(old[1])
+        height = int(old[0])
+        width = int(old[1])
         same_shape = height * size[1] == width * size[0]
         is_far_off = (np.abs(old - size) > _OFF_CENTRE * np.array(size)).all()
         is_usual = (height, width) in (*_SENSORS, *_SQUARES)
         if is_usual or (same_shape and (is_far_off or _is_from_pyrep(intrinsics))):
             rival = (height + 1, width + 1)  # On square frames both ways of counting fit.
-            return rival if not is_usual and rival in _SQUARES else (height, width)
+            if not is_usual and rival in _SQUARES:
+                return rival
+            return (height, width)
     return None
 
 
 def intrinsics_fit(intrinsics: Array, size: Size) -> bool:
     """Whether the principal point is about in the middle of a frame of (height, width)."""
-    allowed = 1 if _is_from_pyrep(intrinsics) else np.maximum(_OFF_CENTRE * np.array(size), 1)
+    if _is_from_pyrep(intrinsics):
+        allowed = 1
+    else:
+        allowed = np.maximum(_OFF_CENTRE * np.array(size), 1)
     is_central = (np.abs(_implied(intrinsics) - size) <= allowed).all()
     return bool(is_central) and _proven_size(intrinsics, size) is None
 
@@ -88,8 +94,12 @@ def _distance(intrinsics: Array, size: Size) -> float:
 def _likely_size(intrinsics: Array, size: Size) -> Size | None:
     if _is_from_pyrep(intrinsics):
         height, width = _implied(intrinsics)
-        return (int(height), int(width)) if min(height, width) >= 1 else None
+        if min(height, width) >= 1:
+            return (int(height), int(width))
+        return None
     factors = (2, 3, 4, 5, 6, 8, 1 / 2, 1 / 4)
     multiples = [(max(round(size[0] * f), 1), max(round(size[1] * f), 1)) for f in factors]
     nearest = min([*_SENSORS, *multiples], key=lambda old: _distance(intrinsics, old))
-    return nearest if _distance(intrinsics, nearest) <= _NEAR_A_SENSOR else None
+    if _distance(intrinsics, nearest) <= _NEAR_A_SENSOR:
+        return nearest
+    return None

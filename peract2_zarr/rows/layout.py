@@ -125,19 +125,21 @@ def usual_cameras(episode: Episode) -> tuple[str, ...]:
 
 
 def in_usual_order(episode: Episode, own: Sequence[str]) -> tuple[str, ...]:
-    known = [
-        camera
-        for camera in (BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS)
-        if camera in own
-    ]
+    known = []
+    for camera in BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS:
+        if camera in own:
+            known.append(camera)
     return tuple(dict.fromkeys([*known, *own]))
 
 
 def nominal_size(intrinsics: Array) -> tuple[int, int]:
     """The frame size that the principal point implies, for a camera that has no frames."""
-    height, width = 2 * intrinsics[1, 2], 2 * intrinsics[0, 2]
+    height = 2 * intrinsics[1, 2]
+    width = 2 * intrinsics[0, 2]
     plausible = all(side.is_integer() and 1 <= side <= 8192 for side in (height, width))
-    return (int(height), int(width)) if plausible else IMAGE_SIZE
+    if plausible:
+        return (int(height), int(width))
+    return IMAGE_SIZE
 
 
 def choose_layout(
@@ -152,23 +154,31 @@ def choose_layout(
     Unless `guess_size`, it is an error if the frame that shows the size cannot be read.
     """
     recorded = episode.cameras
-    cameras = usual_cameras(episode) if settings.cameras is None else settings.cameras
+    if settings.cameras is None:
+        cameras = usual_cameras(episode)
+    else:
+        cameras = settings.cameras
     if recorded.may_lack and settings.images == "none" and not settings.blank_images:
         cameras = tuple(filter(recorded.is_calibrated, cameras))  # The others have nothing left.
     kinds = _kinds(episode, cameras, settings, source_has_frames)
-    blank = ("rgb", "depth") if settings.blank_images and not kinds else ()
+    blank: tuple[str, ...] = ()
+    if settings.blank_images and not kinds:
+        blank = ("rgb", "depth")
     without_depth = uncalibrated = tuple[str, ...]()
     if recorded.may_lack:
         uncalibrated = tuple(name for name in cameras if not recorded.is_calibrated(name))
     if recorded.may_lack and "rgb" in kinds and settings.images == "auto":
         without_depth = tuple(name for name in cameras if not recorded.has_frames(name, "depth"))
-    kinds += ("mask",) if settings.masks else ()
+    if settings.masks:
+        kinds += ("mask",)
     size = settings.image_size or IMAGE_SIZE
     try:
         if settings.image_size is None and cameras and cameras[0] not in uncalibrated:
             size = nominal_size(recorded.calibration(cameras[0], 0)[1])
         if settings.image_size is None and cameras and kinds:
-            first = find_keyframes(episode, steps=listed)[0].step if listed else 0
+            first = 0
+            if listed:
+                first = find_keyframes(episode, steps=listed)[0].step
             size = recorded.frame(cameras[0], kinds[0], first).shape[:2]
     except DataError:
         if not guess_size:
@@ -198,21 +208,30 @@ def _kinds(
     episode: Episode, cameras: Sequence[str], settings: Settings, source_has_frames: bool
 ) -> tuple[str, ...]:
     if settings.images != "auto":
-        return () if settings.images == "none" else (settings.images,)
-    both, recorded = ("rgb", "depth"), episode.cameras
+        if settings.images == "none":
+            return ()
+        return (settings.images,)
+    both = ("rgb", "depth")
+    recorded = episode.cameras
     if recorded.may_lack:
         return tuple(kind for kind in both if any(recorded.has_frames(c, kind) for c in cameras))
-    return both if filmed_cameras(episode) or source_has_frames else ()
+    if filmed_cameras(episode) or source_has_frames:
+        return both
+    return ()
 
 
 def narrowed(values: Array, dtype: np.dtype[Any], what: str, option: str | None = None) -> Array:
     """Float64 `values`, rounded once and never to infinity. `option` can widen the type."""
-    low, high, most = values.min(), values.max(), float(np.finfo(dtype).max)
+    low = values.min()
+    high = values.max()
+    most = float(np.finfo(dtype).max)
     if not (np.isfinite(low) and np.isfinite(high)):
         raise DataError(f"{what} is NaN or infinite. Correct the recording, or remove it.")
     if max(-low, high) > most:
         wider = option and dtype == np.float16
-        remedy = f"Pass `{option}='float32'`" if wider else "Correct the recording"
+        remedy = "Correct the recording"
+        if wider:
+            remedy = f"Pass `{option}='float32'`"
         raise DataError(
             f"{what} reaches {max(low, high, key=abs):g}, which is beyond {dtype} ({most:g}). "
             f"{remedy}."

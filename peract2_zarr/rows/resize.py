@@ -28,7 +28,8 @@ def resize_nearest(frame: Array, size: Size) -> Array:
 
 def resize_colour(frame: Array, size: Size) -> Array:
     """(H, W, 3) uint8, each pixel the mean over its footprint. Integers, so the same anywhere."""
-    total, scale = frame, 1
+    total = frame
+    scale = 1
     for axis, new in enumerate(size):
         taps, weights = _footprints(frame.shape[axis], new)
         shape = (-1, *[1] * (2 - axis))

@@ -34,7 +34,8 @@ class Timeline(NamedTuple):
 
 def history_indices(is_key: Array, history: int) -> Array:
     """(rows, history) the keyframes before each row, padded with the first, and then the row."""
-    rows, keys = np.arange(len(is_key) - 1), np.flatnonzero(is_key)
+    rows = np.arange(len(is_key) - 1)
+    keys = np.flatnonzero(is_key)
     before = np.searchsorted(keys, rows)[:, None] + np.arange(1 - history, 0)
     return np.column_stack([keys[np.maximum(before, 0)], rows])
 
@@ -57,7 +58,8 @@ def sample_at(states: Array, times: Array, poses: bool) -> Array:
     before = np.floor(times).astype(int)
     sampled = states[before]
     between = times > before
-    a, b = sampled[between], states[before[between] + 1]
+    a = sampled[between]
+    b = states[before[between] + 1]
     fraction = (times - before)[between, None]
     if poses:
         sampled[between] = interpolate_pose(a, b, fraction)
@@ -71,11 +73,11 @@ def make_continuous(states: Array, is_key: Array | None = None) -> Array:
     """`states` (n, hands, 8) with each quaternion on the side of the keyframe's before it."""
     is_key = np.ones(len(states), bool) if is_key is None else is_key
     before = np.flatnonzero(is_key)[np.cumsum(is_key)[:-1] - 1]
-    quats = states[..., 3:7]
+    quats = states[..., QUATERNION]
     flips = np.where((quats[1:] * quats[before]).sum(axis=-1) < 0, -1, 1)
     signs = np.cumprod(np.where(is_key[1:, None], flips, 1), axis=0)
     result = states.copy()
-    result[1:, :, 3:7] *= np.where(is_key[1:, None], signs, signs * flips)[..., None]
+    result[1:, :, QUATERNION] *= np.where(is_key[1:, None], signs, signs * flips)[..., None]
     return result
 
 

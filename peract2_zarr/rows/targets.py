@@ -29,7 +29,8 @@ def commanded_parts(episode: Episode, settings: Settings) -> tuple[str, ...]:
 
 def as_targets(episode: Episode, settings: Settings, name: str) -> Array:
     """(steps, hands, n + 1): `poses` or `joint_positions`, and the gripper, of a target there."""
-    values, gripper = getattr(episode, name), episode.gripper_open
+    values = getattr(episode, name)
+    gripper = episode.gripper_open
     if episode.command is not None:
         gripper = episode.command.gripper_open
         if _is_dense(episode, settings):

@@ -55,12 +55,14 @@ def render(boxes: Sequence[Box], camera: Camera, size: int) -> tuple[Array, Arra
         rows, columns = window = _window(box, camera, size)
         to_box = np.linalg.inv(box.box_to_world) @ camera.camera_to_world
         to_ray = (to_box[:3, :3] @ np.linalg.inv(camera.intrinsics)).astype(np.float32)
-        u, v = np.arange(size, dtype=np.float32)[columns], np.arange(size, dtype=np.float32)[rows]
+        u = np.arange(size, dtype=np.float32)[columns]
+        v = np.arange(size, dtype=np.float32)[rows]
         rays = to_ray[:, :1, None] * u + (to_ray[:, 1:2, None] * v[:, None] + to_ray[:, 2:, None])
         rays[rays == 0] = 1e-9
         eye = to_box[:3, 3, None, None].astype(np.float32)
         half = np.array(box.size, np.float32)[:, None, None] / 2
-        low, high = (-half - eye) / rays, (half - eye) / rays
+        low = (-half - eye) / rays
+        high = (half - eye) / rays
         enter = np.minimum(low, high)
         distance = enter.max(axis=0)
         hit = (distance <= np.maximum(low, high).min(axis=0)) & (distance > camera.near)

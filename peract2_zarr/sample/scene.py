@@ -55,7 +55,8 @@ def demonstrate(task: str, random: np.random.Generator) -> list[Step]:
     for leg, (goal, count) in enumerate(
         zip((above(0.13), above(0), above(0.2)), _LEG_STEPS, strict=True)
     ):
-        origin, lifting = steps[-1].poses, leg == 2
+        origin = steps[-1].poses
+        lifting = leg == 2
         if lifting:
             steps.append(Step(origin, False, resting, None))
         # The last step of a leg repeats the one before, so the arms come to rest.
@@ -70,7 +71,8 @@ def _arm(hand: int, pose: Array) -> tuple[Array, Array, Array]:
     """The elbow, the wrist and the seven joint angles that put the hand at `pose`."""
     wrist = pose[:3] + np.array([0, 0, _HAND])
     reach = wrist - _SHOULDERS[hand]
-    heading, slope = np.arctan2(reach[1], reach[0]), np.arctan2(reach[2], np.hypot(*reach[:2]))
+    heading = np.arctan2(reach[1], reach[0])
+    slope = np.arctan2(reach[2], np.hypot(*reach[:2]))
     bend = np.arccos(np.linalg.norm(reach) / (2 * _LINK))
     rise = slope + bend
     upper = [np.cos(heading) * np.cos(rise), np.sin(heading) * np.cos(rise), np.sin(rise)]
@@ -93,7 +95,8 @@ def boxes(step: Step, task: str, colour: str) -> list[Box]:
     scene = [Box(step.object_to_world, size, COLOURS[colour])]
     for hand, pose in enumerate(step.poses):
         elbow, wrist, _ = _arm(hand, pose)
-        shoulder, to_world = _SHOULDERS[hand], pose_to_matrix(pose)
+        shoulder = _SHOULDERS[hand]
+        to_world = pose_to_matrix(pose)
         gap = 0.05 if step.is_open else size[0] / 2 + 0.006
         scene += [
             _link(np.array([*shoulder[:2], TABLE_HEIGHT]), shoulder, 0.11, _DARK),

@@ -68,18 +68,19 @@ def make_sample(
         raise UsageError(f"{path} already exists. Choose a new folder, or delete it first.")
     with publishing([path], Kind("a sample", lambda taken: [taken.name])) as (staging,):
         tree = staging.new
-        jobs = [
-            _Job(
-                tree / split / task / f"all_variations/episodes/episode{number}",
-                task,
-                number % len(scene.COLOURS),
-                size,
-                (seed, split_number, task_number, number),
-            )
-            for split_number, split in enumerate(splits or [""])
-            for task_number, task in enumerate(scene.OBJECTS)
-            for number in range(episodes)
-        ]
+        jobs = []
+        for split_number, split in enumerate(splits or [""]):
+            for task_number, task in enumerate(scene.OBJECTS):
+                for number in range(episodes):
+                    jobs.append(
+                        _Job(
+                            tree / split / task / f"all_variations/episodes/episode{number}",
+                            task,
+                            number % len(scene.COLOURS),
+                            size,
+                            (seed, split_number, task_number, number),
+                        )
+                    )
         with (
             local_workers(None, len(jobs)) as workers,
             progress_bar(len(jobs), path.name, "episode", progress) as bar,
@@ -92,10 +93,12 @@ def make_sample(
 
 def _write_episode(job: _Job) -> None:
     steps = scene.demonstrate(job.task, np.random.default_rng(job.seed))
-    colour, thing = list(scene.COLOURS)[job.variation], scene.OBJECTS[job.task][0]
+    colour = list(scene.COLOURS)[job.variation]
+    thing = scene.OBJECTS[job.task][0]
     joints = np.array([scene.joint_angles(step) for step in steps])
     velocities = np.diff(joints, axis=0, prepend=joints[:1]) / (1 / RLBENCH_FPS)
-    observations, grasp = [], scene.OBJECTS[job.task][1][0] / 2
+    observations = []
+    grasp = scene.OBJECTS[job.task][1][0] / 2
     for at, step in enumerate(steps):
         misc = _film(job, step, at, colour) | {"variation_index": job.variation}
         arms = {}
@@ -123,7 +126,8 @@ def _write_episode(job: _Job) -> None:
 
 def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
     """Write one step's frames, and return its calibration."""
-    boxes, misc = scene.boxes(step, job.task, colour), dict[str, Any]()
+    boxes = scene.boxes(step, job.task, colour)
+    misc = dict[str, Any]()
     for name, camera in scene.cameras(step, job.size).items():
         rgb, depth, handles = render(boxes, camera, job.size)
         frames = {
@@ -136,7 +140,8 @@ def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
             (job.folder / f"{name}_{kind}/{kind}_{at:04d}.png").write_bytes(encode_png(pixels))
         misc[f"{name}_camera_extrinsics"] = camera.camera_to_world
         misc[f"{name}_camera_intrinsics"] = camera.intrinsics
-        misc[f"{name}_camera_near"], misc[f"{name}_camera_far"] = camera.near, camera.far
+        misc[f"{name}_camera_near"] = camera.near
+        misc[f"{name}_camera_far"] = camera.far
     return misc
 
 

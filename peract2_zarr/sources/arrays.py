@@ -17,8 +17,8 @@ from peract2_zarr.sources import pictures
 from peract2_zarr.sources.cameras import Calibration, RigCameras
 from peract2_zarr.sources.frames import as_frame, metric_depth, scaled_depth
 from peract2_zarr.sources.grippers import as_shares
-from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.quaternions import with_unit_quaternions
+from peract2_zarr.sources.values import as_texts, whole_number
 
 ByCamera = Mapping[str, Any] | None
 
@@ -41,11 +41,14 @@ class _GivenFilm:
         if not isinstance(self.frames, list | tuple):
             return None
         gaps = [step for step in steps if self.frames[step] is None]
-        return f"{self._name} is None at step {spans(gaps)}" if gaps else None
+        if gaps:
+            return f"{self._name} is None at step {spans(gaps)}"
+        return None
 
     def _given(self, step: int) -> Array | bytes:
         value = self.frames[step]
-        if (data := pictures.as_bytes(value)) is not None:
+        data = pictures.as_bytes(value)
+        if data is not None:
             return data
         array = np.asarray(value)
         if array.dtype.kind not in "fiub":
@@ -53,7 +56,8 @@ class _GivenFilm:
         return array
 
     def frame(self, step: int) -> Array:
-        what, given = f"{self._name} at step {step}", self._given(step)
+        what = f"{self._name} at step {step}"
+        given = self._given(step)
         if isinstance(given, bytes):
             given = pictures.decode(given, self.kind, what).pixels
         frame = as_frame(given, self.kind, what)
@@ -86,7 +90,8 @@ def array_cameras(
     for name, given in {"extrinsics": extrinsics, "intrinsics": intrinsics, **videos}.items():
         if given is not None and not isinstance(given, Mapping):
             raise UsageError(f'{name} has to be a dict by camera name, such as {{"front": ...}}.')
-    if lone := set(extrinsics or ()) ^ set(intrinsics or ()):
+    lone = set(extrinsics or ()) ^ set(intrinsics or ())
+    if lone:
         raise UsageError(
             f"The camera {listing(sorted(lone))} needs both extrinsics and intrinsics. Give them "
             "under the same name, or give neither."
@@ -109,7 +114,8 @@ def array_cameras(
         if len(frames) != steps:
             raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
         films[camera, kind] = _GivenFilm(frames, camera, kind, settings, findings)
-    poses, matrices = each_step("extrinsics", extrinsics, 4), each_step("intrinsics", intrinsics, 3)
+    poses = each_step("extrinsics", extrinsics, 4)
+    matrices = each_step("intrinsics", intrinsics, 3)
     calibrations = {camera: Calibration(poses[camera], matrices[camera]) for camera in poses}
     names = tuple(dict.fromkeys([*calibrations, *(camera for camera, _ in films)]))
     return RigCameras(names, calibrations, films, "Give it", findings)
@@ -149,12 +155,14 @@ def episode_from_arrays(
     if fps is not None and not 0 < fps < math.inf:
         raise UsageError(f"`fps` is {fps}, but has to be above 0.")
     try:
-        texts = to_texts(instructions)
+        texts = as_texts(instructions)
     except ValueError as error:
         raise UsageError(f"instructions cannot be used: {error}.") from error
 
     def optional(name: str, value: Any, *last: str) -> Array | None:
-        return None if value is None else shaped(name, value, (steps, hands, *last))
+        if value is None:
+            return None
+        return shaped(name, value, (steps, hands, *last))
 
     collisions = optional("ignore_collisions", ignore_collisions)
     cameras = array_cameras(

@@ -63,7 +63,8 @@ class RigCameras:
         return self.films[camera, kind].describe_missing(steps)
 
     def _film(self, camera: str, kind: str, step: int) -> Film:
-        if missing := self.describe_missing(camera, kind, [step]):
+        missing = self.describe_missing(camera, kind, [step])
+        if missing:
             raise DataError(f"{missing}. {self.how_to_restore}, or leave it out with `images=`.")
         return self.films[camera, kind]
 

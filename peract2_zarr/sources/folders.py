@@ -77,9 +77,11 @@ class Placing(NamedTuple):
 
     def ref(self, recording: Recording, source: Path, own_split: str | None = None) -> EpisodeRef:
         """`own_split` is the dataset's. A folder that sets it all aside comes first."""
-        split, is_inside = self.split, self.split_is_inside
+        split = self.split
+        is_inside = self.split_is_inside
         if own_split is not None and (split is None or split.lower().startswith("train")):
-            split, is_inside = own_split, True
+            split = own_split
+            is_inside = True
         return EpisodeRef(recording, self.task, self.origin, split, is_inside, source=str(source))
 
 

@@ -23,7 +23,9 @@ def as_frame(array: Array, kind: str, what: str) -> Array:
     coloured = array.ndim == 3 and array.shape[2] in (3, 4) and array.size > 0
     plain = array.ndim == 2 and array.size > 0
     if kind != "depth" and coloured and (pixels := _as_bytes(array[..., :3])) is not None:
-        return pixels if kind == "rgb" else pixels_to_handles(pixels)
+        if kind == "rgb":
+            return pixels
+        return pixels_to_handles(pixels)
     if kind == "mask" and plain and (np.abs(array) < 2**31).all() and (array % 1 == 0).all():
         return array.astype(np.int32)
     if kind == "depth" and plain and array.dtype.kind in "fiu":
@@ -92,7 +94,9 @@ def _typical(depth: Array) -> float:
     sample = depth[::stride, ::stride]
     sample = with_holes(sample)
     seen = sample[sample > 0]
-    return float(np.median(seen)) if len(seen) else math.nan
+    if len(seen):
+        return float(np.median(seen))
+    return math.nan
 
 
 def pixels_to_handles(pixels: Array) -> Array:

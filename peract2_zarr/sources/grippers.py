@@ -25,14 +25,18 @@ def as_shares(readings: Array, settings: Settings, name: str) -> Array:
         with np.errstate(over="ignore"):
             shares = (readings - closed) / (opened - closed)
     for hand, side in enumerate(hand_names(readings.shape[1])):
-        own, stated = shares[:, hand], ranges and ranges[hand]
+        own = shares[:, hand]
+        stated = ranges and ranges[hand]
         allowed = _STATED_OVERSHOOT if stated else _OVERSHOOT
         is_outside = own.min() < -allowed or own.max() > 1 + allowed
         is_narrow = looks_like_a_width(own) if stated is None else False
         if stated not in (None, (0, 1)):
             is_narrow = barely_opening(shares) == hand
         if is_outside or is_narrow:
-            whose = name if side == "arm" else f"the {side} hand's {name}"
+            if side == "arm":
+                whose = name
+            else:
+                whose = f"the {side} hand's {name}"
             raise DataError(_describe(whose, readings[:, hand], stated))
     return np.clip(shares, 0, 1)
 
@@ -42,7 +46,9 @@ def shares_within(readings: Array, ends: tuple[float, float]) -> Array | None:
     closed, opened = ends
     shares = (readings - closed) / (opened - closed)
     is_outside = shares.min() < -_STATED_OVERSHOOT or shares.max() > 1 + _STATED_OVERSHOOT
-    return None if is_outside else np.clip(shares, 0, 1)
+    if is_outside:
+        return None
+    return np.clip(shares, 0, 1)
 
 
 def barely_opening(shares: Array) -> int | None:

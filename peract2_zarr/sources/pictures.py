@@ -28,7 +28,9 @@ def as_bytes(value: Any) -> bytes | None:
     array = np.asarray(value)
     is_text = array.dtype.kind in "SV" and array.size == 1
     is_row = array.dtype == np.uint8 and array.ndim == 1
-    return array.tobytes() if is_text or is_row else None
+    if is_text or is_row:
+        return array.tobytes()
+    return None
 
 
 def starts_as_picture(value: Any) -> bool:

@@ -65,7 +65,10 @@ def _split(data: bytes) -> tuple[list[bytes], bytes]:
         raise UnsupportedError("it is a JPEG")
     if not _SIGNATURE.startswith(data[:8]):
         raise ValueError("it is not a PNG")
-    head, packed, view, at = [_SIGNATURE], list[memoryview](), memoryview(data), 8
+    head = [_SIGNATURE]
+    packed = list[memoryview]()
+    view = memoryview(data)
+    at = 8
     while at + 12 <= len(data):
         size, kind = struct.unpack_from(">I4s", data, at)
         end = at + 12 + size

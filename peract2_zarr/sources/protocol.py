@@ -21,7 +21,7 @@ OwnTexts = Callable[[int], tuple[str, ...] | None]
 
 
 class Recording(Protocol):
-    """One episode's files, not yet read. It is small and can be pickled, as workers get it."""
+    """One episode in a source or a store, not yet read. Workers get it, so it can be pickled."""
 
     @property
     def location(self) -> str:
@@ -33,7 +33,7 @@ class Recording(Protocol):
 
     @property
     def size(self) -> int:
-        """Bytes of the recording, frames aside. It changes when the recording does."""
+        """Its bytes without frames, or else its steps or rows. It changes when they do."""
 
     @property
     def has_frames(self) -> bool:
@@ -60,6 +60,8 @@ class EpisodeRef:
     source: str = ""  # The folder or archive, as the user gave it, in which it was found.
     metric_cameras: tuple[str, ...] = ()  # Those whose depth that source proves to be in metres.
     suffix: str = ""  # What tells its name from others with that path.
+    number: int = 0  # Its position among those that were chosen, or its id in a store.
+    known_as: Named | None = None  # In a store, which has settled its name and its identity.
 
     @property
     def location(self) -> str:
@@ -68,7 +70,11 @@ class EpisodeRef:
     @property
     def path(self) -> str:
         """With the split in front if it has one."""
-        return f"{self.split}/{self.origin}" if self.split else self.origin
+        if self.known_as is not None:
+            return self.known_as.path
+        if self.split:
+            return f"{self.split}/{self.origin}"
+        return self.origin
 
     @property
     def name(self) -> str:
@@ -76,6 +82,9 @@ class EpisodeRef:
         return self.path + self.suffix
 
     def named(self, settings: Settings, number: int | None = None) -> Named:
+        if self.known_as is not None:
+            return self.known_as
+
         def identity() -> str | None:
             try:
                 return self.recording.load(self.task, settings, lambda variation: ()).identity
@@ -90,14 +99,16 @@ class EpisodeRef:
         return episode
 
     def _own_texts(self, variation: int) -> tuple[str, ...] | None:
-        return self.supplied.texts(self.task, variation, self.name) if self.supplied else None
+        if self.supplied:
+            return self.supplied.texts(self.task, variation, self.name)
+        return None
 
 
 class Reader(Protocol):
     """It gives our units or refuses: metres, radians, xyzw, RGB, and a gripper from 0 to 1."""
 
     format: str  # What it reads, for messages.
-    options: tuple[str, ...]  # The settings that not every reader follows.
+    options: type  # The group of settings that is its own.
 
     def recognises(self, path: Place) -> bool:
         """Whether a folder or file holds its format. It reads no recording."""
@@ -107,7 +118,10 @@ class Reader(Protocol):
 
 
 def source_paths(source: Source) -> list[Place]:
-    given = [source] if isinstance(source, str | os.PathLike | Url) else list(source)
+    if isinstance(source, str | os.PathLike | Url):
+        given = [source]
+    else:
+        given = list(source)
     if not given:
         raise UsageError("No source is given. Name a folder of demonstrations, or an archive.")
     return list(map(place_of, given))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from peract2_zarr.episode import Findings
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import UNIT_TOLERANCE, Array, Mend
@@ -14,7 +15,7 @@ _MENDED = 0.1  # Rounding, filtering and interpolating stay within this. Other n
 def with_unit_quaternions(poses: Array, findings: Findings, name: str) -> Array:
     """(steps, hands, 7). What is zero or not finite is left for `Episode` to refuse."""
     with np.errstate(over="ignore"):
-        lengths = np.linalg.norm(poses[..., 3:], axis=-1)
+        lengths = np.linalg.norm(poses[..., QUATERNION], axis=-1)
     usable = np.isfinite(lengths) & (lengths >= 1e-6)
     errors = np.where(usable, np.abs(lengths - 1), 0)
     if errors.max() <= _KEPT:
@@ -27,6 +28,7 @@ def with_unit_quaternions(poses: Array, findings: Findings, name: str) -> Array:
             "qy qz qw."
         )
     findings.mended.add(Mend.QUATERNIONS)
-    poses, off = poses.copy(), errors > _KEPT
-    poses[off, 3:] /= lengths[off, None]
+    poses = poses.copy()
+    off = errors > _KEPT
+    poses[off, QUATERNION] /= lengths[off, None]
     return poses

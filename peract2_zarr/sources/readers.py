@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.marks import names_of
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.sources.hdf5.reader import Hdf5Reader
@@ -25,7 +26,9 @@ def table_reader_of(path: Place) -> TableReader | None:
             f"{path} holds both {found[0].format} and {found[1].format}. Give a folder or files of "
             "one kind."
         )
-    return found[0] if found else None
+    if found:
+        return found[0]
+    return None
 
 
 def _reader_of(path: Place, settings: Settings) -> Reader:
@@ -42,7 +45,9 @@ def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:
     by_reader = defaultdict(list)
     for path in paths:
         by_reader[_reader_of(path, settings)].append(path)
-    refs = [ref for reader, own in by_reader.items() for ref in reader.episodes(own, settings)]
+    refs = []
+    for reader, own in by_reader.items():
+        refs += reader.episodes(own, settings)
     _refuse_options_of_others(list(by_reader), settings)
     if len({ref.split for ref in refs}) > 1:
         return [dataclasses.replace(ref, split_is_inside=True) for ref in refs]
@@ -50,10 +55,12 @@ def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:
 
 
 def _refuse_options_of_others(readers: list[Reader], settings: Settings) -> None:
-    taken = {name for reader in readers for name in reader.options}
+    followed = {reader.options for reader in readers}
     defaults = Settings()
     for other in (RLBENCH, *TABLE_READERS):
-        for name in sorted(set(other.options) - taken):
+        if other.options in followed:
+            continue
+        for name in names_of(other.options):
             if getattr(settings, name) != getattr(defaults, name):
                 raise UsageError(
                     f"`{name}` would have no effect on {readers[0].format}: it is for "

@@ -62,7 +62,9 @@ def _label(ref: EpisodeRef, settings: Settings) -> Label:
     def variation() -> int | None:
         try:
             stated = ref.recording.stated_variation()
-            return ref.load(settings).variation if stated is None else stated
+            if stated is None:
+                return ref.load(settings).variation
+            return stated
         except DataError:  # Reported when its turn comes.
             return None
 

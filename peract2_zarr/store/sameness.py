@@ -34,12 +34,16 @@ class Traits:
     @property
     def motion(self) -> str:
         """The digest of its poses at every step, or empty."""
-        return (self.identity or "")[MARK_LENGTH:] if self.steps else ""
+        if self.steps:
+            return (self.identity or "")[MARK_LENGTH:]
+        return ""
 
     @property
     def clues(self) -> list[Hashable]:
         """Any that two episodes share shows one motion, unless their whole motions differ."""
-        checksum = (self.identity[:MARK_LENGTH], self.steps) if self.identity else None
+        checksum = None
+        if self.identity:
+            checksum = (self.identity[:MARK_LENGTH], self.steps)
         return list(filter(None, (self.motion, checksum, self.keyframes)))
 
     @functools.cached_property
@@ -56,7 +60,10 @@ def keyframes_digest(states: Array, last_step: int | None) -> bytes:
 
 def digest_of(values: Array) -> tuple[Hashable, bytes]:
     """What another array needs in order to be compared with it, and a digest of its values."""
-    data = ascii(values.tolist()).encode() if values.dtype.kind in "OU" else values.tobytes()
+    if values.dtype.kind in "OU":
+        data = ascii(values.tolist()).encode()
+    else:
+        data = values.tobytes()
     return (values.shape, values.dtype.str), hashlib.blake2b(data, digest_size=16).digest()
 
 

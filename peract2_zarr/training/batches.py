@@ -55,7 +55,8 @@ class BatchMaker:
         self, draws: Draws, parts: int
     ) -> tuple[list[Callable[[], None]], Callable[[], Batch]]:
         """Jobs that may run at the same time, and the call that gives the batch after them."""
-        rows, history = len(draws.rows), self._reader.history
+        rows = len(draws.rows)
+        history = self._reader.history
         buffers = {name: pool.take(rows * history) for name, pool in self._pools.items()}
         count = max(min(parts if buffers else 1, rows), 1)
         bounds = [rows * at // count for at in range(count + 1)]
@@ -110,7 +111,9 @@ class BatchMaker:
         if values.dtype.kind == "u" and values.itemsize > 1:  # torch can do little with these.
             values = values.astype(np.int64)
         tensor = torch.from_numpy(np.ascontiguousarray(values))
-        return tensor.pin_memory() if self._pinned else tensor
+        if self._pinned:
+            return tensor.pin_memory()
+        return tensor
 
 
 def _is_kept(batch: Batch, name: str, out: Array) -> bool:

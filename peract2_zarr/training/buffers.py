@@ -17,7 +17,8 @@ class BufferPool:
     """Hands out arrays, and reuses one's memory only when nothing refers to it any more."""
 
     def __init__(self, spec: ArraySpec, pinned: bool = False) -> None:
-        self._spec, self._pinned = spec, pinned
+        self._spec = spec
+        self._pinned = pinned
         self._spare: collections.deque[Array] = collections.deque(maxlen=_SPARES)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -25,7 +26,8 @@ class BufferPool:
 
     def take(self, rows: int) -> tuple[Array, torch.Tensor | None]:
         """An array to fill, and if it is pinned the tensor that owns it."""
-        shape, dtype = (rows, *self._spec.shape), self._spec.dtype
+        shape = (rows, *self._spec.shape)
+        dtype = self._spec.dtype
         if dtype.kind not in "fib" and dtype != np.uint8:
             return np.empty(shape, dtype), None
         if self._pinned:  # torch reuses pinned memory itself, once the copies from it are done.

@@ -14,7 +14,8 @@ def check_same_recipe(state: Mapping[str, Any], recipe: Recipe) -> None:
     """Raise unless the model gets what it got. Augmentation may change if the statistics stay."""
     if "recipe" not in state:  # It was saved before loaders had one.
         return
-    saved, now = state["recipe"], recipe.described()
+    saved = state["recipe"]
+    now = recipe.described()
     found = differences(_inputs(saved), _inputs(now), ("saved", "now"))
     for name, scaling in recipe.statistics.items():
         if not found and not scaling.is_close_to(Scaling(**saved["statistics"][name])):

@@ -35,7 +35,9 @@ def _stacked(values: list[Any]) -> Any:
         and value.storage_offset() == whole.storage_offset() + at * whole.stride(0)
         for at, value in enumerate(values)
     )
-    return whole if intact and whole.is_contiguous() else default_collate(values)
+    if intact and whole.is_contiguous():
+        return whole
+    return default_collate(values)
 
 
 def _collate(items: Sequence[Item], **_options: Any) -> dict[str, Any]:

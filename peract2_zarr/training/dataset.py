@@ -27,7 +27,7 @@ from peract2_zarr.training.keywords import refuse_dataloader_arguments, refuse_s
 from peract2_zarr.training.reading import Draws
 from peract2_zarr.training.statistics import with_statistics
 from peract2_zarr.transforms.step import Augmentation, Batch
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 _ROWS_PER_THREAD = 4
 _NO_EPOCH = -1
@@ -136,13 +136,18 @@ class KeyframeDataset(Dataset[Any]):
         return list(map(self._transformed, self._items(indices, is_look=False)))
 
     def _transformed(self, item: Batch) -> Any:
-        return item if self.transform is None else self.transform(item)
+        if self.transform is None:
+            return item
+        return self.transform(item)
 
     def _items(self, indices: Sequence[int], is_look: bool) -> list[Any]:
         rows = np.asarray(indices, np.int64)
         self.store._resolve(rows)  # Refuses a row that is not there.
         # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
-        threads = 1 if get_worker_info() else min(usable_cores(), MOST_THREADS)
+        if get_worker_info():
+            threads = 1
+        else:
+            threads = min(usable_cores(), MOST_THREADS)
         parts = max(1, min(threads, len(rows) // _ROWS_PER_THREAD))
         jobs, finish = self._maker.begin(self._draws(rows, is_look), parts)
         if len(jobs) > 1:

@@ -77,7 +77,8 @@ class Loader:
     @property
     def _sampling(self) -> Sampling:
         """Settled at each use: Lightning makes its loaders before the process group exists."""
-        rank, world_size = self._running.rank, self._running.world_size
+        rank = self._running.rank
+        world_size = self._running.world_size
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             if world_size is None:
                 world_size = torch.distributed.get_world_size()
@@ -123,7 +124,10 @@ class Loader:
             now["world_size"] = self._saved_ranks = state["sampling"]["world_size"]
         _compare(state["sampling"], now)
         # A state that has no recipe counts also the arrays that augmentation drops.
-        data = self._data if "recipe" in state else _describe(self.store)
+        if "recipe" in state:
+            data = self._data
+        else:
+            data = _describe(self.store)
         found = differences(state.get("data", data), data, ("saved", "now"))
         if found:
             raise UsageError(
@@ -162,7 +166,8 @@ class Loader:
         if start is None:
             return
         batches = sampling.batches(start.epoch, self._shares)
-        threads, prefetch = self._running.threads, self._running.prefetch
+        threads = self._running.threads
+        prefetch = self._running.prefetch
         ahead: collections.deque[tuple[list[Future[None]], Callable[[], Batch]]]
         ahead = collections.deque()
         pool = ThreadPoolExecutor(threads, "peract2-zarr-loader")

@@ -22,7 +22,7 @@ from peract2_zarr.training.loader import Loader, Running
 from peract2_zarr.training.sampling import Sampling, row_weights, shares_of
 from peract2_zarr.training.statistics import with_statistics
 from peract2_zarr.transforms.step import Augmentation, Batch
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 
 
 def make_loader(
@@ -119,7 +119,10 @@ def make_loader(
     )
     by_row = None if weights is None else row_weights(store, weights)
     shares = shares_of(store, by_row, store_weights, balance_tasks)
-    epoch = None if shares is None else functools.partial(sampling.own_rows, shares=shares)
+    if shares is None:
+        epoch = None
+    else:
+        epoch = functools.partial(sampling.own_rows, shares=shares)
     applied = with_statistics(applied, epoch)
     running = Running(
         rank=rank,

@@ -73,7 +73,9 @@ class Normaliser(torch.nn.Module):
         self.register_buffer("centre", centre)
         self.register_buffer("scale", scale)
         self._array = array
-        self._order = rotation if are_poses and scale_rotation and rotation != "6d" else None
+        self._order: str | None = None
+        if are_poses and scale_rotation and rotation != "6d":
+            self._order = rotation
         self._rows_to_check = _ROWS_TO_CHECK
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
@@ -111,7 +113,12 @@ class Normaliser(torch.nn.Module):
             return
         low = self._low[:, QUATERNION] - _QUATERNION_MARGIN
         high = self._high[:, QUATERNION] + _QUATERNION_MARGIN
-        other, shift = ("wxyz", -1) if self._order == "xyzw" else ("xyzw", 1)
+        if self._order == "xyzw":
+            other = "wxyz"
+            shift = -1
+        else:
+            other = "xyzw"
+            shift = 1
         fits = [bool(((low <= q) & (q <= high)).all()) for q in (quats, quats.roll(shift, -1))]
         if fits == [False, True]:
             raise UsageError(
@@ -145,7 +152,10 @@ def _entry(
         raise UsageError("The statistics have no arrays. Pass what `stats` returns.")
     if array not in stats["arrays"]:
         raise UsageError(unknown("array", array, stats["arrays"]))
-    table = stats.get("arrays_6d", {}) if rotation == "6d" else stats["arrays"]
+    if rotation == "6d":
+        table = stats.get("arrays_6d", {})
+    else:
+        table = stats["arrays"]
     if array not in table:
         raise UsageError("These statistics have no 6d rotations. Run `stats` again.")
     if rotation != "wxyz":

@@ -64,7 +64,10 @@ class RowReader:
             batch = {name: _repeated(values, self.history) for name, values in batch.items()}
         for name in self.specs:
             if name in self.large or (name in self.filmed and self.history > 1):
-                rows = seen if name in self.filmed else numbers.repeat(self.history)
+                if name in self.filmed:
+                    rows = seen
+                else:
+                    rows = numbers.repeat(self.history)
                 batch[name] = self._whole.read(name, rows, outs.get(name))
             if name in self._widened:
                 batch[name] = floating(batch[name])
@@ -92,7 +95,10 @@ class RowReader:
         if not self._applied.pipeline.augment:
             return []
         seed = self._applied.seed % 2**64
-        keys = [[seed, *key] for key in self._keys(draws) for _ in range(self.history)]
+        keys = []
+        for key in self._keys(draws):
+            for _ in range(self.history):
+                keys.append([seed, *key])
         return [np.random.default_rng(key) for key in keys]
 
     def _keys(self, draws: Draws) -> list[list[int]]:
@@ -136,7 +142,9 @@ class RowReader:
 
     def _one_of(self, texts: Sequence[str], key: list[int]) -> str:
         if len(texts) < 2:
-            return texts[0] if texts else ""
+            if texts:
+                return texts[0]
+            return ""
         epoch, row, repeat = key
         words = f"{self._applied.seed} {epoch} {row}" + (f" {repeat}" if repeat else "")
         digest = hashlib.blake2b(words.encode(), digest_size=8).digest()

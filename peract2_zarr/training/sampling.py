@@ -61,7 +61,9 @@ class Sampling:
         if self.drop_last:
             return fewest // self.batch_size
         batches = math.ceil(self._most / self.batch_size)
-        return batches if self.even_batches else min(batches, fewest)
+        if self.even_batches:
+            return batches
+        return min(batches, fewest)
 
     @property
     def _most(self) -> int:
@@ -70,7 +72,10 @@ class Sampling:
 
     def own_rows(self, epoch: int, shares: Shares | None) -> Array:
         random = np.random.default_rng([self.seed, epoch])
-        order = random.permutation(self.rows) if self.shuffle else np.arange(self.rows)
+        if self.shuffle:
+            order = random.permutation(self.rows)
+        else:
+            order = np.arange(self.rows)
         if shares is not None and shares.weights is not None:
             order = self._weighted(order, shares.groups, shares.weights, random)
         own = order[self.rank :: self.world_size]
@@ -125,7 +130,10 @@ def _earlier_draws(rows: Array) -> Array:
 
 
 def row_weights(store: Store, weights: Any) -> Array:
-    values = store.read(weights) if isinstance(weights, str) else to_numpy(weights)
+    if isinstance(weights, str):
+        values = store.read(weights)
+    else:
+        values = to_numpy(weights)
     if values.shape != (len(store),) or values.dtype.kind not in "fiub":
         raise UsageError(
             f"weights is {values.dtype} {values.shape}, but has to be a number for each of the "

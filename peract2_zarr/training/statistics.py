@@ -84,7 +84,9 @@ class _Pass:
             self._applied.pipeline.action_horizon or self._applied.store.spec("action").shape[0]
         )
         most = min(_MOST_DRAWS, max(_MOST_TARGETS // horizon, _ROWS_AT_ONCE))
-        epochs = math.ceil(_LEAST_DRAWS / total) if is_random or epoch else 1
+        epochs = 1
+        if is_random or epoch:
+            epochs = math.ceil(_LEAST_DRAWS / total)
         if epoch is None:
             return np.tile(self._random.permutation(total), epochs)[:most]
         return np.concatenate([epoch(number) for number in range(epochs)])[:most]
@@ -98,7 +100,8 @@ class _Pass:
 
     def _stand_in(self, rows: Array) -> Batch:
         """A user's function may look at any array, so it gets them all, with black frames."""
-        reader, store = self._reader, self._applied.store
+        reader = self._reader
+        store = self._applied.store
         batch = reader.small_arrays(rows, [n for n in reader.specs if n not in reader.large])
         for name in reader.large:
             batch[name] = np.zeros((len(rows), *reader.specs[name].shape), reader.specs[name].dtype)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, unknown
@@ -30,7 +31,11 @@ def other_side(text: str) -> str:
 
     def swap(match: re.Match[str]) -> str:
         word = "right" if match[0].lower() == "left" else "left"
-        return word.upper() if match[0].isupper() else word.title() if match[0].istitle() else word
+        if match[0].isupper():
+            return word.upper()
+        if match[0].istitle():
+            return word.title()
+        return word
 
     return _SIDE.sub(swap, text)
 
@@ -73,9 +78,11 @@ class Mirror(RandomStep):
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
         chosen = (draw(generators) + 1) / 2 < self.probability
         for name, mirrored in self._mirrored(batch, len(generators)).items():
-            xp, mask = namespace(mirrored), chosen.reshape(-1, *[1] * (mirrored.ndim - 1))
+            xp = namespace(mirrored)
+            mask = chosen.reshape(-1, *[1] * (mirrored.ndim - 1))
             batch[name] = xp.where(like(mask, mirrored) > 0, mirrored, like(batch[name], mirrored))
-        if isinstance(texts := batch.get("instruction"), list):
+        texts = batch.get("instruction")
+        if isinstance(texts, list):
             batch["instruction"] = [
                 other_side(text) if flip else text for text, flip in zip(texts, chosen, strict=True)
             ]
@@ -96,18 +103,26 @@ class Mirror(RandomStep):
         hands = 2
         for name, field in FIELDS.items():
             if name in batch and "hand" in field.axes:
-                values, axis = (batch | new)[name], 1 + field.axes.index("hand")
-                new[name], hands = _flipped(values, axis), values.shape[axis]
+                values = (batch | new)[name]
+                axis = 1 + field.axes.index("hand")
+                new[name] = _flipped(values, axis)
+                hands = values.shape[axis]
         pictures = [name for name in filmed if name in (*IMAGE_ARRAYS, *CLOUDS)]
         new |= {name: _flipped(new[name], -1) for name in pictures}
         if "extrinsics" in new:  # Flipping the frame makes the camera right-handed again.
             new["extrinsics"] = new["extrinsics"] * like([-1, 1, 1, 1], new["extrinsics"])
         if "intrinsics" in new:
             matrix = floating(new["intrinsics"])
-            last = new[pictures[0]].shape[-1] - 1 if pictures else 2 * matrix[..., :1, 2:] - 1
+            if pictures:
+                last = new[pictures[0]].shape[-1] - 1
+            else:
+                last = 2 * matrix[..., :1, 2:] - 1
             flip = like([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]], matrix)
             new["intrinsics"] = matrix * flip + last * like([[0, 0, 1], [0] * 3, [0] * 3], matrix)
-        order = self._camera_order(new[filmed[0]].shape[1], hands) if filmed else []
+        if filmed:
+            order = self._camera_order(new[filmed[0]].shape[1], hands)
+        else:
+            order = []
         return new | {name: new[name][:, order] for name in filmed}
 
     def _camera_order(self, count: int, hands: int) -> list[int]:
@@ -118,8 +133,12 @@ class Mirror(RandomStep):
             raise UsageError(f"Mirror needs the names of the {count} cameras: pass cameras=.")
         partner = {name: other_side(name) for name in names if other_side(name) in names}
         if self.swap is not None:
-            partner = {a: b for pair in self.swap for a, b in (pair, pair[::-1])}
-            if strange := [name for name in partner if name not in names]:
+            partner = {}
+            for pair in self.swap:
+                for a, b in (pair, pair[::-1]):
+                    partner[a] = b
+            strange = [name for name in partner if name not in names]
+            if strange:
                 raise UsageError(f"In Mirror's swap: {unknown('camera', strange[0], names)}")
         alone = [n for n in names if partner.get(n, n) == n and re.search("wrist|hand|^camera_", n)]
         if alone and hands == 2 and self.swap is None:
@@ -144,5 +163,5 @@ def _mirrored_pose(pose: Tensor, worlds: Array, normal: Array) -> Tensor:
     Each of the two reflections is a half turn about its normal and a change of sign.
     """
     first, last = (like([*axis, 0], pose) for axis in (normal, (0, 1, 0)))
-    quat = compose(first, compose(pose[..., 3:7], last))
-    return join(moved_points(pose[..., :3], worlds), quat, pose[..., 7:])
+    quat = compose(first, compose(pose[..., QUATERNION], last))
+    return join(moved_points(pose[..., POSITION], worlds), quat, pose[..., 7:])

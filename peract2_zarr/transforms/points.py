@@ -70,12 +70,16 @@ class SamplePoints(RandomStep):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("rgb",) if self.colour else ()
+        if self.colour:
+            return ("rgb",)
+        return ()
 
     def apply(self, batch: Batch, generators: list[np.random.Generator]) -> Batch:
         scene = Scene(batch, self.box)
         # One draw, whatever the frames show, so that later steps treat a row's frames alike.
-        seeds = [own.integers(2**63) if self.seed is None else self.seed for own in generators]
+        seeds = []
+        for own in generators:
+            seeds.append(own.integers(2**63) if self.seed is None else self.seed)
         randoms = [np.random.default_rng(seed) for seed in seeds]
         chosen = np.empty((len(randoms), self.count), np.intp)
         for start in range(0, len(randoms), _ROWS_AT_ONCE):

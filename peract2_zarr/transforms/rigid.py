@@ -8,6 +8,7 @@ import numpy as np
 
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, product, to_numpy
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
@@ -68,8 +69,8 @@ class RandomRigid(RandomStep):
         quats, world = self._transforms(batch, generators)
         for name in filter(batch.__contains__, POSE_ARRAYS):
             pose = floating(batch[name])
-            turned = compose(like(quats[:, None, None], pose), pose[..., 3:7])
-            batch[name] = join(moved_points(pose[..., :3], world), turned, pose[..., 7:])
+            turned = compose(like(quats[:, None, None], pose), pose[..., QUATERNION])
+            batch[name] = join(moved_points(pose[..., POSITION], world), turned, pose[..., 7:])
         move_scene(batch, world)
         return batch
 
@@ -77,7 +78,8 @@ class RandomRigid(RandomStep):
         self, batch: Batch, generators: list[np.random.Generator]
     ) -> tuple[Array, Array]:
         """(rows, 4) and (rows, 4, 4)."""
-        rows, tries = len(generators), 1 if self.bounds is None else _TRIES
+        rows = len(generators)
+        tries = 1 if self.bounds is None else _TRIES
         draws = np.concatenate([draw(generators, tries, 4), np.zeros((rows, 1, 4))], axis=1)
         half = draws[..., 3] * np.radians(self.yaw_degrees) / 2
         quats = np.stack([0 * half, 0 * half, np.sin(half), np.cos(half)], axis=-1)

@@ -19,7 +19,10 @@ class Scene:
 
     def __init__(self, batch: Batch, box: Any) -> None:
         self._has_depth = all(name in batch for name in CALIBRATED_DEPTH)
-        names = ["depth"] if self._has_depth else [name for name in CLOUDS if name in batch]
+        if self._has_depth:
+            names = ["depth"]
+        else:
+            names = [name for name in CLOUDS if name in batch]
         if not names:
             raise UsageError("SamplePoints needs depth and calibration, or a point cloud.")
         self._frames = batch[names[0]]
@@ -70,7 +73,9 @@ class Scene:
 
     def on_its_device(self, values: Array) -> Tensor:
         is_numpy = namespace(self._frames) is np
-        return values if is_numpy else like(values, self._frames[:0].float())
+        if is_numpy:
+            return values
+        return like(values, self._frames[:0].float())
 
 
 def _picked(frames: Tensor, numbers: Array) -> Array:

@@ -61,14 +61,20 @@ class RandomStep:
         lacking = [array for array in self.needs if array not in batch]
         if lacking:
             raise UsageError(f"{name} needs {listing(lacking)}, which the batch lacks.")
-        doubtful = self._doubtful(batch) if self.changes_the_scene else []
+        if self.changes_the_scene:
+            doubtful = self._doubtful(batch)
+        else:
+            doubtful = []
         if doubtful:
             raise UsageError(
                 f"{name} cannot tell whether {listing(doubtful)} stays true. Leave it out with "
                 f"arrays=, or pass keep={doubtful} to {name} if it does."
             )
         rows = len(next(iter(batch.values())))
-        generators = [random] * rows if isinstance(random, np.random.Generator) else list(random)
+        if isinstance(random, np.random.Generator):
+            generators = [random] * rows
+        else:
+            generators = list(random)
         if len(generators) != rows:
             raise UsageError(f"{name} got {len(generators)} generators for {rows} rows.")
         return self.apply({n: v for n, v in batch.items() if n not in self.spoils}, generators)
@@ -100,7 +106,10 @@ def draw(generators: Sequence[np.random.Generator], *shape: int) -> Array:
 
 def as_box(name: str, box: Any) -> Array:
     """(2, 3): the lowest corner and the highest."""
-    corners = np.array(box, float).reshape(2, 3) if np.size(box) == 6 else np.ones((2, 3))
+    if np.size(box) == 6:
+        corners = np.array(box, float).reshape(2, 3)
+    else:
+        corners = np.ones((2, 3))
     if np.shape(box) not in ((6,), (2, 3)) or not (corners[0] < corners[1]).all():
         raise UsageError(f"`{name}` is {box}, but has to be two corners: (x, y, z) low, then high.")
     return corners

@@ -40,7 +40,9 @@ class RandomZoom(RandomStep):
         if not images and not clouds:
             raise UsageError("RandomZoom needs frames, and the batch has none.")
         shape = batch[(images or clouds)[0]].shape
-        cameras, height, width = shape[1], shape[-2], shape[-1]
+        cameras = shape[1]
+        height = shape[-2]
+        width = shape[-1]
         shares = (draw(generators, cameras) + 1) / 2
         factors = self.low + shares * (self.high - self.low)
         rows = _sources(factors, height)

@@ -22,10 +22,11 @@ from concurrent.futures import (
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import loky
+
 from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.sources.pickles import memory_cap
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers import memory_cap
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -75,7 +76,14 @@ class Workers:
         """Return once no job runs any more: one that did could still write to the spool."""
         flying = list(self._flying)
         self._flying.clear()
-        wait([future for future in flying if not (self.cancels and future.cancel())])
+        if self.cancels:
+            flying = [future for future in flying if not future.cancel()]
+        wait(flying)
+
+
+def usable_cores() -> int:
+    """Honours CPU affinity, as SLURM and `taskset` set it, and a container's CPU quota."""
+    return loky.cpu_count()
 
 
 def _with_traffic(job: Callable[[T], R], item: T) -> tuple[R, int]:
@@ -89,22 +97,23 @@ def local_workers(count: int | None, jobs: int, shared: object = None) -> Iterat
     if count <= 1:
         yield Workers(None, 1)
         return
-    pool: Executor
-    prepare: dict[str, Any] = {"initializer": _prepare_worker, "initargs": (os.getpid(), shared)}
-    if multiprocessing.current_process().daemon or not _can_pickle(shared):
-        pool = ThreadPoolExecutor(count)
-    elif _may_fork():
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **prepare)
-    else:
-        # Python's own spawned workers would run the user's script again, unless it has a guard.
-        import loky
-
-        pool = loky.ProcessPoolExecutor(count, **prepare)
+    pool = _executor(count, shared)
+    workers = Workers(pool, count)
     try:
-        yield (workers := Workers(pool, count))
+        yield workers
     finally:
         workers.settle()
         pool.shutdown()
+
+
+def _executor(count: int, shared: object) -> Executor:
+    if multiprocessing.current_process().daemon or not _can_pickle(shared):
+        return ThreadPoolExecutor(count)
+    prepare: dict[str, Any] = {"initializer": _prepare_worker, "initargs": (os.getpid(), shared)}
+    if _may_fork():  # A forked worker has nothing to import: see the benchmark `choices`.
+        return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **prepare)
+    # Python's own spawned workers would run the user's script again, unless it has a guard.
+    return loky.ProcessPoolExecutor(count, **prepare)
 
 
 def _may_fork() -> bool:
@@ -121,8 +130,9 @@ def in_parallel(
     if count is not None and count < 1:
         raise UsageError(f"`workers` is {count}, but has to be 1 or more.")
     with local_workers(count, len(items), job) as pool:
-        elsewhere = not isinstance(pool.executor, ThreadPoolExecutor | None)
-        with contextlib.closing(pool.map(_call_shared if elsewhere else job, items)) as results:
+        if not isinstance(pool.executor, ThreadPoolExecutor | None):
+            job = _call_shared
+        with contextlib.closing(pool.map(job, items)) as results:
             yield results
 
 
@@ -160,6 +170,7 @@ def prepare_process() -> None:
         return
     memory_cap.claim_process()
     # Stop glibc from returning each frame's buffers to the kernel, only to fault them in again.
-    if (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)) is not None:
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt is not None:
         mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD

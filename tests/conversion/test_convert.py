@@ -9,7 +9,7 @@ import zarr
 
 import peract2_zarr
 from peract2_zarr import TASKS, UsageError, open_store
-from peract2_zarr.workers.cores import usable_cores
+from peract2_zarr.workers.pool import usable_cores
 from tests import factories
 from tests.conftest import ROOT
 from tests.factories import CAMERAS, FAR, NEAR, episode_folder, make_demo, make_episode, make_tree
@@ -97,6 +97,8 @@ def test_the_bytes_do_not_depend_on_the_workers(sample, tmp_path, compact):
 
 
 def test_affinity_limits_the_cores(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda count: count)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3, 4, 9}, raising=False)
     assert usable_cores() == 3
 

@@ -14,11 +14,11 @@ from PIL import Image
 
 from peract2_zarr import DataError, Settings
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.pickles.inert import to_array
-from peract2_zarr.sources.pickles.unpickle import unpickle
 from peract2_zarr.sources.png import decode_png, encode_png
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.rlbench.depth import pixels_to_metres
+from peract2_zarr.sources.rlbench.pickles.inert import to_array
+from peract2_zarr.sources.rlbench.pickles.unpickle import unpickle
 from tests.conftest import ROOT
 from tests.factories import dumps, episode_folder, make_demo, make_episode, pixels, unit_depth
 from tests.stores import convert

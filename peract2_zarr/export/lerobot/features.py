@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from peract2_zarr.export.stored import Exported
+from peract2_zarr.export.table import ExportTable
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.lerobot.exported import camera_keys
 
@@ -38,7 +38,9 @@ class Picture:
     @property
     def pixel_format(self) -> str:
         """Halving the colour's resolution, as browsers expect, needs even sides."""
-        return "yuv444p" if self.size[0] % 2 or self.size[1] % 2 else "yuv420p"
+        if self.size[0] % 2 or self.size[1] % 2:
+            return "yuv444p"
+        return "yuv420p"
 
     def describe(self, fps: int) -> dict[str, Any]:
         is_depth = self.array == "depth"
@@ -58,7 +60,7 @@ class Picture:
         }
 
 
-def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture]:
+def choose_pictures(rows: ExportTable, frames: Frames, depth: bool) -> list[Picture]:
     kinds: list[Any] = [("images", "rgb")] * rows.has("rgb") + [("depth", "depth")] * depth
     return [
         Picture(f"observation.{word}.{camera}", array, at, (height, width), is_video)
@@ -70,9 +72,10 @@ def choose_pictures(rows: Exported, frames: Frames, depth: bool) -> list[Picture
     ]
 
 
-def true_fps(rows: Exported) -> int | None:
+def true_fps(rows: ExportTable) -> int | None:
     """Rows a second, if they are evenly spaced at a whole rate, which is all that LeRobot knows."""
-    store, rates = rows.store, set()
+    store = rows.store
+    rates = set()
     if not rows.knows_steps:
         return None
     for at, episode in enumerate(rows.episodes):
@@ -81,12 +84,15 @@ def true_fps(rows: Exported) -> int | None:
             return None
         gaps = np.unique(np.diff(store.read("frame_id", rows.rows(at))))
         rates |= {round(fps / gap, 6) if gap else 0.0 for gap in gaps.tolist()}
-    return int(min(rates)) if len(rates) == 1 and min(rates) % 1 == 0 < min(rates) else None
+    if len(rates) == 1 and min(rates) % 1 == 0 < min(rates):
+        return int(min(rates))
+    return None
 
 
-def label_rows(rows: Exported) -> tuple[list[str], Array]:
+def label_rows(rows: ExportTable) -> tuple[list[str], Array]:
     """The distinct instructions, and for each row the index of its own."""
-    store, texts = rows.store, dict[str, int]()
+    store = rows.store
+    texts = dict[str, int]()
     indices = np.empty(len(store), np.int64)
     for row in range(len(store)):
         text = next((t for t in store.instructions(row) if t.strip()), None) or store.task_name(row)
@@ -94,9 +100,12 @@ def label_rows(rows: Exported) -> tuple[list[str], Array]:
     return list(texts), indices
 
 
-def number_columns(rows: Exported, labels: Array, fps: int, calibration: bool) -> dict[str, Array]:
+def number_columns(
+    rows: ExportTable, labels: Array, fps: int, calibration: bool
+) -> dict[str, Array]:
     """Each is (rows,) or (rows, width). LeRobot's tools fail on a feature with more axes."""
-    store, total = rows.store, len(rows.store)
+    store = rows.store
+    total = len(rows.store)
     columns = {"observation.state": rows.state, "action": rows.action}
     for name in filter(store.__contains__, _EXTRAS):
         if name == "frame_id" and not rows.knows_steps:
@@ -124,12 +133,11 @@ def number_columns(rows: Exported, labels: Array, fps: int, calibration: bool) -
 def describe_features(
     columns: dict[str, Array], names: list[str], pictures: list[Picture], fps: int
 ) -> dict[str, Any]:
-    numbers = {
-        key: {
+    numbers = {}
+    for key, values in columns.items():
+        numbers[key] = {
             "dtype": values.dtype.name,
             "shape": list(values.shape[1:]) or [1],
             "names": names if key in ("observation.state", "action") else None,
         }
-        for key, values in columns.items()
-    }
     return numbers | {picture.key: picture.describe(fps) for picture in pictures}

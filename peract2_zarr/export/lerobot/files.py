@@ -13,7 +13,7 @@ import numpy as np
 
 from peract2_zarr.export.lerobot.features import Picture
 from peract2_zarr.export.lerobot.statistics import count_pixels, describe
-from peract2_zarr.export.stored import Exported
+from peract2_zarr.export.table import ExportTable
 from peract2_zarr.messages.extras import require
 from peract2_zarr.schema import Array
 
@@ -52,7 +52,7 @@ class Dataset:
 
     folder: Path
     version: Version
-    rows: Exported
+    rows: ExportTable
     columns: dict[str, Array]
     pictures: list[Picture]
     texts: list[str]
@@ -68,21 +68,23 @@ class Dataset:
     def write(self, part: tuple[int, range]) -> Written:
         """The files with this number, which hold these episodes."""
         number, episodes = part
-        parquet, paths = require("pyarrow.parquet"), PATHS[self.version]
-        pixels, listed = defaultdict[str, Any](int), []
+        parquet = require("pyarrow.parquet")
+        paths = PATHS[self.version]
+        pixels = defaultdict[str, Any](int)
+        listed = []
         with contextlib.ExitStack() as stack:
-            videos = {
-                p.key: stack.enter_context(
-                    _video(self._path(paths["video_path"], number, p.key), p, self.fps)
-                )
-                for p in self.pictures
-                if p.is_video
-            }
+            videos = {}
+            for p in self.pictures:
+                if p.is_video:
+                    videos[p.key] = stack.enter_context(
+                        _video(self._path(paths["video_path"], number, p.key), p, self.fps)
+                    )
             schema = self._table(range(0), defaultdict(list)).schema
             data = parquet.ParquetWriter(self._path(paths["data_path"], number), schema)
             stack.enter_context(data)
             for episode in episodes:
-                rows, own = self.rows.rows(episode), defaultdict[str, Any](int)
+                rows = self.rows.rows(episode)
+                own = defaultdict[str, Any](int)
                 for group in _runs(
                     rows, len(rows) if len(videos) == len(self.pictures) else _GROUP_ROWS
                 ):
@@ -103,9 +105,9 @@ class Dataset:
         """Feed the videos, add to the pixel counts, and return the files of lossless frames."""
         files = defaultdict(list)
         for run in _runs(rows, _READ_ROWS):
-            read = {
-                name: self.rows.store.read(name, run) for name in {p.array for p in self.pictures}
-            }
+            read = {}
+            for name in {p.array for p in self.pictures}:
+                read[name] = self.rows.store.read(name, run)
             for picture in self.pictures:
                 frames = read[picture.array][:, picture.camera]
                 pixels[picture.key] += count_pixels(frames)
@@ -118,7 +120,9 @@ class Dataset:
 
     def _table(self, rows: range, files: dict[str, list[bytes]]) -> Any:
         """Hugging Face's `datasets` knows a column of images only by the schema's metadata."""
-        arrow, columns, features = require("pyarrow"), {}, dict[str, Any]()
+        arrow = require("pyarrow")
+        columns = {}
+        features = dict[str, Any]()
         for key, values in self.columns.items():
             columns[key] = arrow.array(values[rows.start : rows.stop].ravel())
             features[key] = {"dtype": values.dtype.name, "_type": "Value"}
@@ -153,7 +157,8 @@ class Dataset:
         )
         first = self.rows.rows(listed[0]["episode_index"]).start
         for episode in listed:
-            rows, stats = self.rows.rows(episode["episode_index"]), episode.pop("stats")
+            rows = self.rows.rows(episode["episode_index"])
+            stats = episode.pop("stats")
             ends = {"from": rows.start, "to": rows.stop}
             yield {
                 **episode,
@@ -183,7 +188,8 @@ def _video(path: Path, picture: Picture, fps: int) -> Iterator[Callable[[Array],
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", fps, _X264)
         codec = stream.codec_context
-        (codec.height, codec.width), codec.pix_fmt = picture.size, picture.pixel_format
+        (codec.height, codec.width) = picture.size
+        codec.pix_fmt = picture.pixel_format
 
         def add(frame: Array) -> None:
             pixels = np.stack(list(frame), axis=-1)
@@ -195,7 +201,8 @@ def _video(path: Path, picture: Picture, fps: int) -> Iterator[Callable[[Array],
 
 def _image_file(frame: Array) -> bytes:
     """A PNG of colour, or a TIFF of metres in float32."""
-    image, file = require("PIL.Image"), io.BytesIO()
+    image = require("PIL.Image")
+    file = io.BytesIO()
     if frame.ndim == 3:
         image.fromarray(np.stack(list(frame), axis=-1)).save(file, "PNG", compress_level=1)
     else:

@@ -61,16 +61,17 @@ def write_tasks(dataset: Dataset) -> None:
         add_lines(dataset.folder / "meta/tasks.jsonl", tasks)
         return
     # Unless pandas is told that the text is the index, LeRobot gives row numbers as instructions.
-    columns = [
-        {
-            "name": name,
-            "field_name": name,
-            "pandas_type": pandas,
-            "numpy_type": numpy,
-            "metadata": None,
-        }
-        for name, pandas, numpy in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
-    ]
+    columns = []
+    for name, pandas, numpy in (("task_index", "int64", "int64"), ("task", "unicode", "object")):
+        columns.append(
+            {
+                "name": name,
+                "field_name": name,
+                "pandas_type": pandas,
+                "numpy_type": numpy,
+                "metadata": None,
+            }
+        )
     index = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
     table = require("pyarrow").Table.from_pylist(tasks, metadata={"pandas": json.dumps(index)})
     require("pyarrow.parquet").write_table(table, dataset.folder / "meta/tasks.parquet")
@@ -78,7 +79,8 @@ def write_tasks(dataset: Dataset) -> None:
 
 def write_info(dataset: Dataset, is_timed: bool) -> None:
     """LeRobot warns of any key that it does not know."""
-    rows, episodes = dataset.rows, len(dataset.rows.episodes)
+    rows = dataset.rows
+    episodes = len(dataset.rows.episodes)
     videos = sum(picture.is_video for picture in dataset.pictures)
     features = describe_features(dataset.columns, rows.names, dataset.pictures, dataset.fps)
     info = {

@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from peract2_zarr.export.lerobot import features, meta
 from peract2_zarr.export.lerobot.features import Frames
 from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
 from peract2_zarr.export.lerobot.statistics import describe
-from peract2_zarr.export.stored import choose_rows, exported_folder, write_provenance
 from peract2_zarr.export.suiting import describe_policies
+from peract2_zarr.export.table import choose_rows, exported_folder, write_provenance
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.schema import CALIBRATION
 from peract2_zarr.sources.lerobot.exported import PROVENANCE
 from peract2_zarr.store.publishing import publishing
+from peract2_zarr.store.reading.opening import Selection
 from peract2_zarr.store.reading.store import StoreLike
 from peract2_zarr.workers.pool import in_parallel
 
@@ -40,7 +44,7 @@ def export_lerobot(
     workers: int | None = None,
     overwrite: bool = False,
     progress: bool = False,
-    **selection: Any,
+    **selection: Unpack[Selection],
 ) -> Path:
     """Write a store as a dataset that `LeRobotDataset` opens (extra `lerobot`).
 
@@ -65,11 +69,14 @@ def export_lerobot(
     """
     _check(version, frames, depth, fps)
     rows = choose_rows(store, joints, per_task, selection)
-    rows.require("`depth=True`", ["depth"] * depth, "Leave it out")
-    rows.require("`calibration=True`", ["extrinsics", "intrinsics"] * calibration, "Leave it out")
+    if depth:
+        rows.require("`depth=True`", ["depth"], "Leave it out")
+    if calibration:
+        rows.require("`calibration=True`", CALIBRATION, "Leave it out")
     pictures = features.choose_pictures(rows, frames, depth)
-    for module in {"pyarrow.parquet", *("av" if p.is_video else "PIL.Image" for p in pictures)}:
-        require(module)
+    require("pyarrow.parquet")
+    for picture in pictures:
+        require("av" if picture.is_video else "PIL.Image")
     if rows.cameras and not rows.has("rgb"):
         notice(f"{rows.store.path.name} has no colour frames, so the export has none.")
     if not rows.knows_steps:
@@ -82,7 +89,8 @@ def export_lerobot(
         publishing([out], _DATASET, [rows.store.path], overwrite) as (staging,),
         progress_bar(len(rows.store), staging.out.name, "row", progress) as bar,
     ):
-        (folder := staging.new / "meta").mkdir(parents=True)
+        folder = staging.new / "meta"
+        folder.mkdir(parents=True)
         dataset = Dataset(staging.new, version, rows, columns, pictures, texts, fps)
         pixels = defaultdict[str, Any](int)
         with in_parallel(dataset.write, list(enumerate(_parts(dataset))), workers) as parts:
@@ -119,8 +127,12 @@ def _check(version: str, frames: str, depth: bool, fps: int | None) -> None:
 
 def _parts(dataset: Dataset) -> Iterator[range]:
     """The episodes of each file: enough files to share among cores, whatever their number."""
-    ends, first = dataset.rows.ends, 0
-    enough = 1 if dataset.version == "2.1" else min(max(int(ends[-1]) // 100, 128), 2048)
+    ends = dataset.rows.ends
+    first = 0
+    if dataset.version == "2.1":
+        enough = 1
+    else:
+        enough = min(max(int(ends[-1]) // 100, 128), 2048)
     for episode, end in enumerate(ends):
         if end - dataset.rows.rows(first).start >= enough or episode == len(ends) - 1:
             yield range(first, episode + 1)

@@ -32,7 +32,10 @@ def _of_numbers(values: Array) -> dict[str, Array]:
 
 def _of_pixels(counts: Array) -> dict[str, Array]:
     """Colour runs from 0 to 1, and depth is in metres. Each value is (channels, 1, 1)."""
-    values = np.arange(256) / 255 if len(counts) == 3 else _HALVES.astype(np.float64)
+    if len(counts) == 3:
+        values = np.arange(256) / 255
+    else:
+        values = _HALVES.astype(np.float64)
     running = counts.cumsum(axis=1)
     total = running[:, -1:]
     mean = (counts * values).sum(axis=1, keepdims=True) / total

@@ -31,12 +31,13 @@ def validate_replay(folder: Path) -> ValidationReport:
         line = None
         try:
             for line, record in read_records(folder / entry["file"]):
-                report.faults += [Fault(entry["file"], m, line=line) for m in checker.see(record)]
+                report.faults += [Fault(entry["file"], m, line=line) for m in checker.check(record)]
             report.faults += [Fault(entry["file"], m, line=line) for m in checker.end()]
         except ReplaySyntaxError as error:
             report.faults.append(Fault(entry["file"], error.cause, line=error.line))
     listed = {entry["file"] for entry in manifest["episodes"]}
-    if unlisted := sorted({path.name for path in folder.glob("ep_*.jsonl")} - listed):
+    unlisted = sorted({path.name for path in folder.glob("ep_*.jsonl")} - listed)
+    if unlisted:
         report.notes.append(f"Not in the manifest, so not checked: {listing(unlisted, 5)}.")
     report.content = f"a replay of {counted(len(manifest['episodes']), 'episode')}"
     return report
@@ -77,18 +78,20 @@ def _check_manifest(manifest: dict[str, Any]) -> Iterator[str]:
 
 
 class _EpisodeChecker:
-    """Sees one file's records in turn."""
+    """Checks one file's records in turn."""
 
     def __init__(self, name: str, bounds: list[list[float]]) -> None:
-        self._name, self._bounds = name, bounds
+        self._name = name
+        self._bounds = bounds
         self._records = self._steps = 0
         self._time = -math.inf
         self._closed = False
         self._statuses: dict[str, str] = {}
 
-    def see(self, record: dict[str, Any]) -> Iterator[str]:
+    def check(self, record: dict[str, Any]) -> Iterator[str]:
         self._records += 1
-        if broken := list(dict.fromkeys(_not_finite(record))):
+        broken = list(dict.fromkeys(_not_finite(record)))
+        if broken:
             yield from broken
         if self._closed:
             yield "a record follows the summary"
@@ -103,7 +106,9 @@ class _EpisodeChecker:
                 yield f"t is {time} after {self._time}, but has to increase"
             self._time = time
         if "meta" in record:
-            found = record["meta"].get("ep_id") if isinstance(record["meta"], dict) else None
+            found = None
+            if isinstance(record["meta"], dict):
+                found = record["meta"].get("ep_id")
             if found != self._name:
                 yield f"meta.ep_id is {found!r}, but the manifest says {self._name!r}"
         elif "summary" in record:
@@ -140,7 +145,8 @@ class _EpisodeChecker:
             _is_number(agent["fuel_kg"]) and 0 <= agent["fuel_kg"] <= 100
         ):
             yield "fuel_kg is outside 0 to 100"
-        status, before = agent.get("status"), self._statuses.get(name, "active")
+        status = agent.get("status")
+        before = self._statuses.get(name, "active")
         if status not in form.STATUSES:
             yield f"status is {status!r}, not one of {listing(form.STATUSES)}"
             return

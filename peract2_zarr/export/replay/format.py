@@ -25,7 +25,8 @@ class ReplaySyntaxError(DataError):
 def _error(path: Path, line: int | None, cause: str) -> ReplaySyntaxError:
     where = "" if line is None else f", line {line}"
     error = ReplaySyntaxError(f"{path}{where}: {cause}. Export or copy the replay again.")
-    error.line, error.cause = line, cause
+    error.line = line
+    error.cause = cause
     return error
 
 
@@ -46,7 +47,8 @@ def read_records(path: Path) -> Iterator[tuple[int, Json]]:
                 depth += bare.count("{") - bare.count("}")
                 if depth <= 0 or len(lines) > _MOST_LINES:
                     yield first, _parse(path, first, lines)
-                    lines, depth = [], 0
+                    lines = []
+                    depth = 0
     except FileNotFoundError:
         raise _error(path, None, "the file is missing") from None
     except (OSError, UnicodeDecodeError) as error:

@@ -58,10 +58,12 @@ class Replay:
         for time in times:
             if time < previous:
                 raise UsageError(f"The times have to ascend, but {time} follows {previous}.")
-            previous, events = time, []
+            previous = time
+            events = []
             while after is not None and after["t"] <= time:
                 events += after.get("events", [])
-                before, after = after, next(records, None)
+                before = after
+                after = next(records, None)
             agents = before["agents"]
             if after is not None and before["t"] < time:
                 fraction = (time - before["t"]) / (after["t"] - before["t"])
@@ -77,11 +79,10 @@ class Replay:
 
 
 def _between(a: Json, b: Json, fraction: float) -> Json:
-    mixed = {
-        key: [x + fraction * (y - x) for x, y in zip(a[key], b[key], strict=True)]
-        for key in ("p", "v", "w")
-        if key in a and key in b
-    }
+    mixed = {}
+    for key in ("p", "v", "w"):
+        if key in a and key in b:
+            mixed[key] = [x + fraction * (y - x) for x, y in zip(a[key], b[key], strict=True)]
     return (
         a
         | mixed

@@ -11,10 +11,13 @@ import numpy as np
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.opening import open_collection
 from peract2_zarr.export.replay import format as form
-from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_tracks, times_of
+from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_episodes, times_of
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.geometry import quat_xyzw_to_wxyz
+from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError
@@ -23,11 +26,9 @@ from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tracks.opening import open_tracks
-from peract2_zarr.tracks.track import Track
 
 
-def _strangers(folder: Path) -> list[str]:
+def _unknown_files(folder: Path) -> list[str]:
     """Other programs write this format too, but only ours gives each header a `u_scale`."""
     ours = set()
     with contextlib.suppress(DataError):
@@ -68,19 +69,30 @@ def export_replay(
     Returns:
         The folder, which `open_replay` reads.
     """
-    tracks = open_tracks(source, Given.read(config, settings), rule)
-    listed, bounds, step_seconds = [], np.array(form.BOUNDS), np.inf
-    with publishing([out], Kind("a replay", _strangers), tracks.paths, overwrite) as (staging,):
+    collection = open_collection(source, Given.read(config, settings), rule)
+    listed = []
+    bounds = np.array(form.BOUNDS)
+    step_seconds = np.inf
+    with publishing([out], Kind("a replay", _unknown_files), collection.paths, overwrite) as (
+        staging,
+    ):
         (folder := staging.new).mkdir()
-        for number, track in enumerate(chosen_tracks(tracks, episodes, per_task, progress), 1):
-            step_seconds = min(step_seconds, _step_seconds(track))
+        for number, episode in enumerate(
+            chosen_episodes(collection, episodes, per_task, progress), 1
+        ):
+            step_seconds = min(step_seconds, _step_seconds(episode))
             name = f"ep_{number:06d}"
             with open(folder / f"{name}.jsonl", "w") as file:
-                file.writelines(json.dumps(record) + "\n" for record in _records(track, name))
+                file.writelines(json.dumps(record) + "\n" for record in _records(episode, name))
             listed.append(
-                {"id": name, "file": f"{name}.jsonl", "scenario": track.task, "notes": track.name}
+                {
+                    "id": name,
+                    "file": f"{name}.jsonl",
+                    "scenario": episode.task,
+                    "notes": episode.name,
+                }
             )
-            positions = track.states[..., :3].reshape(-1, 3)
+            positions = episode.states[..., POSITION].reshape(-1, 3)
             bounds[0] = np.minimum(bounds[0], np.floor(positions.min(axis=0)))
             bounds[1] = np.maximum(bounds[1], np.ceil(positions.max(axis=0)))
         manifest = {
@@ -97,53 +109,60 @@ def export_replay(
     return staging.out
 
 
-def _step_seconds(track: Track) -> float:
-    return NOMINAL_SECONDS if track.fps is None else 1 / track.fps
+def _step_seconds(episode: Episode) -> float:
+    if episode.fps is None:
+        return NOMINAL_SECONDS
+    return 1 / episode.fps
 
 
 def _numbers(values: Array) -> Any:
     return (np.round(values, 9) + 0.0).tolist()
 
 
-def _records(track: Track, name: str) -> Iterator[Json]:
-    states, times, last = track.states, times_of(track), len(track.states) - 1
+def _records(episode: Episode, name: str) -> Iterator[Json]:
+    states = episode.states
+    times = times_of(episode)
+    last = len(episode) - 1
     agents = [hand if hand == "arm" else f"{hand}_hand" for hand in hand_names(states.shape[1])]
-    quats = states[..., 3:7]
+    quats = states[..., QUATERNION]
     lengths = np.linalg.norm(quats, axis=-1, keepdims=True)
     quats = np.where(np.abs(lengths - 1) > form.UNIT_TOLERANCE / 2, quats / lengths, quats)
-    moves = np.diff(states[..., :3], axis=0), rotation_vector(quats[:-1], quats[1:])
+    moves = np.diff(states[..., POSITION], axis=0), rotation_vector(quats[:-1], quats[1:])
     scales = [float(np.abs(move).max()) or 1.0 for move in moves]
     control = np.concatenate([move / scale for move, scale in zip(moves, scales, strict=True)], -1)
     onward = np.minimum(np.arange(last + 1), last - 1)
     v, w = ((move / np.diff(times)[:, None, None])[onward] for move in moves)
     fields = {
-        "p": _numbers(states[..., :3]),
+        "p": _numbers(states[..., POSITION]),
         "q": _numbers(quat_xyzw_to_wxyz(quats)),
         "v": _numbers(v),
         "w": _numbers(w),
         "u": _numbers(np.concatenate([control, np.zeros_like(control[:1])])),
-        "gripper_open": _numbers(states[..., 7]),
+        "gripper_open": _numbers(states[..., GRIPPER]),
     }
     meta = {
         "ep_id": name,
         "coord_frame": form.FRAME,
-        "dt_nominal": _step_seconds(track),
-        "timing": "nominal" if track.fps is None else "recorded",
-        "scenario": track.task,
-        "variation": track.variation,
-        "origin": track.name,
-        "identity": track.identity,
-        "instructions": list(track.instructions),
+        "dt_nominal": _step_seconds(episode),
+        "timing": "nominal" if episode.fps is None else "recorded",
+        "scenario": episode.task,
+        "variation": episode.variation,
+        "origin": episode.name,
+        "identity": episode.identity or None,
+        "instructions": list(episode.instructions),
         "u_scale": {"position_m": scales[0], "rotation_rad": scales[1], "frame": "world"},
     }
     yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
 
-    is_open = track.is_open
+    is_open = episode.rows.is_open
     for at, time in enumerate(times.tolist()):
         events: list[Json] = []
-        if at in track.keyframes:
-            step = {} if track.steps is None else {"step": int(track.steps[at])}
-            events.append({"type": "keyframe", **step, "reasons": list(track.keyframes[at])})
+        if at in episode.rows.keyframes:
+            if episode.rows.steps is None:
+                step = {}
+            else:
+                step = {"step": int(episode.rows.steps[at])}
+            events.append({"type": "keyframe", **step, "reasons": list(episode.rows.keyframes[at])})
         for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]):
             events.append(
                 {"type": "release" if is_open[at, hand] else "grasp", "agent": agents[hand]}
@@ -155,5 +174,5 @@ def _records(track: Track, name: str) -> Iterator[Json]:
         }
         yield {"t": time, "agents": each, "events": events}
     duration = round(float(times[-1] - times[0]), 9)
-    counts = {"records": last + 1, "keyframes": len(track.keyframes)}
+    counts = {"records": last + 1, "keyframes": len(episode.rows.keyframes)}
     yield {"t": float(times[-1]), "summary": {"episode_duration": duration, **counts}}

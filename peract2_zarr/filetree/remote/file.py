@@ -19,7 +19,9 @@ class RemoteFile:
 
     def __init__(self, path: Url) -> None:
         assert path.stamp is not None and isinstance(path.stamp[0], int)
-        self.path, self.size, self._stamp = path, path.stamp[0], path.stamp
+        self.path = path
+        self.size = path.stamp[0]
+        self._stamp = path.stamp
         self._pages = collections.OrderedDict[int, bytes]()
         self._locks: dict[int, threading.Lock] = {}  # By process, as one may be held at a fork.
 
@@ -28,7 +30,9 @@ class RemoteFile:
 
     def _numbers(self, start: int, size: int) -> range:
         stop = min(start + size, self.size)
-        return range(start // _PAGE, -(-stop // _PAGE)) if 0 <= start < stop else range(0)
+        if 0 <= start < stop:
+            return range(start // _PAGE, -(-stop // _PAGE))
+        return range(0)
 
     def read(self, start: int, size: int, ahead: int = 0) -> bytes:
         wanted = self._numbers(start, size)

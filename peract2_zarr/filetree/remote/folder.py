@@ -35,7 +35,9 @@ class RemoteFolder:
         return fetch(self.path / member, limit=limit)[0]
 
     def read_part(self, member: str, start: int, size: int) -> bytes:
-        return fetch(self.path / member, range(start, start + size))[0] if size else b""
+        if size:
+            return fetch(self.path / member, range(start, start + size))[0]
+        return b""
 
     def prefetch(self, members: Iterable[str]) -> None:
         pass

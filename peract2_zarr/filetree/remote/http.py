@@ -34,7 +34,8 @@ def over_http(url: Url, span: range | None, limit: int) -> tuple[bytes, Stamp]:
     """A server may send less than a span. The rest is then asked for."""
     data, stamp = _request(url, span, limit)
     size: Any = stamp[0]
-    parts, done = [data], len(data)
+    parts = [data]
+    done = len(data)
     while span is not None and span.start + done < min(span.stop, size):
         data, later = _request(url, span[done:], limit)
         if later != stamp:
@@ -77,7 +78,8 @@ def _response(url: Url, span: range | None) -> Iterator[Any]:
     get = functools.partial(
         _session(os.getpid()).get, headers=headers, stream=True, timeout=_TIMEOUTS
     )
-    if (known := _redirects.get(url)) is not None:
+    known = _redirects.get(url)
+    if known is not None:
         try:
             response = get(known)
         except require("requests").RequestException:
@@ -125,7 +127,10 @@ def _from_whole_file(url: Url, span: range | None, limit: int, response: Any) ->
         most = _WHOLE_BYTES if url.is_dir() else span.stop
     length = response.headers.get("Content-Length", "")
     is_told = length.isdecimal() and "Content-Encoding" not in response.headers
-    data = b"" if is_told and int(length) > most else _read(response, most)
+    if is_told and int(length) > most:
+        data = b""
+    else:
+        data = _read(response, most)
     size = int(length) if is_told else len(data)
     if span is not None and size > most:
         raise _no_ranges(url)
@@ -170,7 +175,8 @@ def _asked_wait(headers: Mapping[str, str]) -> float:
     after = headers.get("Retry-After", "").strip()
     if after.isdecimal():
         return float(after)
-    if date := email.utils.parsedate_tz(after):
+    date = email.utils.parsedate_tz(after)
+    if date:
         sent = email.utils.parsedate_tz(headers.get("Date", ""))  # Our own clock may differ.
         return email.utils.mktime_tz(date) - (email.utils.mktime_tz(sent) if sent else time.time())
     waits = [0.0]

@@ -29,9 +29,11 @@ _NOTICEABLE_WAIT = 30
 
 def concurrently(job: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """No thread outlives the call, so none meets a fork."""
-    if len(items := list(items)) < 2:
+    items = list(items)
+    if len(items) < 2:
         return list(map(job, items))
-    pool, results = ThreadPoolExecutor(IN_FLIGHT), list[R]()
+    pool = ThreadPoolExecutor(IN_FLIGHT)
+    results = list[R]()
     try:
         for at in range(0, len(items), 1024):
             results += pool.map(job, items[at : at + 1024])
@@ -45,7 +47,8 @@ def fetch(url: Url, span: range | None = None, limit: int = NO_LIMIT) -> tuple[b
 
     Raises `FileNotFoundError` only if the server says that there is no such file.
     """
-    tenacity, attempts = require("tenacity"), len(WAITS) + 1
+    tenacity = require("tenacity")
+    attempts = len(WAITS) + 1
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(PassingError),
         stop=tenacity.stop_after_attempt(attempts),

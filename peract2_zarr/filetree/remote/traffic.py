@@ -17,13 +17,15 @@ def add(size: int) -> int:
 def take() -> int:
     global _count
     with _lock:
-        taken, _count = _count, 0
+        taken = _count
+        _count = 0
     return taken
 
 
 def _start_afresh() -> None:
     global _lock, _count
-    _lock, _count = threading.Lock(), 0
+    _lock = threading.Lock()
+    _count = 0
 
 
 if hasattr(os, "register_at_fork"):

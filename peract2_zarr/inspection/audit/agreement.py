@@ -41,9 +41,11 @@ class Rig:
 
     def agrees(self, camera: str) -> bool:
         """With another camera, unless more that agree with any others contradict it."""
-        supported = {
-            name for pair, overlap in self.pairs.items() if overlap.agrees for name in pair
-        }
+        supported = set()
+        for pair, overlap in self.pairs.items():
+            if overlap.agrees:
+                for name in pair:
+                    supported.add(name)
         overlaps = self.overlaps([camera], among=supported)
         agreeing = sum(overlap.agrees for overlap in overlaps)
         return agreeing > 0 and sum(overlap.conflicts for overlap in overlaps) <= agreeing
@@ -52,7 +54,7 @@ class Rig:
         """With how many other cameras."""
         return sum(overlap.conflicts for overlap in self.overlaps([camera]))
 
-    def is_doubtful(self, camera: str) -> bool:
+    def is_suspect(self, camera: str) -> bool:
         counts = self.counts([camera])
         has_conflicts = counts.conflict > _SLIGHT and counts.in_empty_space > ENOUGH / 2
         return has_conflicts or not self.agrees(camera)
@@ -65,18 +67,21 @@ class _Remedy(NamedTuple):
 
 
 def disagreements(rig: Rig) -> Iterator[Problem]:
-    doubtful = [camera for camera in rig.cameras if rig.is_doubtful(camera)]
-    if not doubtful or len(rig.cameras) < 2:
+    suspect = [camera for camera in rig.cameras if rig.is_suspect(camera)]
+    if not suspect or len(rig.cameras) < 2:
         return
-    remedies = _remedies(rig, _groups(rig, doubtful), among=())
+    remedies = _remedies(rig, _groups(rig, suspect), among=())
     if remedies:
         yield _explained(rig, remedies)
         return
     # There are several mistakes, or an unknown one. Each camera is held against the sound ones.
     agreeing = [camera for camera in rig.cameras if rig.agrees(camera)]
     unexplained = []
-    for camera in (camera for camera in doubtful if camera not in agreeing):
-        remedies = _remedies(rig, [(camera,)], among=agreeing) if agreeing else []
+    for camera in (camera for camera in suspect if camera not in agreeing):
+        if agreeing:
+            remedies = _remedies(rig, [(camera,)], among=agreeing)
+        else:
+            remedies = []
         if remedies:
             yield _explained(rig, remedies)
         elif rig.conflicts(camera):
@@ -88,12 +93,12 @@ def disagreements(rig: Rig) -> Iterator[Problem]:
         yield _problem(rig, tuple(unexplained), None)
 
 
-def _groups(rig: Rig, doubtful: Sequence[str]) -> list[Group]:
+def _groups(rig: Rig, suspect: Sequence[str]) -> list[Group]:
     """A mistake is one camera's, or that of all which were calibrated in one way."""
     fixed = tuple(camera for camera in rig.cameras if is_fixed(rig.moments, camera))
     moving = tuple(camera for camera in rig.cameras if camera not in fixed)
-    groups = [*((camera,) for camera in doubtful), fixed, moving, tuple(rig.cameras)]
-    return [group for group in dict.fromkeys(groups) if group and set(group) <= set(doubtful)]
+    groups = [*((camera,) for camera in suspect), fixed, moving, tuple(rig.cameras)]
+    return [group for group in dict.fromkeys(groups) if group and set(group) <= set(suspect)]
 
 
 def _remedies(rig: Rig, groups: Sequence[Group], among: Sequence[str]) -> list[_Remedy]:
@@ -117,7 +122,8 @@ def _restores(rig: Rig, mended: Rig, group: Group, among: Sequence[str]) -> bool
     are_settled = [now.agrees for then, now in pairs if then.conflicts]
     if are_settled and not any(are_settled):  # The cameras only look away from each other.
         return False
-    before, after = rig.counts(group, among), mended.counts(group, among)
+    before = rig.counts(group, among)
+    after = mended.counts(group, among)
     if before.in_empty_space <= ENOUGH and not all(map(rig.agrees, group)):  # It saw nothing.
         return after.conflict < _LITTLE / 2 and all(map(mended.agrees, group))
     return _GAIN * after.conflict < before.conflict and after.on_surface > 0.8 * before.on_surface
@@ -131,7 +137,10 @@ def _explained(rig: Rig, remedies: Sequence[_Remedy]) -> Problem:
         has_few_conflicts = other.counts.in_empty_space <= 2 * best.counts.in_empty_space + 5
         if has_few_conflicts and other.counts.on_surface > 0.7 * best.counts.on_surface:
             rivals.append(other)
-    named = {camera for remedy in (best, *rivals) for camera in remedy.group}
+    named = set()
+    for remedy in (best, *rivals):
+        for camera in remedy.group:
+            named.add(camera)
     group = tuple(camera for camera in rig.cameras if camera in named)
     is_clear = all(rival.cause == best.cause for rival in rivals)
     return _problem(rig, best.group if is_clear else group, best.cause if is_clear else None)

@@ -39,7 +39,9 @@ def wrong_directions(moments: Sequence[Moment], cameras: Sequence[str]) -> Itera
         found = f"The hands are not where {listing(group)} sees them"
         if is_behind:
             found = f"The hands are always behind {listing(group)}, by {-ahead:.2f} m or more"
-        advice = f"They are in view if {cause}" if cause else "Check the extrinsics and their axes"
+        advice = "Check the extrinsics and their axes"
+        if cause:
+            advice = f"They are in view if {cause}"
         yield Problem(
             "camera_direction", f"{found}. {advice}.", {"metres_ahead": ahead}, group, cause
         )
@@ -89,7 +91,11 @@ def _causes(moments: Sequence[Moment], camera: str) -> list[str]:
 def _clear_cause(moments: Sequence[Moment], camera: str, causes: Sequence[str]) -> str | None:
     """Of several, only one that brings the surfaces much nearer to the hands than the rest do."""
     if len(causes) < 2:
-        return causes[0] if causes else None
+        if causes:
+            return causes[0]
+        return None
     gaps = [_gaps(undone(moments, [camera], cause), camera) for cause in causes]
     means = sorted((float(g.mean()), c) for g, c in zip(gaps, causes, strict=True) if g is not None)
-    return means[0][1] if means and 2 * means[0][0] < means[1][0] else None
+    if means and 2 * means[0][0] < means[1][0]:
+        return means[0][1]
+    return None

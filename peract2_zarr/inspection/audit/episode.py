@@ -1,11 +1,18 @@
 """What can be found and measured in one episode by itself."""
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.collection import EpisodeCollection
+from peract2_zarr.episodes.from_source import TooShortError
+from peract2_zarr.episodes.shots import shots_at
+from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.frames import check_frames
 from peract2_zarr.inspection.audit.grippers import Fingers, measure_fingers
@@ -14,8 +21,8 @@ from peract2_zarr.inspection.audit.signals import Stillness
 from peract2_zarr.inspection.audit.unusual import Shape, measure_shape
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
-from peract2_zarr.tracks.track import TooShortError, Track, TrackRef
 
 
 @dataclass
@@ -29,40 +36,43 @@ class Examination:
     stillness: Stillness = field(default_factory=lambda: Stillness({}, set()))
 
 
-def examine(ref: TrackRef) -> Examination:
+def examine(collection: EpisodeCollection, position: int) -> Examination:
     try:
-        track = ref.load()
-        problems, stillness, checks = check_frames(track)
-        mounts = measure_mounts(track)
+        episode = collection.load(collection.refs[position])
+        problems, stillness, checks = check_frames(episode)
+        mounts = measure_mounts(episode)
     except TooShortError:
         return Examination(
             [Problem("length", "It has one step, so it gives no row.", {"value": 1})]
         )
     except DataError as error:
         return Examination([Problem("unreadable", str(error))])
-    fingers = measure_fingers(track)
+    fingers = measure_fingers(episode)
     if mounts:
         checks.add("mounts")
     if fingers is not None:
         checks.add("fingers")
-    last_step = None if track.steps is None else int(track.steps[max(track.keyframes)])
-    digest = keyframes_digest(track.states[list(track.keyframes)], last_step)
+    if episode.rows.steps is None:
+        last_step = None
+    else:
+        last_step = int(episode.rows.steps[max(episode.rows.keyframes)])
+    digest = keyframes_digest(episode.states[list(episode.rows.keyframes)], last_step)
     return Examination(
-        problems=[*problems, *_recording_problems(track)],
+        problems=[*problems, *_recording_problems(episode)],
         checks=checks,
-        traits=Traits(track.identity, track.length, digest),
-        shape=measure_shape(track),
+        traits=Traits(episode.identity or None, episode.rows.recorded_steps, digest),
+        shape=measure_shape(episode),
         mounts=mounts,
         fingers=fingers,
         stillness=stillness,
     )
 
 
-def _recording_problems(track: Track) -> Iterator[Problem]:
-    warnings = track.warnings()
-    if "still" in warnings or is_still(track.states).all():
+def _recording_problems(episode: Episode) -> Iterator[Problem]:
+    warnings = episode.cameras.findings.warnings
+    if "still" in warnings or is_still(episode.states).all():
         cause = _sentence(warnings.get("still", "the poses were probably not recorded"))
-        metres = np.ptp(track.states[..., :3], axis=0).max(axis=-1).min()
+        metres = np.ptp(episode.states[..., POSITION], axis=0).max(axis=-1).min()
         yield Problem("still", f"A hand stays within 1 mm throughout. {cause}", {"metres": metres})
     if "modulo" in warnings:
         yield Problem("depth_encoding", _sentence(warnings["modulo"]))
@@ -72,27 +82,29 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def with_contents(traits: Traits, ref: TrackRef) -> Traits:
+def with_contents(traits: Traits, collection: EpisodeCollection, ref: EpisodeRef) -> Traits:
     """With a way to read its frames again, should another episode have its motion."""
-    return Traits(
-        traits.identity, traits.steps, traits.keyframes, functools.partial(_contents, ref)
-    )
+    return dataclasses.replace(traits, read_contents=functools.partial(_contents, collection, ref))
 
 
-def _contents(ref: TrackRef) -> Contents:
+def _contents(collection: EpisodeCollection, ref: EpisodeRef) -> Contents:
     """The grippers and frames of its rows, as far as those can be read."""
     contents: dict[Hashable, object] = {}
-    try:
-        track = ref.load()
-        for at in track.pairs[0].tolist():
-            # Without steps, a row is known by where the hands are.
-            place = track.states[at, :, :3].astype("f4").tobytes()
-            moment = (place, at) if track.steps is None else int(track.steps[at])
-            contents["grippers", moment] = track.is_open[at].tolist()
-            for shot in track.shots(at):
-                for frame in (own for own in (shot.rgb, shot.depth) if own is not None):
-                    form, digest = digest_of(frame)
-                    contents[shot.camera, moment, form] = digest
-    except DataError:
-        pass
+    with contextlib.suppress(DataError):
+        episode = collection.load(ref)
+        for at in episode.rows.observed.tolist():
+            moment = _moment_of(episode, at)
+            contents["grippers", moment] = episode.rows.is_open[at].tolist()
+            for shot in shots_at(episode, at, for_audit=True):
+                for frame in (shot.rgb, shot.depth):
+                    if frame is not None:
+                        form, digest = digest_of(frame)
+                        contents[shot.camera, moment, form] = digest
     return contents
+
+
+def _moment_of(episode: Episode, at: int) -> Hashable:
+    """Without steps, a row is known by where the hands are."""
+    if episode.rows.steps is None:
+        return episode.states[at, :, POSITION].astype("f4").tobytes(), at
+    return int(episode.rows.steps[at])

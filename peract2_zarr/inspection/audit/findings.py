@@ -217,7 +217,10 @@ class AuditReport:
             groups[title].append(one_line(f"{finding.episode}: {worded(finding.message)}"))
         parts = []
         for title, lines in groups.items():
-            most = _FAULTS_SHOWN if title.startswith("Fault") else _UNUSUAL_SHOWN
+            if title.startswith("Fault"):
+                most = _FAULTS_SHOWN
+            else:
+                most = _UNUSUAL_SHOWN
             parts.append(f"{title}:{bullets(lines, most)}")
         if self.findings:
             parts.append(self._counts() + "\n")
@@ -229,8 +232,13 @@ class AuditReport:
 
     def _counts(self) -> str:
         by_task = self.by_task
-        kinds = [kind for kind in KINDS if any(kind in counts for counts in by_task.values())]
-        rows = [[task, *(own.get(kind, "-") for kind in kinds)] for task, own in by_task.items()]
+        kinds = []
+        for kind in KINDS:
+            if any(kind in counts for counts in by_task.values()):
+                kinds.append(kind)
+        rows = []
+        for task, own in by_task.items():
+            rows.append([task, *(own.get(kind, "-") for kind in kinds)])
         return table(["task", *kinds], rows)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.agreement import Rig, disagreements
 from peract2_zarr.inspection.audit.direction import wrong_directions
 from peract2_zarr.inspection.audit.findings import Problem
@@ -16,7 +18,6 @@ from peract2_zarr.inspection.audit.moments import (
 )
 from peract2_zarr.inspection.audit.signals import Stillness, dead_signals
 from peract2_zarr.rows.intrinsics import describe_misfit, intrinsics_fit
-from peract2_zarr.tracks.track import Shot, Track
 
 _LEAST_SIDE = 16  # Pixels, for comparing depth.
 
@@ -27,14 +28,14 @@ class Examined(NamedTuple):
     checks: set[str]  # Those that could be made.
 
 
-def check_frames(track: Track) -> Examined:
-    moments = only(moments_of(track), lambda shot: shot.rgb is not None or shot.depth is not None)
+def check_frames(episode: Episode) -> Examined:
+    moments = only(moments_of(episode), lambda shot: shot.rgb is not None or shot.depth is not None)
     checks = {"signals"} if cameras_in(moments) else set()
     problems, stillness = dead_signals(moments)
     moments = only(moments, can_project)
     if cameras_in(moments):
         checks.add("intrinsics")
-    if not track.cropped:
+    if not episode.rows.cropped:
         problems += _misfits(moments)
 
     sound = _without(moments, [problem for problem in problems if problem.kind != "camera_black"])
@@ -53,12 +54,18 @@ def _has_depth(shot: Shot) -> bool:
 
 
 def _without(moments: Sequence[Moment], problems: Sequence[Problem]) -> list[Moment]:
-    faulty = {camera for problem in problems for camera in problem.cameras}
+    faulty = set()
+    for problem in problems:
+        for camera in problem.cameras:
+            faulty.add(camera)
     return only(moments, lambda shot: shot.camera not in faulty)
 
 
 def _misfits(moments: Sequence[Moment]) -> list[Problem]:
-    shots = {camera: shot for moment in moments for camera, shot in moment.shots.items()}
+    shots = {}
+    for moment in moments:
+        for camera, shot in moment.shots.items():
+            shots[camera] = shot
     misfits = [shot for shot in shots.values() if not intrinsics_fit(shot.intrinsics, shot.size)]
     if not misfits:
         return []

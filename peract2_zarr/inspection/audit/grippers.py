@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.episode import Episode
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.schema import RLBENCH_FPS, Array, hand_names
-from peract2_zarr.tracks.track import Track
 
 _NARROW, _WIDE = 0.2, 0.97  # Shares of the fingers' range. A thick object keeps them at 0.9.
 _MOST_WRONG = 0.15  # Of the moments at which the fingers have had time to follow.
@@ -28,21 +28,21 @@ class Fingers(NamedTuple):
     is_settled: Array  # False while the fingers may still be on their way.
 
 
-def measure_fingers(track: Track) -> Fingers | None:
-    if track.fingers is None or not np.isfinite(track.fingers).all():
+def measure_fingers(episode: Episode) -> Fingers | None:
+    if episode.finger_positions is None or not np.isfinite(episode.finger_positions).all():
         return None
-    widths = np.abs(track.fingers).mean(axis=2).astype(np.float32)
+    widths = np.abs(episode.finger_positions).mean(axis=2).astype(np.float32)
     count = len(widths)
-    is_open = track.is_open[:count]
+    is_open = episode.rows.is_open[:count]
     is_changing = np.zeros_like(is_open)
     is_changing[1:] = (is_open[1:] != is_open[:-1]) | (
-        np.diff(track.grips.progress[:count], axis=0) > 0
+        np.diff(episode.rows.grip_progress[:count], axis=0) > 0
     )
     is_settled = ~is_changing
-    if track.steps is not None:
-        steps = track.steps[:count, None]
+    if episode.rows.steps is not None:
+        steps = episode.rows.steps[:count, None]
         last_change = np.maximum.accumulate(np.where(is_changing, steps, -np.inf), axis=0)
-        is_settled = steps - last_change >= _SECONDS_TO_FOLLOW * (track.fps or RLBENCH_FPS)
+        is_settled = steps - last_change >= _SECONDS_TO_FOLLOW * (episode.fps or RLBENCH_FPS)
     return Fingers(widths, is_open, is_settled)
 
 
@@ -74,7 +74,8 @@ def _judge(fingers: Fingers, low: float, high: float) -> Iterator[Problem]:
     names = hand_names(fingers.widths.shape[1])
     for hand, name in enumerate(names):
         settled = fingers.is_settled[:, hand]
-        widths, labels = fingers.widths[settled, hand], fingers.is_open[settled, hand]
+        widths = fingers.widths[settled, hand]
+        labels = fingers.is_open[settled, hand]
         shares = (widths - low) / (high - low)
         wrong = _share_wrong(shares, labels)
         if wrong <= _MOST_WRONG:

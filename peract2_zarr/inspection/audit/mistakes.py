@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.moments import Moment
-from peract2_zarr.tracks.track import Shot
 
 Undo = Callable[[Shot], Shot]
 
@@ -42,7 +42,9 @@ def undone(moments: Sequence[Moment], cameras: Collection[str], cause: str) -> l
     undo = MISTAKES[cause]
     mended = []
     for moment in moments:
-        shots = {name: undo(s) if name in cameras else s for name, s in moment.shots.items()}
+        shots = {}
+        for name, s in moment.shots.items():
+            shots[name] = undo(s) if name in cameras else s
         mended.append(moment._replace(shots=shots))
     return mended
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.shots import Shot, shots_at
 from peract2_zarr.geometry import points_to_pixels
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.schema import Array
-from peract2_zarr.tracks.track import Shot, Track
 
 _MOMENTS = 3
 
@@ -19,14 +20,14 @@ class Moment(NamedTuple):
     shots: dict[str, Shot]  # By camera.
 
 
-def moments_of(track: Track) -> list[Moment]:
+def moments_of(episode: Episode) -> list[Moment]:
     """Its first row, its last, and one between."""
-    seen = track.pairs[0]
+    seen = episode.rows.observed
     places = np.unique(np.linspace(0, len(seen) - 1, _MOMENTS).astype(int))
     moments = []
     for at in seen[places].tolist():
-        shots = {shot.camera: shot for shot in track.shots(at)}
-        moments.append(Moment(track.states[at, :, POSITION], shots))
+        shots = {shot.camera: shot for shot in shots_at(episode, at, for_audit=True)}
+        moments.append(Moment(episode.states[at, :, POSITION], shots))
     return moments
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import matrix_to_quat_xyzw, pose_to_matrix, rotation_angle
+from peract2_zarr.geometry.poses import POSE
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.mistakes import INVERTED
 from peract2_zarr.inspection.audit.moments import is_on_a_wrist
 from peract2_zarr.schema import Array
-from peract2_zarr.tracks.track import Track
 
 _STEPS = 12
 _METRES, _DEGREES = 0.015, 6.0  # RLBench's are rigid to half a millimetre; real ones are not.
@@ -39,22 +40,38 @@ class Mount(NamedTuple):
         return (self.metres < _METRES) & (self.degrees < _DEGREES) & near
 
 
-def measure_mounts(track: Track) -> dict[str, Mount]:
-    seen = track.pairs[0] if track.rows is not None else np.arange(len(track.states) - 1)
+def measure_mounts(episode: Episode) -> dict[str, Mount]:
+    if episode.rows.numbers is not None:
+        seen = episode.rows.observed
+    else:
+        seen = np.arange(len(episode) - 1)
     steps = seen[np.unique(np.linspace(0, len(seen) - 1, _STEPS).astype(int))]
-    poses, mounts = track.states[steps, :, :7], {}
-    for camera, to_world in track.camera_poses(steps, _may_be_on_a_wrist).items():
+    poses = episode.states[steps, :, POSE]
+    mounts = {}
+    for camera in filter(_may_be_on_a_wrist, episode.rows.cameras):
+        if not episode.cameras.is_calibrated(camera):
+            continue
+        to_world = np.array([episode.cameras.calibration(camera, step)[0] for step in steps])
         if not np.isfinite(to_world).all() or not np.linalg.det(to_world).all():
             continue
-        if camera.startswith("camera_") and np.ptp(to_world[:, :3, 3], axis=0).max() < 0.02:
+        travel = np.ptp(to_world[:, :3, 3], axis=0).max()
+        if camera.startswith("camera_") and travel < 0.02:
             continue  # A nameless camera counts only if it moves.
-        hands = range(poses.shape[1])
-        named = [hand for hand in hands if len(hands) == 2 and ("left", "right")[hand] in camera]
-        options = [_mount(poses, hand, to_world) for hand in named[:1] or hands]
-        mounts[camera] = min(
-            options, key=lambda m: (not m.rigid[0], not m.rigid.any(), m.metres[0])
-        )
+        options = [_mount(poses, hand, to_world) for hand in _possible_hands(camera, episode.hands)]
+        mounts[camera] = min(options, key=_unlikeliness)
     return mounts
+
+
+def _possible_hands(camera: str, hands: int) -> Sequence[int]:
+    if hands == 2 and "left" in camera:
+        return [0]
+    if hands == 2 and "right" in camera:
+        return [1]
+    return range(hands)
+
+
+def _unlikeliness(mount: Mount) -> tuple[bool, bool, float]:
+    return not mount.rigid[0], not mount.rigid.any(), mount.metres[0]
 
 
 def _may_be_on_a_wrist(camera: str) -> bool:
@@ -62,9 +79,12 @@ def _may_be_on_a_wrist(camera: str) -> bool:
 
 
 def _mount(poses: Array, hand: int, to_world: Array) -> Mount:
-    own, other = poses[:, hand], poses[:, hand - 1]
-    readings = [own, other, own[:, [0, 1, 2, 4, 5, 6, 3]], own[:, [0, 1, 2, 6, 3, 4, 5]], own]
-    cameras = np.stack([to_world] * 4 + [np.linalg.inv(to_world)])
+    own = poses[:, hand]
+    other = poses[:, hand - 1]
+    as_wxyz = own[:, [0, 1, 2, 4, 5, 6, 3]]
+    reordered_back = own[:, [0, 1, 2, 6, 3, 4, 5]]
+    readings = [own, other, as_wxyz, reordered_back, own]
+    cameras = np.stack([to_world, to_world, to_world, to_world, np.linalg.inv(to_world)])
     local = np.linalg.inv(pose_to_matrix(np.stack(readings))) @ cameras
     offsets = np.median(local[..., :3, 3], axis=1)
     away = np.linalg.norm(local[..., :3, 3] - offsets[:, None], axis=-1)
@@ -77,8 +97,10 @@ def _mount(poses: Array, hand: int, to_world: Array) -> Mount:
 def judge_mounts(episodes: Sequence[dict[str, Mount]]) -> Iterator[tuple[int, Problem]]:
     """Each faulty episode's position, and the fault. If a hand hardly turns, the others tell."""
     sound = defaultdict[str, list[Array]](list)
-    for camera, mount in (item for mounts in episodes for item in mounts.items()):
-        sound[camera] += [mount.offsets[0]] if mount.rigid[0] else []
+    for mounts in episodes:
+        for camera, mount in mounts.items():
+            if mount.rigid[0]:
+                sound[camera].append(mount.offsets[0])
     usual = {camera: np.median(found, axis=0) for camera, found in sound.items() if len(found) > 2}
     for at, mounts in enumerate(episodes):
         for camera, mount in mounts.items():
@@ -89,7 +111,10 @@ def judge_mounts(episodes: Sequence[dict[str, Mount]]) -> Iterator[tuple[int, Pr
 
 def _judge(camera: str, mount: Mount, usual: Array | None) -> Problem | None:
     reach = np.linalg.norm(mount.offsets, axis=1)
-    off = np.zeros(len(reach)) if usual is None else np.linalg.norm(mount.offsets - usual, axis=1)
+    if usual is None:
+        off = np.zeros(len(reach))
+    else:
+        off = np.linalg.norm(mount.offsets - usual, axis=1)
     fits = mount.rigid & (off < _METRES)
     fits[1] &= reach[1] != reach[0]  # With one arm there is no other.
     nearer_the_other = fits[1] and reach[1] < reach[0] / 2
@@ -103,7 +128,8 @@ def _judge(camera: str, mount: Mount, usual: Array | None) -> Problem | None:
         )
     elif usual is None:
         found = f"{camera} is {reach[0]:.2f} m from its hand"
-    candidates = np.flatnonzero((fits if fits[1:].any() else mount.rigid)[1:]) + 1
+    explaining = fits if fits[1:].any() else mount.rigid
+    candidates = np.flatnonzero(explaining[1:]) + 1
     cause = None
     advice = "No usual mistake explains it: check its calibration and its timing"
     if len(candidates):

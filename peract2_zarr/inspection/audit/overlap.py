@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.geometry.cameras import unproject
 from peract2_zarr.inspection.audit.moments import Moment, project
 from peract2_zarr.schema import Array
-from peract2_zarr.tracks.track import Shot
 
 _GRID = 32  # Points a side that each camera offers to the other.
 _AROUND = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
@@ -64,7 +64,8 @@ def overlap_of(moments: Sequence[Moment], one: str, other: str) -> Overlap:
     counts = []
     for moment in moments:
         if one in moment.shots and other in moment.shots:
-            a, b = moment.shots[one], moment.shots[other]
+            a = moment.shots[one]
+            b = moment.shots[other]
             counts.append(total([_seen_by(a, b), _seen_by(b, a)]))
     return Overlap(counts)
 
@@ -86,7 +87,9 @@ def _seen_by(shot: Shot, other: Shot) -> Counts:
     seen = project(points_of(shot), other)
     chosen = np.flatnonzero(seen.are_in_frame)
     chosen = chosen[other.depth[seen.rows[chosen], seen.columns[chosen]] > 0]
-    rows, columns, depths = seen.rows[chosen], seen.columns[chosen], seen.depths[chosen]
+    rows = seen.rows[chosen]
+    columns = seen.columns[chosen]
+    depths = seen.depths[chosen]
     height, width = other.size
     down, across = np.array(_AROUND).T[..., None]
     pixels = (rows + down).clip(0, height - 1), (columns + across).clip(0, width - 1)

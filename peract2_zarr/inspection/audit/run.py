@@ -7,6 +7,8 @@ from typing import Any
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import unique_suffixes
+from peract2_zarr.episodes.collection import EpisodeCollection
+from peract2_zarr.episodes.opening import StoresOrSources, open_each
 from peract2_zarr.inspection.audit.episode import Examination, examine, with_contents
 from peract2_zarr.inspection.audit.findings import (
     FAULT_KINDS,
@@ -23,9 +25,8 @@ from peract2_zarr.inspection.audit.unusual import judge_shapes
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.sameness import Traits, repeats, same_motions
-from peract2_zarr.tracks.opening import StoresOrSources, open_each
-from peract2_zarr.tracks.track import TrackRef, Tracks
 from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
@@ -68,7 +69,7 @@ def audit(
     wanted = None if kinds is None else checked_kinds(kinds)
     given = Given.read(config, settings)
     inputs = open_each(source, given, rule, thorough=True)
-    report, _ = audit_tracks(inputs, given.settings.workers, progress)
+    report, _ = audit_collections(inputs, given.settings.workers, progress)
     if wanted is not None:
         report = report.only(wanted)
     if out is not None:
@@ -76,27 +77,29 @@ def audit(
     return report
 
 
-def audit_tracks(
-    inputs: Sequence[Tracks], workers: int | None, progress: bool
+def audit_collections(
+    inputs: Sequence[EpisodeCollection], workers: int | None, progress: bool
 ) -> tuple[AuditReport, list[int]]:
     """The report, and for each finding the position of its episode among all the inputs'."""
-    refs = [ref for tracks in inputs for ref in tracks.refs]
+    refs = [ref for collection in inputs for ref in collection.refs]
     examined: list[Examination] = []
     notes: list[str] = []
     with progress_bar(len(refs), "audit", "episode", progress) as bar:
-        for tracks in inputs:
+        for collection in inputs:
             own = []
-            job = functools.partial(_examine_at, tracks.refs)
-            with in_parallel(job, range(len(tracks.refs)), workers) as results:
+            job = functools.partial(examine, collection)
+            with in_parallel(job, range(len(collection.refs)), workers) as results:
                 for result in results:
                     own.append(result)
                     bar.update()
-            notes += _what_is_unchecked(tracks, own)
-            _judge_together(own, tracks.has_episodes)
+            notes += _what_is_unchecked(collection, own)
+            _judge_together(own, collection.has_episodes)
             examined += own
 
     names = _names(inputs)
-    found = [(at, problem) for at, own in enumerate(examined) for problem in joined(own.problems)]
+    found: list[tuple[int, Problem]] = []
+    for at, examination in enumerate(examined):
+        found += [(at, problem) for problem in joined(examination.problems)]
     found += _repeats(inputs, names, [own.traits for own in examined])
     found.sort(key=lambda entry: (entry[1].kind not in FAULT_KINDS, entry[0]))
     oddities, milder = judge_shapes([own.shape for own in examined])
@@ -109,19 +112,19 @@ def audit_tracks(
     return AuditReport(len(refs), findings, notes), [at for at, _ in found]
 
 
-def _examine_at(refs: Sequence[TrackRef], at: int) -> Examination:
-    return examine(refs[at])
-
-
-def _what_is_unchecked(tracks: Tracks, examined: Sequence[Examination]) -> Iterator[str]:
-    done = {name for own in examined for name in own.checks}
+def _what_is_unchecked(
+    collection: EpisodeCollection, examined: Sequence[Examination]
+) -> Iterator[str]:
+    done = set()
+    for own in examined:
+        done |= own.checks
     undone = [text for name, text in _CHECKS.items() if name not in done]
     if not any(own.shape for own in examined):
-        yield f"Nothing could be checked in {tracks.title}, since it gives no row."
+        yield f"Nothing could be checked in {collection.title}, since it gives no row."
     elif undone:
-        yield f"Not checked in {tracks.title}: {listing(undone)}."
-    if not tracks.has_episodes:
-        yield f"The episodes of {tracks.title} are unknown, so each row stands alone."
+        yield f"Not checked in {collection.title}: {listing(undone)}."
+    if not collection.has_episodes:
+        yield f"The episodes of {collection.title} are unknown, so each row stands alone."
 
 
 def _judge_together(examined: Sequence[Examination], are_episodes: bool) -> None:
@@ -133,38 +136,54 @@ def _judge_together(examined: Sequence[Examination], are_episodes: bool) -> None
     ]
     for at, problem in found:
         examined[at].problems.append(problem)
-    for row in () if are_episodes else examined:  # One row may rightly stand still, or repeat.
+    if are_episodes:
+        return
+    for row in examined:  # One row may rightly stand still, or repeat.
         row.problems = [problem for problem in row.problems if problem.kind != "still"]
         row.shape = None
         row.traits = Traits(None)
 
 
-def _names(inputs: Sequence[Tracks]) -> list[str]:
+def _names(inputs: Sequence[EpisodeCollection]) -> list[str]:
     """Two inputs may have different recordings under one name."""
-    named = [ref.named for tracks in inputs for ref in tracks.refs]
-    suffixes = unique_suffixes(named) if len(inputs) > 1 else [own.suffix for own in named]
+    named = []
+    for collection in inputs:
+        named += collection.named()
+    if len(inputs) > 1:
+        suffixes = unique_suffixes(named)
+    else:
+        suffixes = [own.suffix for own in named]
     # A copy's number means something only within one store.
-    pairs = zip(named, suffixes, strict=True)
-    return [own.name if own.suffix or "." in suffix else own.path + suffix for own, suffix in pairs]
+    names = []
+    for own, suffix in zip(named, suffixes, strict=True):
+        if own.suffix or "." in suffix:
+            names.append(own.name)
+        else:
+            names.append(own.path + suffix)
+    return names
 
 
 def _repeats(
-    inputs: Sequence[Tracks], names: Sequence[str], traits: Sequence[Traits]
+    inputs: Sequence[EpisodeCollection], names: Sequence[str], traits: Sequence[Traits]
 ) -> Iterator[tuple[int, Problem]]:
-    refs = [(ref, tracks) for tracks in inputs for ref in tracks.refs]
-    traits = [with_contents(own, ref) for own, (ref, _) in zip(traits, refs, strict=True)]
+    refs: list[tuple[EpisodeRef, EpisodeCollection]] = []
+    for collection in inputs:
+        refs += [(ref, collection) for ref in collection.refs]
+    readable = []
+    for own, (ref, collection) in zip(traits, refs, strict=True):
+        readable.append(with_contents(own, collection, ref))
+    traits = readable
     duplicates = repeats(traits)
     for at, earlier in same_motions(traits):
         twin = duplicates.get(at, earlier[0])
-        (ref, tracks), (other, theirs) = refs[at], refs[twin]
-        where = "" if tracks is theirs else f" in {theirs.title}"
+        (ref, collection) = refs[at]
+        (other, theirs) = refs[twin]
+        where = "" if collection is theirs else f" in {theirs.title}"
         found = f"Every pose equals that of {names[twin]}{where}"
         if at not in duplicates:
             yield at, Problem("same_motion", f"{found}, but the pictures or the grippers differ.")
-        elif tracks is not theirs or ref.split != other.split:
-            yield (
-                at,
-                Problem("duplicate", f"{found}. Whatever is trained on it is also tested on it."),
-            )
+        elif collection is not theirs or ref.split != other.split:
+            leak = "Whatever is trained on it is also tested on it."
+            yield at, Problem("duplicate", f"{found}. {leak}")
         else:
             yield at, Problem("duplicate", f"{found}. It was copied.")

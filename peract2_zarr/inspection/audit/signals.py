@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.moments import (
     Moment,
@@ -18,7 +19,6 @@ from peract2_zarr.inspection.audit.moments import (
     project,
 )
 from peract2_zarr.schema import Array
-from peract2_zarr.tracks.track import Shot
 
 _BLACK = 8  # Of 255. A covered sensor has some noise, and video adds more.
 _CHANGED = 12
@@ -73,7 +73,9 @@ def _thinned(frame: Array) -> Array:
 
 def _is_dead(are_dead: list[bool], fixed: bool) -> bool:
     """A wrist camera is at times pressed against an object, or inside one."""
-    return any(are_dead) if fixed else bool(are_dead) and all(are_dead[-2:]) and all(are_dead[1:])
+    if fixed:
+        return any(are_dead)
+    return bool(are_dead) and all(are_dead[-2:]) and all(are_dead[1:])
 
 
 def _black(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
@@ -110,7 +112,10 @@ def _depth_buffer(seen: Sequence[Seen], fixed: bool, is_likely: bool = False) ->
     if not len(values) or values.max() > 1 or values.min() == values.max():
         return
     hands = [project(*own) for own in seen if can_project(own[1])]
-    distances = [depth for own in hands for depth in own.depths[own.are_in_frame].tolist()]
+    distances = []
+    for own in hands:
+        for depth in own.depths[own.are_in_frame].tolist():
+            distances.append(depth)
     hides_the_hands = fixed and bool(distances) and np.median(distances) > 1.1
     if values.min() > 0.9 or hides_the_hands or (is_likely and np.median(values) > 0.8):
         yield Problem(
@@ -167,7 +172,8 @@ def _has_to_change(one: Seen, other: Seen, fixed: bool) -> bool:
     if not fixed:
         shift = np.linalg.norm(shot.camera_to_world[:3, 3] - other[1].camera_to_world[:3, 3])
         return bool(shift > _FAR_MOVE / 2)
-    before, after = project(*one), project(*other)
+    before = project(*one)
+    after = project(*other)
     pixels = np.hypot(before.columns - after.columns, before.rows - after.rows)
     have_moved = (_travel(one, other) > _FAR_MOVE / 2) & (pixels >= _FEWEST_PIXELS)
     return bool((have_moved & (_are_visible(*one) | _are_visible(*other))).any())

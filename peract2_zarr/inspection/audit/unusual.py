@@ -1,5 +1,7 @@
 """Episodes that differ from the others of their task. Each score is 1 at its threshold."""
 
+import dataclasses
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peract2_zarr.config.settings import Settings
+from peract2_zarr.episode import Episode
 from peract2_zarr.inspection.audit.findings import Problem, UnusualKind
+from peract2_zarr.keyframes.detect import find_keyframes
 from peract2_zarr.keyframes.quality import motion, path_error
 from peract2_zarr.schema import Array
-from peract2_zarr.tracks.track import Track
 
 FEWEST_TO_JUDGE = 3
 _ONE_IN = 15
@@ -46,28 +50,48 @@ class Oddity(NamedTuple):
         return Problem(self.kind, self.message, {"value": self.value, **usual, "score": self.score})
 
 
-def gripper_pattern(track: Track) -> list[str]:
+def gripper_pattern(episode: Episode) -> list[str]:
     """For each hand, its states in turn: "oco" is open, closed, open."""
-    changes = (hand[np.append(True, hand[1:] != hand[:-1])] for hand in track.is_open.T)
-    return ["".join("co"[int(state)] for state in states) for states in changes]
+    patterns = []
+    for is_open in episode.rows.is_open.T:
+        states = [state for state, _ in itertools.groupby(is_open.tolist())]
+        patterns.append("".join("o" if state else "c" for state in states))
+    return patterns
 
 
-def measure_shape(track: Track) -> Shape:
-    """Detours are measured between the task's own stops, since most rules cut a detour up."""
-    metres, degrees = motion(track.states[:-1], track.states[1:])
-    every_step = track.steps is not None and len(metres) > 10 and (np.diff(track.steps) == 1).all()
-    steps = math.nan if track.steps is None else float(np.ptp(track.steps))
+def measure_shape(episode: Episode) -> Shape:
+    metres, degrees = motion(episode.states[:-1], episode.states[1:])
+    steps = episode.rows.steps
+    length = seconds = detour = jump = twist = math.nan
+    if steps is not None and episode.fps:
+        seconds = float(np.ptp(steps)) / episode.fps
+    elif steps is not None:
+        length = float(np.ptp(steps))
+    if steps is not None and len(metres) > 10 and (np.diff(steps) == 1).all():
+        detour = _detour(episode)
+        jump = float(metres.max())
+        twist = float(degrees.max())
     return Shape(
-        task=track.task,
-        keyframes=len(track.keyframes),
-        pattern=tuple(gripper_pattern(track)),
-        seconds=steps / track.fps if track.fps else math.nan,
-        steps=math.nan if track.fps else steps,
+        task=episode.task,
+        keyframes=len(episode.rows.keyframes),
+        pattern=tuple(gripper_pattern(episode)),
+        seconds=seconds,
+        steps=length,
         metres=float(metres.sum()),
-        detour=path_error(track.states, track.stops()) if track.stops and every_step else math.nan,
-        jump=float(metres.max()) if every_step else math.nan,
-        twist=float(degrees.max()) if every_step else math.nan,
+        detour=detour,
+        jump=jump,
+        twist=twist,
     )
+
+
+def _detour(episode: Episode) -> float:
+    """Between the task's own stops, as most rules cut a detour up. A store does not know them."""
+    settings = episode.rows.settings
+    if settings is None:
+        return math.nan
+    limits = dataclasses.replace(settings.keyframes_for(episode.task), rules=None)
+    stops = find_keyframes(episode, Settings(preset="waypoints", keyframes=limits))
+    return path_error(episode.states, [stop.step for stop in stops])
 
 
 def _spread(values: Array) -> float:
@@ -79,7 +103,8 @@ def odd_keyframes(counts: Sequence[int], patterns: Sequence[tuple[str, ...]]) ->
     """Among one task's episodes: an outlying number of keyframes, or a rare gripper pattern."""
     if len(counts) < FEWEST_TO_JUDGE:
         return
-    median, allowed = float(np.median(counts)), max(_spread(np.array(counts)), 2)
+    median = float(np.median(counts))
+    allowed = max(_spread(np.array(counts)), 2)
     tally = Counter(patterns)
     usual, usual_count = tally.most_common(1)[0]
     for at, (count, pattern) in enumerate(zip(counts, patterns, strict=True)):
@@ -95,7 +120,10 @@ def odd_keyframes(counts: Sequence[int], patterns: Sequence[tuple[str, ...]]) ->
 
 def _spell(pattern: tuple[str, ...]) -> str:
     words = {"o": "open", "c": "closed"}
-    return " / ".join("-".join(words[state] for state in hand) for hand in pattern)
+    hands = []
+    for states in pattern:
+        hands.append("-".join(words[state] for state in states))
+    return " / ".join(hands)
 
 
 def _ratio_scores(values: Array) -> Array:
@@ -173,17 +201,20 @@ def judge_shapes(shapes: Sequence[Shape | None]) -> tuple[list[Oddity], int]:
     for at, shape in enumerate(shapes):
         if shape is not None:
             tasks[shape.task].append((at, shape))
-    found, worst = [], defaultdict[int, float](float)
-    for places, own in (zip(*members, strict=True) for members in tasks.values()):
-        keyframes = odd_keyframes([s.keyframes for s in own], [s.pattern for s in own])
-        for odd in (*keyframes, *_odd_motion(own)):
+    found = []
+    worst = defaultdict[int, float](float)
+    for members in tasks.values():
+        places, own = zip(*members, strict=True)
+        counts = [shape.keyframes for shape in own]
+        patterns = [shape.pattern for shape in own]
+        for odd in (*odd_keyframes(counts, patterns), *_odd_motion(own)):
+            at = places[odd.at]
             message = f"{odd.message[0].upper()}{odd.message[1:]}. Likely {_LIKELY[odd.kind]}."
-            found.append(odd._replace(at=places[odd.at], message=message))
-            worst[places[odd.at]] = max(worst[places[odd.at]], odd.score)
+            found.append(odd._replace(at=at, message=message))
+            worst[at] = max(worst[at], odd.score)
     ranked = sorted(worst, key=lambda at: -worst[at])
     room = max(len(shapes) // _ONE_IN, 1)
     listed = {at for rank, at in enumerate(ranked) if rank < room or worst[at] >= _GROSS}
-    chosen = sorted(
-        (odd for odd in found if odd.at in listed), key=lambda odd: (-worst[odd.at], odd.at)
-    )
+    chosen = [odd for odd in found if odd.at in listed]
+    chosen.sort(key=lambda odd: (-worst[odd.at], odd.at))
     return chosen, len(ranked) - len(listed)

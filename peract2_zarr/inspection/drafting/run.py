@@ -74,7 +74,10 @@ def draft_robot(
         tables, episodes = reader.samples(path)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
-    model_path = None if model is None else Path(os.path.abspath(local_path(model)))
+    if model is None:
+        model_path = None
+    else:
+        model_path = Path(os.path.abspath(local_path(model)))
     with publishing([out], _FILE, [path], overwrite) as (staging,):
         lines = _lines(tables, episodes, model_path, staging.out.parent)
         text = "\n".join(lines) + "\n"
@@ -166,13 +169,18 @@ def _arm_lines(
     arm: ArmColumns, state: Surveyed | None, model_joints: list[str], arms: int
 ) -> Iterator[str]:
     columns = _value(arm.joints) if arm.is_sure else _TODO
-    perhaps = f", such as {_value(arm.joints)}" if arm.joints and not arm.is_sure else ""
+    perhaps = ""
+    if arm.joints and not arm.is_sure:
+        perhaps = f", such as {_value(arm.joints)}"
     if survey.holds_poses(arm.joints):
         rotations = "xyzw, wxyz, rpy, rotation_vector, 6d or matrix"
         yield f"pose = {{ columns = {columns}, rotation = {_TODO} }}  # {rotations}{perhaps}"
     else:
         names = [str(column).removesuffix(".pos") for column in arm.joints]
-        joints = _value(names) if names and set(names) <= set(model_joints) else _TODO
+        if names and set(names) <= set(model_joints):
+            joints = _value(names)
+        else:
+            joints = _TODO
         yield f"tip = {_TODO}  # the model's link between the fingers"
         yield f"joints = {joints}  # the model's names for the columns below"
         yield f"columns = {columns}  # this arm's joints, by name or by number from 0{perhaps}"

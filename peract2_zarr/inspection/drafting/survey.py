@@ -35,7 +35,9 @@ class Surveyed:
     def ends(self, columns: Sequence[str | int]) -> tuple[float, float]:
         values = self.values[:, list(map(self.columns.index, columns))]
         finite = values[np.isfinite(values)]
-        return (finite.min(), finite.max()) if len(finite) else (np.nan, np.nan)
+        if len(finite):
+            return (finite.min(), finite.max())
+        return (np.nan, np.nan)
 
 
 def survey(tables: Sequence[Table]) -> dict[str, Surveyed]:
@@ -83,15 +85,15 @@ class ArmColumns:
 
 def arms_in(state: Surveyed) -> dict[str, ArmColumns]:
     columns = state.columns
-    sides = {
-        side: [column for column in columns if side in str(column).lower()]
-        for side in ("left", "right")
-    }
+    sides = {}
+    for side in ("left", "right"):
+        sides[side] = [column for column in columns if side in str(column).lower()]
     if all(sides.values()):
         return {side: _split(own, True) for side, own in sides.items()}
     if len(columns) < 12:
         return {"arm": _split(columns, True)}
-    half, is_aloha = len(columns) // 2, (state.name, len(columns)) == (_ALOHA, 14)
+    half = len(columns) // 2
+    is_aloha = (state.name, len(columns)) == (_ALOHA, 14)
     return {"left": _split(columns[:half], is_aloha), "right": _split(columns[half:], is_aloha)}
 
 

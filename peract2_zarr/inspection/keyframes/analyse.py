@@ -11,10 +11,14 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.from_source import load_with_rows
+from peract2_zarr.episodes.opening import is_store
+from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.inspection.audit.unusual import gripper_pattern
 from peract2_zarr.inspection.keyframes.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.keyframes.quality import in_flight, motion, path_error
+from peract2_zarr.keyframes.quality import idle_rows_of, in_flight, motion, path_error
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import progress_bar
@@ -23,9 +27,6 @@ from peract2_zarr.rows.depth_units import with_proven_units
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.publishing.paths import check_apart, output_path
-from peract2_zarr.tracks.from_source import source_track
-from peract2_zarr.tracks.opening import is_store
-from peract2_zarr.tracks.track import Track
 from peract2_zarr.workers.pool import local_workers
 
 
@@ -54,8 +55,10 @@ def inspect_keyframes(
     Returns:
         A `KeyframeReport`. Printing it gives the tables.
     """
-    chosen, paths = load_settings(config, **settings), source_paths(source)
-    if store := next(filter(is_store, paths), None):
+    chosen = load_settings(config, **settings)
+    paths = source_paths(source)
+    store = next(filter(is_store, paths), None)
+    if store:
         raise UsageError(
             f"{store} is a store, and keyframes works on the recordings before they are converted. "
             "For a store, use `peract2-zarr info --episodes`, `stats`, `audit` or `view`."
@@ -70,7 +73,8 @@ def inspect_keyframes(
     other = compare and dataclasses.replace(
         chosen, preset=compare, keyframes=KeyframeSettings(), task_keyframes={}
     )
-    episodes, skipped = list[Any](), list[Any]()
+    episodes = list[Any]()
+    skipped = list[Any]()
     with (
         local_workers(chosen.workers, len(refs), rule) as workers,
         progress_bar(len(refs), "keyframes", "episode", progress) as bar,
@@ -85,7 +89,8 @@ def inspect_keyframes(
 
 
 def _picture_paths(folder: Path, refs: list[EpisodeRef]) -> list[Path]:
-    seen, paths = Counter[str](), []
+    seen = Counter[str]()
+    paths = []
     for ref in refs:
         name = one_line("_".join(part for part in ref.name.split("/") if part != "episodes"))[-200:]
         seen[name] += 1
@@ -102,45 +107,47 @@ def _analyse(
     """The episode's entry in the report, or why it is skipped."""
     ref, picture = job
     try:
-        track = source_track(ref, settings, rule)
-        second = other and source_track(dataclasses.replace(ref, steps=None), other)
+        episode = load_with_rows(ref, settings, rule)
+        second = other and load_with_rows(dataclasses.replace(ref, steps=None), other)
         if picture is not None:
-            from peract2_zarr.inspection.keyframes.plot import plot_track
+            from peract2_zarr.inspection.keyframes.plot import plot_episode
 
-            plot_track(track, picture, (other.preset, second) if other and second else None)
+            plot_episode(episode, picture, (other.preset, second) if other and second else None)
     except DataError as error:
         if settings.on_error == "stop" or isinstance(error, WriteError):
             raise
         return str(error)
     return {
-        "name": track.name,
-        "task": track.task,
-        "variation": track.variation,
-        "steps": len(track.states),
-        "gripper_pattern": gripper_pattern(track),
-        **_measure(track),
+        "name": episode.name,
+        "task": episode.task,
+        "variation": episode.variation,
+        "steps": len(episode),
+        "gripper_pattern": gripper_pattern(episode),
+        **_measure(episode),
         **({"compared": _measure(second)} if second else {}),
     }
 
 
-def _measure(track: Track) -> dict[str, Any]:
-    steps = list(track.keyframes)
-    states, is_open = track.states[steps], track.is_open[steps]
-    seen, targets = track.pairs
+def _measure(episode: Episode) -> dict[str, Any]:
+    steps = list(episode.rows.keyframes)
+    states = episode.states[steps]
+    is_open = episode.rows.is_open[steps]
+    seen = episode.rows.observed
+    targets = episode.rows.targets
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
-    idle = np.append(False, track.idle[np.isin(seen, steps)])
+    idle = np.append(False, idle_rows_of(episode)[np.isin(seen, steps)])
     return {
         "rows": len(seen),
-        "idle_rows": int(track.idle.sum()),
-        "moving_targets": int(in_flight(track.states, targets, track.fps).sum()),
-        "path_error": path_error(track.states, steps),
+        "idle_rows": int(idle_rows_of(episode).sum()),
+        "moving_targets": int(in_flight(episode.states, targets, episode.fps).sum()),
+        "path_error": path_error(episode.states, steps),
         "keyframes": [
             {
                 "step": step,
-                "reasons": list(track.keyframes[step]),
+                "reasons": list(episode.rows.keyframes[step]),
                 "distance": metres[at].tolist(),
                 "rotation": degrees[at].tolist(),
-                "gripper_open": states[at, :, 7].tolist(),
+                "gripper_open": states[at, :, GRIPPER].tolist(),
                 "is_open": is_open[at].tolist(),
                 "idle": bool(idle[at]),
             }

@@ -29,7 +29,10 @@ class KeyframeReport:
         return groups
 
     def _totals(self, episodes: list[Json]) -> Json:
-        compared = {"compared": _sum([e["compared"] for e in episodes])} if self.compare else {}
+        if self.compare:
+            compared = {"compared": _sum([e["compared"] for e in episodes])}
+        else:
+            compared = {}
         return {"episodes": len(episodes), **_sum(episodes), **compared}
 
     def to_json(self) -> Json:
@@ -53,10 +56,11 @@ class KeyframeReport:
         if self.compare:
             header[2] = f"{self.preset}: rows"
             header += [f"{self.compare}: rows", *columns[1:]]
-        lines = [
-            [task, totals["episodes"], *_cells(totals), *_cells(totals.get("compared"))]
-            for task, totals in [*found["tasks"].items(), ("all", found["total"])]
-        ]
+        lines = []
+        for task, totals in [*found["tasks"].items(), ("all", found["total"])]:
+            lines.append(
+                [task, totals["episodes"], *_cells(totals), *_cells(totals.get("compared"))]
+            )
         text = table(header, lines)
         text += (
             "\nMoving: the targets that a hand passes through at speed."
@@ -79,7 +83,8 @@ class KeyframeReport:
             line = [step, _reasons(own.get(step))]
             line += [_reasons(other.get(step))] if self.compare else []
             for h in range(len(hands)):
-                if key := own.get(step):
+                key = own.get(step)
+                if key:
                     grip = "open" if key["is_open"][h] else "closed"
                     line += [f"{key['distance'][h]:.3f}", f"{key['rotation'][h]:.1f}", grip]
                 else:
@@ -94,11 +99,14 @@ class KeyframeReport:
 
 
 def _reasons(key: Json | None) -> str:
-    return "" if key is None else ", ".join(key["reasons"]) + (" (idle)" if key["idle"] else "")
+    if key is None:
+        return ""
+    return ", ".join(key["reasons"]) + (" (idle)" if key["idle"] else "")
 
 
 def _sum(episodes: list[Json]) -> Json:
-    rows, errors = sum(e["rows"] for e in episodes), [e["path_error"] for e in episodes]
+    rows = sum(e["rows"] for e in episodes)
+    errors = [e["path_error"] for e in episodes]
     return {
         "rows": rows,
         "idle_share": sum(e["idle_rows"] for e in episodes) / rows,

@@ -29,7 +29,8 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
         return validate_store(
             path.path, deep, progress, path.metadata.tasks if path._files.is_foreign else None
         )
-    if isinstance(place := place_of(path), Url):
+    place = place_of(path)
+    if isinstance(place, Url):
         return validate_store(place, deep, progress)
     path = Path(path).expanduser()  # type: ignore[arg-type]
     is_replay = (path / MANIFEST).is_file() or (path.is_dir() and any(path.glob("*.jsonl")))

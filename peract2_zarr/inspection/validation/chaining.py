@@ -45,7 +45,8 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
     elif not metadata.episodes and whole.all():
         ids = distinct_episode_ids(ids, np.stack([values["task_id"], values["variation"]], axis=1))
     damaged = not whole.all()
-    found, links = defaultdict[tuple[str, str, bool], list[int]](list), 0
+    found = defaultdict[tuple[str, str, bool], list[int]](list)
+    links = 0
     for rows in group_rows(ids, values.get("frame_id") if len(ids) else None):
         # An episode that has lost rows would only repeat the fault in other words.
         if ids[rows[0]] >= 0 and whole[rows].all() and not (damaged and (ids < 0).any()):
@@ -134,7 +135,9 @@ def _check_episode(
     def differs(a: Array, b: Array, first: bool) -> Array:
         """Compare each row of `a` with its successor in `b`; blame the first or the second."""
         bad = ~same_state(a[:-1], b[1:])
-        return np.append(bad, False) if first else np.append(False, bad)
+        if first:
+            return np.append(bad, False)
+        return np.append(False, bad)
 
     history = episode["proprioception"]
     unchained = differs(history[:, 1:], history[:, :-1], first=False)
@@ -144,7 +147,8 @@ def _check_episode(
     for target, state in (("action", "proprioception"), ("action_joints", "proprioception_joints")):
         if target not in episode or state not in episode:
             continue
-        action, current = episode[target], episode[state][:, -1]
+        action = episode[target]
+        current = episode[state][:, -1]
         reached = _reached_part(target, metadata)
         ahead = next_keyframes(action, metadata.action)
         bad = differs(ahead[..., reached], current[..., reached], first=True)
@@ -186,7 +190,10 @@ def _check_records(values: dict[str, Array], group: Group) -> Iterator[Fault]:
             message = f"the episode has {len(rows)} rows, but was written with {record.rows}"
             yield Fault("episode_id", message, episode=number, origin=record.origin)
             continue
-        task = metadata.tasks.index(record.task) if record.task in metadata.tasks else -1
+        if record.task in metadata.tasks:
+            task = metadata.tasks.index(record.task)
+        else:
+            task = -1
         for name, written in (("task_id", task), ("variation", record.variation)):
             if not group.arrays[name].hand_edited and (values[name][rows] != written).all():
                 yield Fault(name, f"the episode was written with {written}", int(rows[0]))

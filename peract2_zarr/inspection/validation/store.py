@@ -61,14 +61,21 @@ def validate_store(
     records = group.metadata.episodes if "episode_id" in loaded else []
     for at, fault in enumerate(report.faults):
         if fault.row is not None and fault.row < len(ids) and (episode := int(ids[fault.row])) >= 0:
-            origin = records[episode].name if episode < len(records) else None
+            origin = None
+            if episode < len(records):
+                origin = records[episode].name
             report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
 
     unchecked = [name for name, a in group.arrays.items() if len(a.checksums) < a.meta.chunks]
     if deep and unchecked:
-        which = "its arrays" if len(unchecked) == len(group.arrays) else listing(unchecked)
+        if len(unchecked) == len(group.arrays):
+            which = "its arrays"
+        else:
+            which = listing(unchecked)
         report.notes.append(f"No checksums were recorded for {which}, so a change can go unseen.")
-    depth = "every chunk decoded" if deep else "frames present but not decoded (see `deep=True`)"
+    depth = "frames present but not decoded (see `deep=True`)"
+    if deep:
+        depth = "every chunk decoded"
     has_frames = any(not is_small(name, array.spec) for name, array in group.arrays.items())
     report.content = f"{counted(rows, 'row')} in {counted(len(group.arrays), 'array')}"
     report.content += f", {depth}" if deep or has_frames else ""
@@ -89,19 +96,26 @@ def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
         is_any_integer = name in ID_ARRAYS and spec.dtype.kind in "iu"
         if spec.dtype.name not in dtypes and not is_any_integer:
             yield Fault(name, f"its dtype is {spec.dtype}, not {' or '.join(dtypes)}")
-    known = {} if group.foreign else {"camera": len(group.metadata.cameras)}
+    if group.foreign:
+        known = {}
+    else:
+        known = {"camera": len(group.metadata.cameras)}
     yield from misshapen_arrays(specs, known)
 
 
 def _as_fault(array: StoredArray, error: ChunkError) -> Fault:
-    more = f" (rows {error.rows[0]} to {error.rows[-1]})" if len(error.rows) > 1 else ""
+    more = ""
+    if len(error.rows) > 1:
+        more = f" (rows {error.rows[0]} to {error.rows[-1]})"
     return Fault(array.name, error.cause + more, error.rows[0])
 
 
 def _load(tree: Tree, array: StoredArray, faults: list[Fault]) -> Loaded:
-    size, chunks = array.meta.chunk_rows, array.meta.chunks
+    size = array.meta.chunk_rows
+    chunks = array.meta.chunks
     values = np.zeros((chunks * size, *array.spec.shape), array.spec.dtype)
-    readable, present = np.ones(chunks, bool), np.ones(chunks, bool)
+    readable = np.ones(chunks, bool)
+    present = np.ones(chunks, bool)
 
     def read(chunk: int) -> Fault | None:
         try:

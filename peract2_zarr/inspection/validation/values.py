@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
+from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
 from peract2_zarr.messages.faults import Fault
 from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, UNIT_TOLERANCE, Array
 from peract2_zarr.store.reading.group import Group
@@ -25,7 +26,9 @@ def check_values(loaded: dict[str, Loaded], group: Group) -> Iterator[Fault]:
         usable = known.copy()
         for bad, message in _rules(name, values, group):
             for row in np.flatnonzero(bad & usable).tolist():
-                value = f" (it is {values[row]})" if values.ndim == 1 else ""
+                value = ""
+                if values.ndim == 1:
+                    value = f" (it is {values[row]})"
                 yield Fault(name, message + value, row)
             usable &= ~bad
 
@@ -39,9 +42,12 @@ def _rules(name: str, values: Array, group: Group) -> Iterator[tuple[Array, str]
         yield _any(~np.isfinite(values)), "a value is NaN or infinite"
         values = np.nan_to_num(values, posinf=0, neginf=0).astype(np.float64)
     if name in POSE_ARRAYS:
-        lengths = np.linalg.norm(values[..., 3:7], axis=-1)
+        lengths = np.linalg.norm(values[..., QUATERNION], axis=-1)
         yield _any(np.abs(lengths - 1) > UNIT_TOLERANCE), "a quaternion is not of unit length"
-        yield _any((values[..., 7] < 0) | (values[..., 7] > 1)), "gripper_open is outside 0 to 1"
+        yield (
+            _any((values[..., GRIPPER] < 0) | (values[..., GRIPPER] > 1)),
+            "gripper_open is outside 0 to 1",
+        )
     elif name == "extrinsics":
         yield _any(~is_rigid(values)), "a camera's transform is not rigid"
     elif name == "intrinsics":

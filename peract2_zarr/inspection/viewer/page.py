@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -13,22 +14,23 @@ from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
 from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
 from peract2_zarr.config.settings import SETTING_FLAGS
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.collection import EpisodeCollection
+from peract2_zarr.episodes.opening import open_collection, open_each
 from peract2_zarr.inspection.audit.findings import Finding, exclude_line
-from peract2_zarr.inspection.audit.run import audit_tracks
-from peract2_zarr.inspection.viewer.payload import as_script, track_payload
+from peract2_zarr.inspection.audit.run import audit_collections
+from peract2_zarr.inspection.viewer.payload import as_script, episode_payload
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.options import as_flags, flags_of, worded
 from peract2_zarr.messages.progress import progress_bar, quiet
 from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
-from peract2_zarr.sources.protocol import Source
+from peract2_zarr.sources.protocol import EpisodeRef, Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tracks.opening import open_each, open_tracks
-from peract2_zarr.tracks.track import Track, TrackRef, Tracks
 
 _SCRIPTS = (
     *("dom", "geometry", "frames", "pen", "scene", "cameras", "panels"),
@@ -94,62 +96,68 @@ def view(
     if not max_mb > 0:
         raise UsageError(f"`max_mb` is {max_mb}, but has to be above 0.")
     given = Given.read(config, settings)
-    chosen, tracks = given.settings, open_tracks(source, given, rule)
-    refs = tracks.choose(episodes, None)
-    check_free(checked_path(out, _PAGE, tracks.paths), _PAGE, overwrite=True)
+    chosen = given.settings
+    collection = open_collection(source, given, rule)
+    refs = collection.choose(episodes, None)
+    check_free(checked_path(out, _PAGE, collection.paths), _PAGE, overwrite=True)
     findings = defaultdict[int, list[Finding]](list)
     notes = []
     if audit:
         with quiet():  # What there is to say of the input has been said.
             inputs = open_each(source, given, rule, thorough=True)
-        report, places = audit_tracks(inputs, chosen.workers, progress)
+        report, places = audit_collections(inputs, chosen.workers, progress)
         for finding, at in zip(report.findings, places, strict=True):
-            findings[tracks.refs[at].number].append(finding)
+            findings[collection.refs[at].number].append(finding)
         notes = [one_line(as_flags(note, _FLAGS)) for note in report.notes]
-    flagged = [ref for ref in refs if ref.number in findings]
-    refs = first_of_each_task([*flagged, *(e for e in refs if e.number not in findings)], per_task)
-    groups = ([e for e in refs if (e.number in findings) == first] for first in (True, False))
-    in_turn = [ref for group in groups for ref in _in_turn(group)]
+    refs = first_of_each_task(_flagged_first(refs, findings), per_task)
+    in_turn = _flagged_first(_in_turn(refs, findings), findings)
     head, tail = _template()
-    index: dict[str, Any] = _index(tracks, chosen, rule) | {"audited": audit, "notes": notes}
-    room = (
-        int(min(max_mb, 1e6) * 1e6)
-        - len(head.encode() + tail.encode())
-        - len(as_script(index))
-        - 1000
-    )
+    index: dict[str, Any] = _index(collection, chosen, rule) | {"audited": audit, "notes": notes}
+    fixed = len(head.encode()) + len(tail.encode()) + len(as_script(index)) + 1000
+    room = int(min(max_mb, 1e6) * 1e6) - fixed
     # No episode may crowd out the first episodes of the other tasks.
     share = room // len({ref.task for ref in refs})
-    full, frames = False, Counter[str]()
+    full = False
+    frames = Counter[str]()
     with (
-        publishing([out], _PAGE, tracks.paths) as (staging,),
+        publishing([out], _PAGE, collection.paths) as (staging,),
         open(staging.new, "w", encoding="utf-8") as file,
         progress_bar(len(refs), staging.out.name, "episode", progress) as bar,
     ):
         file.write(head)
-        for ref, track in tracks.load(in_turn):
-            listed = _listed(ref, track, findings.get(ref.number, []))
+        for ref, episode in collection.load_each(in_turn):
+            listed = _listed(ref, episode, findings.get(ref.number, []))
             overhead = len(as_script(listed)) + 100
-            payload = track_payload(track, share - overhead)
+            payload = episode_payload(episode, share - overhead)
             element = _ELEMENT.format(f"episode-{ref.number}", as_script(payload))
             room -= len(element) + overhead
-            if full := room < 0:
+            full = room < 0
+            if full:
                 break
             file.write(element)
             index["episodes"].append(listed)
-            kept = sum(shots is not None for shots in payload["shots"])
-            frames["all" if kept == len(payload["shots"]) else "some" if kept else "none"] += 1
+            frames[_share_with_frames(payload["shots"])] += 1
             bar.update()
         if not index["episodes"]:
             raise UsageError(f"Not one episode fits into {max_mb:g} MB. Raise `max_mb=`.")
         index["episodes"].sort(key=lambda listed: (not listed["findings"], listed["number"]))
-        selection = _selection(tracks, index["episodes"], len(findings), frames, full and max_mb)
+        selection = _selection(
+            collection, index["episodes"], len(findings), frames, full and max_mb
+        )
         index["selection"] = as_flags(selection, _FLAGS)
         file.write(_ELEMENT.format("index", as_script(index)) + tail)
     return ViewReport(staging.out, len(index["episodes"]), selection)
 
 
-def _listed(ref: TrackRef, track: Track, findings: list[Finding]) -> dict[str, Any]:
+def _share_with_frames(shots: list[Any]) -> str:
+    if None not in shots:
+        return "all"
+    if shots.count(None) < len(shots):
+        return "some"
+    return "none"
+
+
+def _listed(ref: EpisodeRef, episode: Episode, findings: list[Finding]) -> dict[str, Any]:
     """An episode's entry in the page's list."""
     shown = []
     for finding in findings:
@@ -158,75 +166,97 @@ def _listed(ref: TrackRef, track: Track, findings: list[Finding]) -> dict[str, A
     return {
         "number": ref.number,
         "name": one_line(ref.name),
-        "identity": track.identity,
-        "line": exclude_line(ref.name, track.identity, findings),
+        "identity": episode.identity or None,
+        "line": exclude_line(ref.name, episode.identity or None, findings),
         "split": ref.split,
         "findings": shown,
-        "task": track.task,
-        "variation": track.variation,
-        "rows": len(track.pairs[0]),
-        "text": " ".join(track.instructions),
+        "task": episode.task,
+        "variation": episode.variation,
+        "rows": len(episode.rows.observed),
+        "text": " ".join(episode.instructions),
     }
 
 
-def _in_turn(refs: list[TrackRef]) -> list[TrackRef]:
-    """Every task's first episode, then every task's second, and so on."""
-    ranked = sorted(zip(ranks_in_task(refs), refs, strict=True), key=lambda pair: pair[0])
-    return [ref for _, ref in ranked]
+def _flagged_first(refs: list[EpisodeRef], flagged: Container[int]) -> list[EpisodeRef]:
+    return sorted(refs, key=lambda ref: ref.number not in flagged)
+
+
+def _in_turn(refs: list[EpisodeRef], flagged: Container[int]) -> list[EpisodeRef]:
+    """Every task's first episode, then every task's second, and so on. Flagged ones count apart."""
+    ranks = {}
+    for is_flagged in (True, False):
+        group = [ref for ref in refs if (ref.number in flagged) == is_flagged]
+        for ref, rank in zip(group, ranks_in_task(group), strict=True):
+            ranks[ref.number] = rank
+    return sorted(refs, key=lambda ref: ranks[ref.number])
 
 
 def _rules(settings: Settings, rule: Rule | None) -> str:
-    names = [*rule_names("", settings, rule), *["a rule of your own"] * (rule is not None)]
+    names = list(rule_names("", settings, rule))
+    if rule is not None:
+        names.append("a rule of your own")
     replaced = rule is not None or settings.keyframes.rules is not None
-    text = f"rules {listing(names)}" if replaced else f"preset {settings.preset}"
+    if replaced:
+        text = f"rules {listing(names)}"
+    else:
+        text = f"preset {settings.preset}"
     limits = dataclasses.replace(settings.keyframes, rules=None)
-    changes = {
-        "other thresholds": limits != KeyframeSettings(),
-        "other rules for some tasks": settings.task_keyframes,
-        "listed keyframes": settings.keyframes_file,
-    }
-    return " with ".join(
-        [text, *filter(None, [" and ".join(c for c, on in changes.items() if on)])]
-    )
+    changes = []
+    if limits != KeyframeSettings():
+        changes.append("other thresholds")
+    if settings.task_keyframes:
+        changes.append("other rules for some tasks")
+    if settings.keyframes_file:
+        changes.append("listed keyframes")
+    if changes:
+        text += f" with {' and '.join(changes)}"
+    return text
 
 
 def _template() -> tuple[str, str]:
     """The page before and after its data."""
     assets = resources.files(__package__) / "assets"
-    page, style, *scripts = (
-        (assets / name).read_text("utf-8")
-        for name in ("page.html", "style.css", *(f"{n}.js" for n in _SCRIPTS))
-    )
+    page = (assets / "page.html").read_text("utf-8")
+    style = (assets / "style.css").read_text("utf-8")
+    scripts = [(assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS]
     page = page.replace("/* style */", style).replace("/* script */", "\n".join(scripts))
     head, _, tail = page.partition("<!-- data -->")
     return head, tail
 
 
-def _index(tracks: Tracks, settings: Settings, rule: Rule | None) -> dict[str, Any]:
-    counts, rows = Counter(ref.task for ref in tracks.refs), Counter[str]()
-    for ref in tracks.refs:
-        rows[ref.task] += ref.rows or 0
+def _index(collection: EpisodeCollection, settings: Settings, rule: Rule | None) -> dict[str, Any]:
+    counts = Counter(ref.task for ref in collection.refs)
+    rows = Counter[str]()
+    for ref in collection.refs:
+        if collection.is_store:
+            rows[ref.task] += ref.recording.size
     return {
-        "title": tracks.title,
-        "kind": "store" if tracks.is_store else f"source, {_rules(settings, rule)}",
+        "title": collection.title,
+        "kind": "store" if collection.is_store else f"source, {_rules(settings, rule)}",
         "tasks": [{"name": t, "episodes": n, "rows": rows[t] or None} for t, n in counts.items()],
         "episodes": [],
     }
 
 
 def _selection(
-    tracks: Tracks, shown: list[dict[str, Any]], flagged: int, frames: Counter[str], limit: float
+    collection: EpisodeCollection,
+    shown: list[dict[str, Any]],
+    flagged: int,
+    frames: Counter[str],
+    limit: float,
 ) -> str:
     """`limit` is the size in MB if that left episodes out, and otherwise 0."""
-    whole = counted(len(tracks.refs), "episode" if tracks.has_episodes else "row")
+    whole = counted(len(collection.refs), "episode" if collection.has_episodes else "row")
     text = f"Shows all of {whole}."
-    if len(shown) < len(tracks.refs):
-        which = f": the first of each task that fit into {limit:g} MB" if limit else ", as chosen"
+    if len(shown) < len(collection.refs):
+        which = ", as chosen"
+        if limit:
+            which = f": the first of each task that fit into {limit:g} MB"
         text = f"Shows {len(shown):,} of {whole}{which}."
         if flagged:
             here = sum(bool(listed["findings"]) for listed in shown)
             text += f" Flagged ones go first: {here:,} of {flagged:,} are here."
-    if not tracks.has_episodes:
+    if not collection.has_episodes:
         text += " The store's episodes are unknown, so each row stands alone."
     if frames["some"]:
         text += f" In {counted(frames['some'], 'episode')}, there are frames for only some rows."

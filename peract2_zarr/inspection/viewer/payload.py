@@ -1,4 +1,4 @@
-"""A track as the JSON that the page reads."""
+"""An episode as the JSON that the page reads."""
 
 import base64
 import io
@@ -8,11 +8,13 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.keyframes.quality import motion
+from peract2_zarr.episode import Episode
+from peract2_zarr.episodes.shots import Shot, shots_at
+from peract2_zarr.geometry.poses import GRIPPER, POSE, POSITION
+from peract2_zarr.keyframes.quality import idle_rows_of, motion
 from peract2_zarr.messages.extras import require
 from peract2_zarr.rows import resize
 from peract2_zarr.schema import Array, hand_names
-from peract2_zarr.tracks.track import Shot, Track
 
 MOST_PIXELS = 320  # Longer sides are reduced to this.
 
@@ -31,53 +33,61 @@ def _numbers(values: Array) -> Any:
 
 def _shown(states: Array, is_open: Array) -> Any:
     """Each pose, whether its gripper is open, and the gripper's value."""
-    return _numbers(np.dstack([states[..., :7], is_open, states[..., 7]]))
+    return _numbers(np.dstack([states[..., POSE], is_open, states[..., GRIPPER]]))
 
 
-def track_payload(track: Track, budget: int) -> dict[str, Any]:
+def episode_payload(episode: Episode, budget: int) -> dict[str, Any]:
     """If all its frames would exceed `budget` bytes, only every n-th row gets them."""
-    seen, targets = track.pairs
-    keys, is_open = np.union1d(seen, targets), track.is_open
-    now, then = track.states[seen], track.targets
+    seen = episode.rows.observed
+    targets = episode.rows.targets
+    keys = np.union1d(seen, targets)
+    is_open = episode.rows.is_open
+    now = episode.states[seen]
+    then = episode.target_states
     metres, degrees = motion(now, then)
-    times = np.arange(len(is_open)) if track.steps is None else track.steps
+    if episode.rows.steps is None:
+        times = np.arange(len(is_open))
+    else:
+        times = episode.rows.steps
     changes = np.append([[True] * is_open.shape[1]], is_open[1:] != is_open[:-1], axis=0)
-    marked = list(track.keyframes)
+    marked = list(episode.rows.keyframes)
     pairs = zip(marked, [marked[0], *marked], strict=False)
-    reasons = {at: _reasons(track, at, before, marked[-1]) for at, before in pairs}
+    reasons = {at: _reasons(episode, at, before, marked[-1]) for at, before in pairs}
     payload = {
         "hands": hand_names(is_open.shape[1]),
-        "instructions": track.instructions,
-        "path": _numbers(track.states[..., :3]),
-        "states": _shown(track.states[keys], is_open[keys]),
-        "commands": None if track.commands is None else _shown(then, is_open[targets]),
+        "instructions": episode.instructions,
+        "path": _numbers(episode.states[..., POSITION]),
+        "states": _shown(episode.states[keys], is_open[keys]),
+        "commands": None if episode.rows.commands is None else _shown(then, is_open[targets]),
         "pairs": np.searchsorted(keys, np.column_stack([seen, targets])).tolist(),
         "times": times[keys].tolist(),
-        "has_steps": track.steps is not None,
-        "fps": track.fps,
+        "has_steps": episode.rows.steps is not None,
+        "fps": episode.fps,
         "lanes": [
             list(zip(times[at].tolist(), hand[at].tolist(), strict=True))
             for hand, at in zip(is_open.T, changes.T, strict=True)
         ],
         "reasons": [reasons.get(at) for at in keys.tolist()],
-        "rows": None if track.rows is None else track.rows.tolist(),
-        "joints": None if track.joints is None else _numbers(track.joints[keys]),
+        "rows": None if episode.rows.numbers is None else episode.rows.numbers.tolist(),
+        "joints": None
+        if episode.joint_positions is None
+        else _numbers(episode.joint_positions[keys]),
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
-        "idle": track.idle.tolist(),
+        "idle": idle_rows_of(episode).tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
-    return payload | _shots_within(track, seen.tolist(), room)
+    return payload | _shots_within(episode, seen.tolist(), room)
 
 
-def _shots_within(track: Track, seen: list[int], room: int) -> dict[str, Any]:
+def _shots_within(episode: Episode, seen: list[int], room: int) -> dict[str, Any]:
     shots: dict[int, list[dict[str, Any]]] = {}
     sizes: dict[int, int] = {}
     size = 0
     every = 1
     for row, at in enumerate(seen):
         if row % every == 0:
-            shots[row] = [_shot_payload(shot) for shot in track.shots(at)]
+            shots[row] = [_shot_payload(shot) for shot in shots_at(episode, at)]
             sizes[row] = len(as_script(shots[row]))
             size += sizes[row]
         while size > room and shots:
@@ -88,12 +98,14 @@ def _shots_within(track: Track, seen: list[int], room: int) -> dict[str, Any]:
     return {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
 
 
-def _reasons(track: Track, at: int, before: int, last: int) -> list[str]:
+def _reasons(episode: Episode, at: int, before: int, last: int) -> list[str]:
     """Why a step is a keyframe. Some stores know only of the grippers and of the two ends."""
-    old, new = track.is_open[[before, at]]
+    old, new = episode.rows.is_open[[before, at]]
     names = ["gripper"] if len(new) == 1 else hand_names(len(new))
-    grips = [f"{names[h]} {'opens' if new[h] else 'closes'}" for h in np.flatnonzero(old != new)]
-    others = list(track.keyframes[at])
+    grips = []
+    for h in np.flatnonzero(old != new):
+        grips.append(f"{names[h]} {'opens' if new[h] else 'closes'}")
+    others = list(episode.rows.keyframes[at])
     if not others and at in (before, last):
         others = ["first" if at == before else "last"]
     if grips and "gripper" in others:

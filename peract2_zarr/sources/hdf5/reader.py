@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.groups.readers import RobotSettings
 from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place
@@ -48,7 +49,9 @@ class Hdf5Episode:
 
     @property
     def location(self) -> str:
-        return f"{self.needs}/{self.group}" if self.group else str(self.needs)
+        if self.group:
+            return f"{self.needs}/{self.group}"
+        return str(self.needs)
 
     def stated_variation(self) -> int | None:
         return None
@@ -66,7 +69,7 @@ class Hdf5Reader:
     """Implements `TableReader`."""
 
     format = "HDF5 files"
-    options: tuple[str, ...] = ("robot",)
+    options: type = RobotSettings
 
     def recognises(self, path: Place) -> bool:
         return isinstance(path, Path) and any(_files_in(path, strict=False))
@@ -76,17 +79,22 @@ class Hdf5Reader:
         if settings.robot is None:
             raise needs_robot_file(sources[0], self.format)
         require("h5py")
-        robot, refs, taken = read_robot(settings.robot), [], set()
+        robot = read_robot(settings.robot)
+        refs = []
+        taken = set()
         level = settings.task_level or robot.form.task_level
         for source in sources:
             for file in _files_in(source):
-                if (real := os.path.realpath(file)) not in taken:
+                real = os.path.realpath(file)
+                if real not in taken:
                     taken.add(real)
                     refs += _episodes_in(file, source, robot, level)
         if not refs:
             with open_file(Path(min(taken))) as first:
                 usual = _usual_pattern(first)
-            remedy = f'Write episodes = "{usual}"' if usual else "Correct it, or leave it out"
+            remedy = "Correct it, or leave it out"
+            if usual:
+                remedy = f'Write episodes = "{usual}"'
             raise UsageError(
                 f"{robot.path}: episodes matches no group in {listing(sources, 3)}. {remedy}."
             )
@@ -94,7 +102,8 @@ class Hdf5Reader:
         return refs
 
     def samples(self, path: Path) -> tuple[list[Table], str | None]:
-        places, pattern = [], None
+        places = []
+        pattern = None
         for own in spread(list(_files_in(path)), SAMPLES):
             with open_file(own) as file, reading(own):
                 pattern = pattern or _usual_pattern(file)
@@ -116,7 +125,8 @@ def _files_in(source: Path, strict: bool = True) -> Iterator[Path]:
 
 def _episodes_in(path: Path, source: Path, robot: Robot, level: int | None) -> list[EpisodeRef]:
     """A file of many episodes counts as their folder."""
-    size, fault = 0, None
+    size = 0
+    fault = None
     with contextlib.suppress(OSError):  # Reported when it is loaded.
         size = path.stat().st_size
     splits: dict[str, str | None] = {"": None}
@@ -172,6 +182,7 @@ def _usual_pattern(file: Any) -> str | None:
     """Such as data/demo_*, if the file holds numbered episodes."""
     for parent in ("", *_groups_in(file)):
         for name in _groups_in(file[parent or "/"]):
-            if match := _NUMBERED.fullmatch(name):
+            match = _NUMBERED.fullmatch(name)
+            if match:
                 return f"{parent}/{match[1]}*".lstrip("/")
     return None

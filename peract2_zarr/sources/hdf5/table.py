@@ -18,9 +18,9 @@ from peract2_zarr.messages.text import byte_size, one_line, unknown
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits, pictures
 from peract2_zarr.sources.folders import describe_unreadable
-from peract2_zarr.sources.pickles.inert import to_texts
 from peract2_zarr.sources.robot.form import Camera, Instructions
 from peract2_zarr.sources.robot.table import MisfitError
+from peract2_zarr.sources.values import as_texts
 
 # Where ALOHA, RoboTwin, its later layout, and robomimic keep a camera's colour.
 _USUAL_COLOUR = re.compile(
@@ -76,7 +76,9 @@ class Hdf5Frames:
     """Implements `Frames`."""
 
     def __init__(self, dataset: Any, name: str, path: Path) -> None:
-        self._dataset, self._name, self._path = dataset, name, path
+        self._dataset = dataset
+        self._name = name
+        self._path = path
         self._checksums: dict[int, int] = {}
 
     def describe_missing(self) -> str | None:
@@ -107,7 +109,9 @@ class Hdf5Frames:
         if data is not None:
             return data
         has_channels_first = value.ndim == 3 and value.shape[0] < _LEAST_SIDE
-        return value.transpose(1, 2, 0) if has_channels_first else value
+        if has_channels_first:
+            return value.transpose(1, 2, 0)
+        return value
 
     def checksum(self, step: int) -> int:
         if step not in self._checksums:
@@ -121,7 +125,8 @@ class Hdf5Table:
     how_to_restore = "Record or copy the episode again"
 
     def __init__(self, path: Path, group: str) -> None:
-        self._path, self._name = path, group.rpartition("/")[2] or path.stem
+        self._path = path
+        self._name = group.rpartition("/")[2] or path.stem
         file = open_file(path)
         with reading(path):
             self._group = file[group or "/"]
@@ -178,7 +183,7 @@ class Hdf5Table:
         else:
             value = self._from_episode(where.key)
         try:
-            return tuple(dict.fromkeys(to_texts(value)))
+            return tuple(dict.fromkeys(as_texts(value)))
         except ValueError as error:
             raise MisfitError(f"The instructions in {where.key} are unusable: {error}.") from error
 
@@ -204,7 +209,8 @@ class Hdf5Table:
 
 def _datasets_in(group: Any, prefix: str = "", depth: int = 6) -> dict[str, Any]:
     """By their paths. Unlike h5py's own visitor, this follows links."""
-    h5py, found = require("h5py"), {}
+    h5py = require("h5py")
+    found = {}
     for name in group:
         item = group.get(name)
         if isinstance(item, h5py.Dataset) and item.shape is not None:

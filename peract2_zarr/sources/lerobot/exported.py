@@ -10,6 +10,7 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.episode import Command, Episode, Findings
+from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import POSE_NAMES, Array
 from peract2_zarr.sources.lerobot.metadata import Entry, read_document
@@ -26,7 +27,9 @@ def camera_keys(cameras: Sequence[str]) -> list[str]:
     """The names become folders, so they keep only letters, digits, `-` and `_`."""
     plain = [re.sub(r"[^\w-]", "_", camera)[:50] for camera in cameras]
     distinct = len({name.lower() for name in plain}) == len(plain)
-    return plain if distinct else [f"{name}_{at}" for at, name in enumerate(plain)]
+    if distinct:
+        return plain
+    return [f"{name}_{at}" for at, name in enumerate(plain)]
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -50,7 +53,7 @@ class _Document(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportEntry:
     """What the export knows of one episode."""
 
     label: Label
@@ -59,7 +62,7 @@ class Exported:
     is_timed: bool
 
 
-def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[Exported] | None:
+def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[ExportEntry] | None:
     """One for each entry. None unless the dataset is an export of poses, as it was written."""
     if not (dataset.root / PROVENANCE).exists():
         return None
@@ -69,14 +72,16 @@ def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[Exported] 
         return None
     cameras = _cameras(dataset, told.cameras)
     is_timed = told.timing == "recorded"
-    return [Exported(label, cameras, tuple(told.commanded), is_timed) for label in told.episodes]
+    return [ExportEntry(label, cameras, tuple(told.commanded), is_timed) for label in told.episodes]
 
 
 def _cameras(dataset: Dataset, names: list[str]) -> dict[str, Camera]:
     arrays = {*dataset.picture_arrays, *(dataset.info.features.keys() - dataset.info.videos)}
 
     def present(array: str) -> str | None:
-        return array if array in arrays else None
+        if array in arrays:
+            return array
+        return None
 
     cameras = {}
     for name, key in zip(names, camera_keys(names), strict=True):
@@ -93,7 +98,7 @@ def _cameras(dataset: Dataset, names: list[str]) -> dict[str, Camera]:
 
 
 def episode_from_export(
-    table: LeRobotTable, exported: Exported, settings: Settings, texts: tuple[str, ...] | None
+    table: LeRobotTable, exported: ExportEntry, settings: Settings, texts: tuple[str, ...] | None
 ) -> Episode:
     """Each row is a step, and one more step is the last row's target, which has no frame."""
     states, actions = (_by_hand(table, name) for name in ("observation.state", "action"))
@@ -104,7 +109,7 @@ def episode_from_export(
     if "poses" in exported.commanded:  # Each is its own step's, and the last was never reached.
         track[-1] = states[-1]
         commands = np.concatenate([actions, actions[-1:]])
-        command = Command(commands[..., -1], commands[..., :-1])
+        command = Command(commands[..., GRIPPER], commands[..., :-1])
     elif exported.commanded and exported.is_timed:
         command = Command(np.concatenate([actions, actions[-1:]])[..., -1])
     elif exported.commanded:
@@ -112,7 +117,7 @@ def episode_from_export(
 
     keyposes = None
     if not exported.is_timed and "poses" not in exported.commanded:
-        is_target = (track[1:, :, :3] == actions[:, :, :3]).all(axis=(1, 2))
+        is_target = (track[1:, :, POSITION] == actions[:, :, POSITION]).all(axis=(1, 2))
         keyposes = (0, *(np.flatnonzero(is_target) + 1).tolist())
     findings = Findings()
     hands = {"": states[:, 0, :-1]}  # Only their number of steps counts: no camera is mounted.
@@ -121,7 +126,7 @@ def episode_from_export(
         task=exported.label.task,
         variation=exported.label.variation,
         poses=with_unit_quaternions(track[..., :-1], findings, "a pose"),
-        gripper_open=np.clip(track[..., -1], 0, 1),
+        gripper_open=np.clip(track[..., GRIPPER], 0, 1),
         cameras=cameras,
         instructions=exported.label.instructions if texts is None else texts,
         checksum=deflate.crc32(track.tobytes()),

@@ -52,8 +52,13 @@ class Feature(msgspec.Struct, frozen=True):
             names = list(names.values())
         if not isinstance(names, list):
             return None
-        flat = [name for item in names for name in (item if isinstance(item, list) else [item])]
-        return list(map(str, flat)) if [len(flat)] == self.shape else None
+        flat = []
+        for item in names:
+            for name in item if isinstance(item, list) else [item]:
+                flat.append(name)
+        if [len(flat)] == self.shape:
+            return list(map(str, flat))
+        return None
 
 
 class Info(msgspec.Struct, frozen=True):
@@ -132,13 +137,20 @@ def read_info(root: Path) -> Info:
 
 def read_entries(root: Path, info: Info) -> list[Entry]:
     try:
-        entries = _entries_3(root, info) if info.shares_files else _entries_2(root, info)
+        if info.shares_files:
+            entries = _entries_3(root, info)
+        else:
+            entries = _entries_2(root, info)
     except (KeyError, TypeError, ValueError, msgspec.ValidationError) as error:
         raise DataError(
             f"The list of episodes or tasks in {root / 'meta'} lacks or has a wrong {error}. "
             f"{_RESTORE}"
         ) from error
-    if twice := [at for at, count in Counter(e.index for e in entries).items() if count > 1]:
+    twice = []
+    for at, count in Counter(e.index for e in entries).items():
+        if count > 1:
+            twice.append(at)
+    if twice:
         raise DataError(f"{root / 'meta'} lists episode {twice[0]} twice. {_RESTORE}")
     if len(entries) < (info.total_episodes or 1):
         raise DataError(
@@ -153,7 +165,8 @@ def _entries_2(root: Path, info: Info) -> list[Entry]:
     if (root / "meta/tasks.jsonl").exists():
         listed_tasks = read_document(root, "meta/tasks.jsonl", list[_Task], by_line=True)
         tasks = {task.task_index: task.task for task in listed_tasks}
-    labels, entries = _Labels(tasks), []
+    labels = _Labels(tasks)
+    entries = []
     for listed in read_document(root, "meta/episodes.jsonl", list[_Listed], by_line=True):
         chunk = listed.episode_index // info.chunks_size
         place = {"episode_index": listed.episode_index, "episode_chunk": chunk}
@@ -182,7 +195,8 @@ def _entries_3(root: Path, info: Info) -> list[Entry]:
         for key in info.videos:
             video = member(row, info.video_path, f"videos/{key}", key)
             ends[video] = max(ends[video], row[f"videos/{key}/to_timestamp"])
-    labels, entries = _Labels(tasks), []
+    labels = _Labels(tasks)
+    entries = []
     for row in rows:
         clips = {}
         for key in info.videos:
@@ -213,7 +227,9 @@ class _Labels:
     def entry(self, listed: _Listed, table: str, clips: dict[str, Clip]) -> Entry:
         given = listed.tasks or listed.task or listed.task_index
         items = given if isinstance(given, list) else [given]
-        texts = [self._texts.get(item) if isinstance(item, int) else item for item in items]
+        texts = []
+        for item in items:
+            texts.append(self._texts.get(item) if isinstance(item, int) else item)
         own = tuple(text for text in texts if text and text.strip())
         index = self._indices.get(own[0], 0) if own else 0
         return Entry(listed.episode_index, listed.length, own, index, table, clips)
@@ -234,11 +250,16 @@ def split_of(info: Info, index: int) -> str | None:
     found = []
     for name, episodes in (info.splits or {}).items():
         ends = re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(episodes))
-        numbers = range(int(ends[1]), int(ends[2])) if ends else episodes
+        if ends:
+            numbers = range(int(ends[1]), int(ends[2]))
+        else:
+            numbers = episodes
         if numbers and isinstance(numbers, range | list) and re.fullmatch(r"[\w-]+", name):
             found.append((name, numbers))
     if len(found) < 2:
         return None
     # Where they overlap, the narrower one is what was set aside.
     holding = [(len(episodes), name) for name, episodes in found if index in episodes]
-    return min(holding)[1] if holding else None
+    if holding:
+        return min(holding)[1]
+    return None

@@ -22,7 +22,8 @@ _PICTURES_AT_ONCE = 8
 @contextlib.contextmanager
 def reading(root: Path, member: str) -> Iterator[Any]:
     """The open file."""
-    arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
+    arrow = require("pyarrow")
+    parquet = require("pyarrow.parquet")
     try:
         with parquet.ParquetFile(root / member, buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
@@ -73,7 +74,8 @@ def _whole_column(file: _Version, name: str) -> Array:
 def _as_numbers(column: Any, name: str) -> Array:
     """(rows, ...) float64. A value that is null becomes NaN."""
     arrow = require("pyarrow")
-    values, shape = column.combine_chunks(), [len(column)]
+    values = column.combine_chunks()
+    shape = [len(column)]
     while True:
         values = getattr(values, "storage", values)
         if not hasattr(values.type, "value_type"):
@@ -142,14 +144,16 @@ class EpisodeRows:
         first, last = self._group_of([self._rows.min(), self._rows.max()]).tolist()
         columns = [_group_column(self._file, group, name) for group in range(first, last + 1)]
         joined = arrow.chunked_array([chunk for column in columns for chunk in column.chunks])
-        low, high = int(self._rows.min()), int(self._rows.max())
+        low = int(self._rows.min())
+        high = int(self._rows.max())
         stretch = joined.slice(low - int(self._starts[first]), high - low + 1)
         return _as_numbers(stretch, name)[self._rows - low]
 
     def cells(self, name: str, step: int) -> Iterator[tuple[int, Any]]:
         """The rows of the file from about this step's on, each with its cell. Few are in memory."""
         group = int(self._group_of(self._rows[step]))
-        row, groups = int(self._starts[group]), list(range(group, len(self._starts) - 1))
+        row = int(self._starts[group])
+        groups = list(range(group, len(self._starts) - 1))
         with reading(self._file.root, self._file.member) as opened:
             for own in groups:
                 for batch in opened.iter_batches(_PICTURES_AT_ONCE, [own], [name], False):
@@ -164,13 +168,17 @@ class TablePictures:
     """Implements `Frames` for pictures that lie in the table, or that it names."""
 
     def __init__(self, rows: EpisodeRows, name: str, root: Path) -> None:
-        self._rows, self._name, self._root = rows, name, root
+        self._rows = rows
+        self._name = name
+        self._root = root
         self._cells: Iterator[tuple[int, Any]] = iter(())
         self._last_row = np.inf
         self._checksums: dict[int, int] = {}
 
     def describe_missing(self) -> str | None:
-        return None if self._name in self._rows.columns else f"the table has no {self._name}"
+        if self._name in self._rows.columns:
+            return None
+        return f"the table has no {self._name}"
 
     def count(self) -> int:
         return len(self._rows)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.groups.readers import RobotSettings
 from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.sources.folders import Placing, is_lerobot_dataset, place, walk
 from peract2_zarr.sources.lerobot.exported import (
-    Exported,
+    ExportEntry,
     Label,
     episode_from_export,
     exported_episodes,
@@ -38,7 +39,7 @@ class LeRobotEpisode:
 
     dataset: Dataset
     entry: Entry
-    meaning: Robot | Exported  # What explains its columns.
+    meaning: Robot | ExportEntry  # What explains its columns.
 
     @property
     def needs(self) -> Path:
@@ -58,19 +59,22 @@ class LeRobotEpisode:
 
     @property
     def has_frames(self) -> bool:
-        clips = self.entry.clips.values() if self.dataset.has_videos else ()
-        has_all = all((self.needs / clip.member).exists() for clip in clips)
-        return has_all and bool(self.dataset.picture_arrays)
+        if not self.dataset.picture_arrays:
+            return False
+        if not self.dataset.has_videos:
+            return True
+        return all((self.needs / clip.member).exists() for clip in self.entry.clips.values())
 
     def stated_variation(self) -> int:
-        if isinstance(self.meaning, Exported):
+        if isinstance(self.meaning, ExportEntry):
             return self.meaning.label.variation
         return self.entry.task_index
 
     def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
-        table, variation = LeRobotTable(self.dataset, self.entry), self.stated_variation()
+        table = LeRobotTable(self.dataset, self.entry)
+        variation = self.stated_variation()
         texts = own_texts(variation)
-        if isinstance(self.meaning, Exported):
+        if isinstance(self.meaning, ExportEntry):
             return episode_from_export(table, self.meaning, settings, texts)
         return episode_from_table(table, self.meaning, task, variation, settings, texts)
 
@@ -79,20 +83,25 @@ class LeRobotReader:
     """Implements `TableReader`."""
 
     format = "a LeRobot dataset"
-    options: tuple[str, ...] = ("robot",)
+    options: type = RobotSettings
 
     def recognises(self, path: Place) -> bool:
         return isinstance(path, Path) and any(_roots_in(path, strict=False))
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
         require("pyarrow")
-        robot = None if settings.robot is None else read_robot(settings.robot)
+        if settings.robot is None:
+            robot = None
+        else:
+            robot = read_robot(settings.robot)
         if robot is not None and robot.form.episodes is not None:
             raise UsageError(f"{robot.path}: episodes is for HDF5 files. Leave it out.")
-        refs, taken = list[EpisodeRef](), set()
+        refs = list[EpisodeRef]()
+        taken = set()
         for source in (Path(str(path)) for path in paths):
             for root in _roots_in(source):
-                if (real := os.path.realpath(root)) not in taken:
+                real = os.path.realpath(root)
+                if real not in taken:
                     taken.add(real)
                     refs += self._episodes_in(root, source, robot, settings)
         check_fit(refs, settings)
@@ -117,7 +126,10 @@ class LeRobotReader:
 
     def samples(self, path: Path) -> tuple[list[Table], str | None]:
         opened = [_open_dataset(root) for root in _roots_in(path)]
-        episodes = [(dataset, entry) for dataset, entries in opened for entry in entries]
+        episodes = []
+        for dataset, entries in opened:
+            for entry in entries:
+                episodes.append((dataset, entry))
         return [LeRobotTable(*episode) for episode in spread(episodes, SAMPLES)], None
 
 

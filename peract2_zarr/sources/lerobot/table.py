@@ -36,7 +36,9 @@ class LeRobotTable:
     how_to_restore = "Download the dataset again"
 
     def __init__(self, dataset: Dataset, entry: Entry) -> None:
-        self._dataset, self._entry, self._features = dataset, entry, dataset.info.features
+        self._dataset = dataset
+        self._entry = entry
+        self._features = dataset.info.features
         self._rows = EpisodeRows(dataset.root, entry.table, entry.index, dataset.info.shares_files)
         count = len(self._rows)
         if entry.length not in (None, count) or not count:
@@ -52,11 +54,10 @@ class LeRobotTable:
 
     @property
     def usual_cameras(self) -> dict[str, Camera]:
-        colour = [
-            name
-            for name in self.picture_arrays
-            if not self._features[name].is_depth and "depth" not in name.lower()
-        ]
+        colour = []
+        for name in self.picture_arrays:
+            if not self._features[name].is_depth and "depth" not in name.lower():
+                colour.append(name)
         short = list(map(_without_prefix, colour))
         names = short if len(set(short)) == len(short) else colour
         return {name: Camera(rgb=array) for name, array in zip(names, colour, strict=True)}
@@ -66,7 +67,9 @@ class LeRobotTable:
 
     def column_names(self, name: str) -> list[str] | None:
         feature = self._features.get(name)
-        return None if feature is None else feature.column_names
+        if feature is None:
+            return None
+        return feature.column_names
 
     def frames(self, name: str) -> Frames:
         feature = self._features[name]

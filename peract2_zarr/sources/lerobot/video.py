@@ -46,14 +46,18 @@ class Video:
     """Implements `Frames`."""
 
     def __init__(self, root: Path, clip: Clip, fps: float) -> None:
-        self._root, self._clip, self._fps = root, clip, fps
+        self._root = root
+        self._clip = clip
+        self._fps = fps
         self._keys: list[_Packet] = []  # Those at which decoding can start.
         self._decoded: Iterator[Any] = iter(())
         self._last_pts = math.inf
 
     def describe_missing(self) -> str | None:
         is_there = (self._root / self._clip.member).exists()
-        return None if is_there else f"{self._clip.member} is missing"
+        if is_there:
+            return None
+        return f"{self._clip.member} is missing"
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -88,9 +92,11 @@ class Video:
     def _packets(self) -> list[_Packet]:
         """The episode's, in the order in which they are shown."""
         with self._reading():
-            stream, clip = self._stream, self._clip
+            stream = self._stream
+            clip = self._clip
             tick = 1 / (self._fps * float(stream.time_base))  # One frame, in the stream's unit.
-            low, high = -math.inf, math.inf
+            low = -math.inf
+            high = math.inf
             if clip.start is not None and clip.end is not None:
                 self._check_file_length(stream)
                 zero = stream.start_time or 0

@@ -13,7 +13,6 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources.frames import as_frame, describe_open_unit, metric_depth, scaled_depth
-from peract2_zarr.sources.pickles.inert import to_array, to_floats
 from peract2_zarr.sources.rlbench.depth import (
     could_be_modulo,
     levels_to_metres,
@@ -25,6 +24,7 @@ from peract2_zarr.sources.rlbench.depth import (
 )
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import mapping_of
+from peract2_zarr.sources.rlbench.pickles.inert import to_array, to_floats
 
 _EXTRINSICS = "_camera_extrinsics"
 _FILES_TO_JUDGE = 12  # Of a camera's depth files, so many are read to tell how they were written.
@@ -43,7 +43,9 @@ class RecordedCameras:
 
     def __init__(self, steps: Sequence[Any], files: FrameFiles | None, settings: Settings) -> None:
         self.miscs = [mapping_of(step, "misc") for step in steps]
-        self._files, self._settings, self.findings = files, settings, Findings()
+        self._files = files
+        self._settings = settings
+        self.findings = Findings()
         self._modulo: dict[str, bool] = {}  # By camera, once its PNGs have been judged.
         self._steps = steps
         self.names = tuple(
@@ -62,7 +64,8 @@ class RecordedCameras:
     def _misc(self, camera: str, what: str, step: int, shape: tuple[int, ...]) -> Array:
         key = f"{camera}_camera_{what}"
         try:
-            if (value := self.miscs[step].get(key)) is None:
+            value = self.miscs[step].get(key)
+            if value is None:
                 raise ValueError("it is absent")
             array = to_floats(value)
             if array.shape != shape:
@@ -96,7 +99,9 @@ class RecordedCameras:
 
     def embedded(self, name: str, step: int) -> Any:
         value = mapping_of(self._steps[step], "perception_data").get(name)
-        return getattr(self._steps[step], name, None) if value is None else value
+        if value is None:
+            return getattr(self._steps[step], name, None)
+        return value
 
     def _files_of(self, name: str) -> FrameFiles | None:
         """The files, unless the frames called `name` are to be found in the observations."""
@@ -113,10 +118,13 @@ class RecordedCameras:
 
     def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
         name = f"{camera}_{kind}"
-        if files := self._files_of(name):
+        files = self._files_of(name)
+        if files:
             return files.describe_missing(name, steps)
         absent = [step for step in steps if self.embedded(name, step) is None]
-        return f"the observations have no {name} at step {spans(absent)}" if absent else None
+        if absent:
+            return f"the observations have no {name} at step {spans(absent)}"
+        return None
 
     def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
         if self._files is not None:
@@ -124,7 +132,8 @@ class RecordedCameras:
 
     def checksum(self, camera: str, kind: str, step: int) -> int:
         name = f"{camera}_{kind}"
-        if files := self._files_of(name):
+        files = self._files_of(name)
+        if files:
             return files.checksum(name, step)
         return deflate.adler32(self._embedded_array(name, step).tobytes())
 
@@ -136,7 +145,9 @@ class RecordedCameras:
         if is_png:
             return self._packed_depth(array, camera, step, half)
         depth = as_frame(array, kind, what)
-        unit = self._float_unit(camera) if depth.dtype.kind == "f" else "scaled"
+        unit = "scaled"
+        if depth.dtype.kind == "f":
+            unit = self._float_unit(camera)
         if unit == "scaled":
             return scaled_depth(depth, self._settings.depth_scale_of(camera), what)
         if unit == "metres":
@@ -154,7 +165,9 @@ class RecordedCameras:
 
     def _values(self, name: str, step: int) -> tuple[Array, bool]:
         files = self._files_of(name)
-        return files.values(name, step) if files else (self._embedded_array(name, step), False)
+        if files:
+            return files.values(name, step)
+        return (self._embedded_array(name, step), False)
 
     def _embedded_array(self, name: str, step: int) -> Array:
         try:
@@ -166,7 +179,8 @@ class RecordedCameras:
             ) from error
 
     def _packed_depth(self, pixels: Array, camera: str, step: int, half: bool) -> Array:
-        what, unit = f"{camera}_depth at step {step}", self._settings.depth_unit(camera)
+        what = f"{camera}_depth at step {step}"
+        unit = self._settings.depth_unit(camera)
         if unit == "scaled":
             raise DataError(
                 f"{what} is a colour PNG, which holds no numbers for `depth_scale=`. Pass "
@@ -182,7 +196,10 @@ class RecordedCameras:
             )
         if recovering:
             self.findings.mended.add(Mend.MODULO_DEPTH)
-        levels = recovered_levels(pixels) if recovering else pixels_to_levels(pixels)
+        if recovering:
+            levels = recovered_levels(pixels)
+        else:
+            levels = pixels_to_levels(pixels)
         if unit != "metres":
             return levels_to_metres(levels, *self._planes(camera, step))
         self.findings.mended.add(Mend.METRIC_PNG)
@@ -219,12 +236,15 @@ class RecordedCameras:
         if any(map(looks_modulo, frames)):
             return True
         alike = len({frame.shape for frame in frames}) == 1
-        return True if alike and looks_modulo(np.concatenate(frames)) else None
+        if alike and looks_modulo(np.concatenate(frames)):
+            return True
+        return None
 
     def _samples(self, camera: str) -> Iterator[tuple[Array, bool]]:
         """Depth frames from all over the episode, as `_values` gives them."""
         name = f"{camera}_depth"
-        if files := self._files_of(name):
+        files = self._files_of(name)
+        if files:
             steps = sorted(step for step in files.listing(name) if step < len(self._steps))
             steps = steps[:: len(steps) // _FILES_TO_JUDGE + 1]
         else:
@@ -254,7 +274,8 @@ class RecordedCameras:
 
     def _float_unit(self, camera: str) -> str:
         """RLBench sets the unit for each camera, and records it nowhere."""
-        known, unit = self.findings.depth_units, self._settings.depth_unit(camera)
+        known = self.findings.depth_units
+        unit = self._settings.depth_unit(camera)
         if unit != "auto":
             known[camera] = unit
         elif camera not in known:

@@ -11,10 +11,10 @@ from peract2_zarr.episode import Episode
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import RLBENCH_FPS
 from peract2_zarr.sources.grippers import as_shares
-from peract2_zarr.sources.pickles.inert import to_texts, whole_number
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import Arms, steps_of, with_attributes
+from peract2_zarr.sources.rlbench.pickles.inert import to_texts, to_whole_number
 from peract2_zarr.sources.rlbench.poses import read_poses
 
 _WAYPOINT_KEYS = ("left_demo_waypoint", "right_demo_waypoint", "demo_waypoint")
@@ -33,17 +33,21 @@ def episode_from_demo(
 ) -> Episode:
     """`variation` and `instructions` are what is known from outside the demo, and come first."""
     steps = steps_of(demo)
-    arms, notes = Arms(steps), list(notes)
+    arms = Arms(steps)
+    notes = list(notes)
     cameras = RecordedCameras(steps, files, settings)
     miscs = cameras.miscs
-    joints, velocities = arms.optional("joint_positions"), arms.optional("joint_velocities")
+    joints = arms.optional("joint_positions")
+    velocities = arms.optional("joint_velocities")
     if velocities is not None and not np.isfinite(velocities).all():
         velocities = None
     flagged = settings.ignore_collisions or settings.observed_ignore_collisions
     collisions = arms.optional("ignore_collisions") if flagged else None
-    legs = [
-        i for i, misc in enumerate(miscs) for key in _WAYPOINT_KEYS if misc.get(key) is not None
-    ]
+    legs = []
+    for i, misc in enumerate(miscs):
+        for key in _WAYPOINT_KEYS:
+            if misc.get(key) is not None:
+                legs.append(i)
     if not instructions:
         with contextlib.suppress(ValueError):
             instructions = to_texts(miscs[0].get("descriptions"))
@@ -72,14 +76,16 @@ def episode_from_demo(
 
 
 def _variation(demo: Any, miscs: Sequence[Any], settings: Settings, arms: Arms) -> int:
-    if (recorded := variation_in(miscs)) is not None:
+    recorded = variation_in(miscs)
+    if recorded is not None:
         return recorded
-    if (number := getattr(with_attributes(demo), "variation_number", None)) is not None:
-        number = whole_number(number, "Demo.variation_number")
+    number = getattr(with_attributes(demo), "variation_number", None)
+    if number is not None:
+        number = to_whole_number(number, "Demo.variation_number")
         if number or arms.count == 1:  # The bimanual generator writes 0 whatever the variation.
             return number
     if settings.default_variation is not None:
-        return whole_number(settings.default_variation, "default_variation")
+        return to_whole_number(settings.default_variation, "default_variation")
     raise DataError(
         "no variation is recorded: not in variation_number.pkl, a variationN folder or the demo. "
         "Pass `default_variation=0` if the task has only one."
@@ -89,5 +95,5 @@ def _variation(demo: Any, miscs: Sequence[Any], settings: Settings, arms: Arms) 
 def variation_in(miscs: Sequence[Any]) -> int | None:
     for misc in miscs:
         if misc.get("variation_index") is not None:
-            return whole_number(misc["variation_index"], "misc['variation_index']")
+            return to_whole_number(misc["variation_index"], "misc['variation_index']")
     return None

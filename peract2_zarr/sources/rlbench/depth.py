@@ -10,7 +10,7 @@ import numpy as np
 from peract2_zarr.schema import Array
 
 _FAR = 2**24 - 1
-_DOUBT = 255 << 8  # Between the two levels that a doubtful pixel may have.
+_AMBIGUITY = 255 << 8  # Between the two levels that an ambiguous pixel may have.
 _DIRECTIONS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
 _SMOOTH = 4096  # A bend of this many levels is about a millimetre.
 
@@ -20,10 +20,11 @@ def could_be_modulo(pixels: Array) -> bool:
 
 
 def _lower_levels(pixels: Array) -> tuple[Array, Array]:
-    """(H, W) levels, taking every doubtful green for 0; and which those are."""
+    """(H, W) levels, taking every ambiguous green for 0; and which those are."""
     red, green, blue = np.moveaxis(pixels.astype(np.int32), -1, 0)
-    middle, low = (green - red) % 255, (blue - green) % 255
-    # A doubtful low byte is taken halfway, which is under 0.1 mm from either for planes 13 m apart.
+    middle = (green - red) % 255
+    low = (blue - green) % 255
+    # An ambiguous low byte is taken halfway: under 0.1 mm from either, for planes 13 m apart.
     levels = red << 16 | middle << 8 | np.where(low == 0, 128, low)
     clipped = (middle == 0) & (low == 0) & (red % 255 == 0)  # At the near or the far plane.
     levels[clipped] = np.where(red[clipped] == 0, 0, _FAR)
@@ -31,29 +32,32 @@ def _lower_levels(pixels: Array) -> tuple[Array, Array]:
 
 
 def recovered_levels(pixels: Array) -> Array:
-    """(H, W) int32 true levels. A doubtful pixel takes the level that continues a surface."""
-    levels, doubtful = _lower_levels(pixels)
-    known = np.pad(np.where(doubtful, np.nan, levels), 2, constant_values=np.nan)
+    """(H, W) int32 true levels. An ambiguous pixel takes the level that continues a surface."""
+    levels, ambiguous = _lower_levels(pixels)
+    known = np.pad(np.where(ambiguous, np.nan, levels), 2, constant_values=np.nan)
     width = known.shape[1]
-    known, offsets = known.reshape(-1), (_DIRECTIONS @ (width, 1))[:, None]
-    rows, columns = np.nonzero(doubtful)
+    known = known.reshape(-1)
+    offsets = (_DIRECTIONS @ (width, 1))[:, None]
+    rows, columns = np.nonzero(ambiguous)
     places = (rows + 2) * width + columns + 2
     lower = np.zeros(len(known))
-    lower[places] = levels[doubtful]
+    lower[places] = levels[ambiguous]
     # The surest are settled first, and then speak for their own neighbours.
     for tolerance in (_SMOOTH / 16, _SMOOTH, 4 * _SMOOTH, np.inf):
         waiting = places[np.isnan(known[places])]
         while len(waiting):
-            near, far = known[waiting + offsets], known[waiting + 2 * offsets]
+            near = known[waiting + offsets]
+            far = known[waiting + 2 * offsets]
             guesses = np.concatenate([2 * near - far, (near + near[::-1]) / 2, near])
             low, high = (
-                np.fmin.reduce(np.abs(guesses - lower[waiting] - shift)) for shift in (0, _DOUBT)
+                np.fmin.reduce(np.abs(guesses - lower[waiting] - shift))
+                for shift in (0, _AMBIGUITY)
             )
             sure = np.fmin(low, high) < tolerance
-            known[waiting[sure]] = (lower[waiting] + _DOUBT * (high < low))[sure]
+            known[waiting[sure]] = (lower[waiting] + _AMBIGUITY * (high < low))[sure]
             beside = np.unique(waiting[sure] + offsets)
             waiting = beside[np.isnan(known[beside]) & (lower[beside] > 0)]
-    levels[doubtful] = np.where(np.isnan(known[places]), lower[places], known[places])
+    levels[ambiguous] = np.where(np.isnan(known[places]), lower[places], known[places])
     return levels
 
 
@@ -63,12 +67,13 @@ def looks_modulo(pixels: Array) -> bool:
         return False
     usual = pixels.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
     # Read the wrong way, a smooth surface has steps in it wherever a byte wraps round.
-    levels, doubtful = _lower_levels(pixels)
-    clear = ~(doubtful[2:] | doubtful[1:-1] | doubtful[:-2])
+    levels, ambiguous = _lower_levels(pixels)
+    clear = ~(ambiguous[2:] | ambiguous[1:-1] | ambiguous[:-2])
     as_usual, as_modulo = (
-        np.abs(np.diff(x, 2, axis=0))[clear] < _DOUBT / 3 for x in (usual, levels)
+        np.abs(np.diff(x, 2, axis=0))[clear] < _AMBIGUITY / 3 for x in (usual, levels)
     )
-    mended, spoilt = (as_modulo & ~as_usual).sum(), (as_usual & ~as_modulo).sum()
+    mended = (as_modulo & ~as_usual).sum()
+    spoilt = (as_usual & ~as_modulo).sum()
     # Of so many different values, some would have a 255 but for a chance of one in a million.
     varied = len(np.unique(pixels[..., 2])) == 255 and len(np.unique(usual)) > 3600
     return bool(varied or mended > 30 + 2 * spoilt)

@@ -7,8 +7,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.groups.readers import RLBenchSettings
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree, open_tree
+from peract2_zarr.filetree.formats import other_format
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
@@ -18,7 +20,6 @@ from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.paths import Placed, place, with_splits
 from peract2_zarr.sources.rlbench.recording import RECORDING, EpisodeFolder
 from peract2_zarr.sources.rlbench.walk import Walk
-from peract2_zarr.store.reading.foreign import other_format
 
 _UNREAD_ARCHIVES = (".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".7z", ".rar")
 
@@ -27,10 +28,7 @@ class RLBenchReader:
     """Implements `Reader`."""
 
     format = "RLBench demonstrations"
-    options: tuple[str, ...] = (
-        *("pose_from", "gripper_range"),
-        *("embedded_depth", "depth_units", "depth_scale", "depth_encoding"),
-    )
+    options: type = RLBenchSettings
 
     def recognises(self, path: Place) -> bool:
         """Only this reader looks into archives, so it takes any."""
@@ -42,7 +40,8 @@ class RLBenchReader:
         return any(_may_hold_episodes(name) for folder in folders for name in folder.files)
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
-        search, refs = _Search(settings), []
+        search = _Search(settings)
+        refs = []
         for path in paths:
             refs += search.source(path.parent if path.name == RECORDING else path)
         if search.repeats:
@@ -72,7 +71,8 @@ class _Search:
                 "squashfs or zip file; check the address, and give the URL of each."
             )
         self._recordings = 0
-        depth, walk = len(path.parts) - 1, Walk(tree)
+        depth = len(path.parts) - 1
+        walk = Walk(tree)
         found = self._episodes(tree, walk, depth)
         unpacked = [item.ref for item, _ in found]
         for archive in sorted(walk.archives, key=lambda path: (path.is_symlink(), path)):
@@ -149,17 +149,20 @@ class _Search:
         above = tree.path.parts[1:] or ("root",)
         if not isinstance(tree, FolderTree):
             above = (*above[:-1], tree.path.stem)
-        found, linked = list[tuple[Placed, object]](), list[tuple[Placed, object]]()
+        found = list[tuple[Placed, object]]()
+        linked = list[tuple[Placed, object]]()
         listings: dict[frozenset[str], frozenset[str]] = {}
         for member, names in walk.episodes():
-            size, recording = 0, f"{member}/{RECORDING}".lstrip("/")
+            size = 0
+            recording = f"{member}/{RECORDING}".lstrip("/")
             with contextlib.suppress(OSError):  # Reported when the episode is loaded.
                 size = tree.size(recording)
             files = frozenset(name for name in names if not name.startswith("."))
             files = listings.setdefault(files, files)  # Most episodes can share one.
             self._recordings += RECORDING in files
             folder = EpisodeFolder(tree.path, member, files, size)
-            item, real = place(folder, above, depth, self._settings.task_level), walk.real[member]
+            item = place(folder, above, depth, self._settings.task_level)
+            real = walk.real[member]
             if isinstance(tree, FolderTree) and os.path.islink(f"{real}/{RECORDING}"):
                 parts = [name for name in files if names[name] or name == RECORDING]
                 homes = {os.path.dirname(os.path.realpath(f"{real}/{name}")) for name in parts}
@@ -207,7 +210,8 @@ def _nothing_found(tree: Tree, walk: Walk) -> DataError:
     if {".zgroup", "zarr.json"} & set(tree.list("")):
         store = "a Zarr store already, not recordings"
         return DataError(f"{tree.path} is {other_format(tree, '') or store}.")
-    if what := other_format(tree, "", walk.other_files):
+    what = other_format(tree, "", walk.other_files)
+    if what:
         return DataError(f"{tree.path} is {what}.")
     return DataError(
         f"{tree.path} holds no episode: there is no {RECORDING} in it. Give a folder or archive "

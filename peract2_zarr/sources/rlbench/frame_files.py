@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +11,7 @@ import numpy as np
 from peract2_zarr.filetree import Tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.messages.text import listing
+from peract2_zarr.messages.text import listing, one_line
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.png import UnsupportedError, decode_png
@@ -25,7 +24,9 @@ class FrameFiles:
     def __init__(
         self, tree: Tree, prefix: str, folders: frozenset[str], steps: int, allow_extra: bool
     ) -> None:
-        self._tree, self._prefix, self._steps = tree, prefix, steps
+        self._tree = tree
+        self._prefix = prefix
+        self._steps = steps
         self._uncounted = set() if allow_extra else set(folders)
         self.folders = folders
         self._padded = True  # rgb_0007.png rather than 7.png, as last seen
@@ -43,12 +44,12 @@ class FrameFiles:
             except OSError as error:
                 raise DataError(cannot_read(folder, error)) from error
             matches = list(filter(None, map(_FRAME_NAME.fullmatch, names)))
-            self._listings[folder] = found = {
-                int(match[1]): match[0]
-                for suffix in reversed(_READABLE)
-                for match in matches
-                if match[2].lower() == suffix
-            }
+            found = {}
+            for suffix in reversed(_READABLE):
+                for match in matches:
+                    if match[2].lower() == suffix:
+                        found[int(match[1])] = match[0]
+            self._listings[folder] = found
             if found:
                 self._padded = not next(iter(found.values()))[0].isdigit()
             elif matches:
@@ -82,14 +83,18 @@ class FrameFiles:
 
     def _usual_name(self, folder: str, step: int) -> str:
         suffix = next(iter(self._listings.get(folder, {}).values()), "png")[-3:]
-        stem = f"{folder.rpartition('_')[2]}_{step:04d}" if self._padded else step
+        if self._padded:
+            stem = f"{folder.rpartition('_')[2]}_{step:04d}"
+        else:
+            stem = str(step)
         return f"{stem}.{suffix}"
 
     def describe_missing(self, folder: str, steps: Sequence[int]) -> str | None:
         if folder not in self.folders:
             return f"the folder {folder} is missing"
         present = self.listing(folder)
-        if suffix := self._unreadable.get(folder):
+        suffix = self._unreadable.get(folder)
+        if suffix:
             raise DataError(
                 f"{folder} holds .{suffix} files, a format that is not supported. Save the frames "
                 "as PNG or .npy, or pass `images='none'` to convert the rest."
@@ -131,7 +136,10 @@ class FrameFiles:
         name, data = self._read(folder, step)
         is_png = name.lower().endswith(".png")
         try:
-            array = decode_png(data, folder.endswith("_depth")) if is_png else _decode_npy(data)
+            if is_png:
+                array = decode_png(data, folder.endswith("_depth"))
+            else:
+                array = _decode_npy(data)
         except UnsupportedError as error:
             raise DataError(
                 f"{folder}/{name} is of a kind that is not supported: {error}. Save it again, or "
@@ -150,21 +158,13 @@ class FrameFiles:
 
 
 def _decode_npy(data: bytes) -> Array:
-    """Unlike `np.load`, it allocates nothing on the header's word."""
-    file, npy = io.BytesIO(data), np.lib.format
     try:
-        read = (
-            npy.read_array_header_1_0 if npy.read_magic(file) < (2,) else npy.read_array_header_2_0
-        )
-        shape, fortran, dtype = read(file)
+        values = np.lib.format.read_array(io.BytesIO(data))
     except Exception as error:  # The header is parsed as Python, which has many errors.
-        raise ValueError("its header is damaged") from error
-    if dtype.kind not in "fiub":
-        raise UnsupportedError(f"it holds {dtype}, not numbers")
-    if math.prod(shape) * dtype.itemsize != len(data) - file.tell():
-        raise ValueError("it is truncated")
-    values = np.frombuffer(data, dtype, offset=file.tell())
-    return values.reshape(shape, order="F" if fortran else "C")
+        raise ValueError(f"it is damaged or truncated ({one_line(error)[:100]})") from error
+    if values.dtype.kind not in "fiub":
+        raise UnsupportedError(f"it holds {values.dtype}, not numbers")
+    return values
 
 
 def _checksum(data: bytes) -> int:

@@ -42,7 +42,8 @@ def _depths_from_clouds(step: Any, settings: Settings) -> dict[str, Array]:
         if cloud.ndim != 3 or cloud.shape[2] != 3:
             raise DataError(f"{name} has the shape {cloud.shape}, not (H, W, 3). Give the depth.")
         camera_to_world = cameras.calibration(camera, 0)[0]
-        optical_axis, origin = camera_to_world[:3, 2], camera_to_world[:3, 3]
+        optical_axis = camera_to_world[:3, 2]
+        origin = camera_to_world[:3, 3]
         depths[camera] = (cloud - origin) @ optical_axis
     return depths
 

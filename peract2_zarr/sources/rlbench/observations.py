@@ -12,7 +12,7 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.pickles.inert import PickledArray, stack_vectors
+from peract2_zarr.sources.rlbench.pickles.inert import PickledArray, stack_vectors
 
 _SIDES = ("left", "right")
 
@@ -27,7 +27,9 @@ def with_attributes(value: Any) -> Any:
 def mapping_of(step: Any, name: str) -> Mapping[Any, Any]:
     """A step's `misc` or `perception_data`, which may be absent."""
     value = getattr(step, name, None)
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def steps_of(demo: Any) -> list[Any]:
@@ -46,7 +48,9 @@ def steps_of(demo: Any) -> list[Any]:
             f"{limits.STEPS:,}. Record it again, or remove it."
         )
     found = [steps[i] for i in range(len(steps))]
-    return list(map(with_attributes, found)) if isinstance(found[0], Mapping) else found
+    if isinstance(found[0], Mapping):
+        return list(map(with_attributes, found))
+    return found
 
 
 def _spellings(name: str, side: str) -> list[str]:
@@ -63,7 +67,8 @@ class Arms:
         def has(*names: str) -> bool:
             return any(getattr(steps[0], name, None) is not None for name in names)
 
-        self._steps, self._nested = steps, {}
+        self._steps = steps
+        self._nested = {}
         if has(*_SIDES):
             self._nested = {side: [getattr(step, side, None) for step in steps] for side in _SIDES}
             if isinstance(self._nested["left"][0], Mapping):
@@ -75,7 +80,9 @@ class Arms:
 
     @property
     def count(self) -> int:
-        return 2 if self._nested or self._sided else 1
+        if self._nested or self._sided:
+            return 2
+        return 1
 
     def _columns(self, name: str) -> dict[str, list[Any]]:
         """For each arm, the field's name as it is recorded, and its value at every step."""
@@ -106,7 +113,9 @@ class Arms:
                 raise DataError(f"{label} cannot be used: {error}. Correct it.") from error
         if len({column.shape for column in columns}) > 1:
             raise DataError(f"the arms differ in the length of {name}. Record them alike.")
-        return np.stack(columns, axis=1) if columns[0].size else None
+        if columns[0].size:
+            return np.stack(columns, axis=1)
+        return None
 
     def required(self, name: str, width: int, remedy: str = "") -> Array:
         array = self.optional(name)
@@ -114,7 +123,8 @@ class Arms:
             return array
         remedy = remedy or "Record the episode again with it."
         for label, values in self._columns(name).items():
-            if absent := [i for i, value in enumerate(values) if value is None]:
+            absent = [i for i, value in enumerate(values) if value is None]
+            if absent:
                 raise DataError(
                     f"{label} is absent at step {spans(absent)}, and no row can be made without "
                     f"it. {remedy}"

@@ -51,10 +51,14 @@ def place(
     """
     whole = [*above, *filter(None, folder.member.split("/"))]
     at = _task_position(whole, task_level, folder.location)
-    parts, task, below = whole[:at], whole[at], whole[at + 1 :]
-    split, level = None, at
+    parts = whole[:at]
+    task = whole[at]
+    below = whole[at + 1 :]
+    split = None
+    level = at
     if inner := next((name for name in below[:-1] if _is_split(name)), None):  # TASK/SPLIT/...
-        split, level = inner, at + 1 + below.index(inner)
+        split = inner
+        level = at + 1 + below.index(inner)
     stem, _, suffix = task.rpartition(".")
     if stem and is_split_name(suffix):
         task, split, level = stem, suffix, depth  # TASK.SPLIT
@@ -62,10 +66,12 @@ def place(
     for up in reversed(range(max(min(depth, len(parts)) - 1, 0), len(parts))):
         name = parts[up].rpartition(".")[2]
         if split is None and (_is_split(name) if up < depth else is_split_name(name)):
-            split, level = name, depth if "." in parts[up] else up
+            split = name
+            level = depth if "." in parts[up] else up
     variations = [(up, name) for up, name in enumerate(reversed(below)) if _is_variation(name)]
     for up, name in variations:
-        if numbered := _VARIATION_NUMBER.fullmatch(name):
+        numbered = _VARIATION_NUMBER.fullmatch(name)
+        if numbered:
             folder = dataclasses.replace(folder, variation=int(numbered[1]), variation_levels=up)
             break
         if up and not name.lower().startswith("all_"):
@@ -86,7 +92,8 @@ def _task_position(parts: Sequence[str], task_level: int | None, location: str) 
                 f"this episode, level {listing(levels, 6)}."
             )
         return at
-    at, split_seen = max(len(parts) - 2, 0), False
+    at = max(len(parts) - 2, 0)
+    split_seen = False
     while at and (_is_never_a_task(parts[at]) or (_is_split(parts[at]) and not split_seen)):
         split_seen |= _is_split(parts[at])
         at -= 1
@@ -103,14 +110,15 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
         places[ref.path if ref.split_is_inside else ref.origin].add(item.parents)
     repeated = any(len(parents) > 1 for parents in places.values())
     loose = [i for i in found if i.parents[shared:] and not (i.ref.split and i.ref.split_is_inside)]
-    doubtful = [i for i in found if i.parents[shared:] and not is_split_name(i.parents[-1])]
-    doubtful = [item for item in doubtful if not item.is_certain]
-    if doubtful and not any("_".join(i.parents[shared:]) in chosen_splits for i in doubtful):
-        upper = listing(sorted({item.parents[-1] for item in doubtful}), 4)
-        lower, level = listing(sorted({i.ref.task for i in doubtful}), 4), doubtful[0].task_level
+    ambiguous = [i for i in found if i.parents[shared:] and not is_split_name(i.parents[-1])]
+    ambiguous = [item for item in ambiguous if not item.is_certain]
+    if ambiguous and not any("_".join(i.parents[shared:]) in chosen_splits for i in ambiguous):
+        upper = listing(sorted({item.parents[-1] for item in ambiguous}), 4)
+        lower = listing(sorted({i.ref.task for i in ambiguous}), 4)
+        level = ambiguous[0].task_level
         choice = f"Pass `task_level={level + 1}` if the tasks are {upper}"
         raise UsageError(
-            f"{doubtful[0].ref.location}: the path does not show which folder is the task. "
+            f"{ambiguous[0].ref.location}: the path does not show which folder is the task. "
             f"{choice}, or `task_level={level}` if they are {lower}."
         )
     renamed = {id(item) for item in loose} if repeated else set()

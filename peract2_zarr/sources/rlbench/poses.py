@@ -3,6 +3,7 @@
 import numpy as np
 
 from peract2_zarr.episode import Findings
+from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, Mend
@@ -18,7 +19,9 @@ def read_poses(arms: Arms, pose_from: str, findings: Findings) -> Array:
         findings.mended.add(Mend.MATRIX_POSE)
         return arms.matrix_poses()
     poses = arms.optional("gripper_pose")
-    is_usable = poses is not None and poses.shape[2] == 7 and poses[..., 3:].any(axis=(0, 2)).all()
+    is_usable = (
+        poses is not None and poses.shape[2] == 7 and poses[..., QUATERNION].any(axis=(0, 2)).all()
+    )
     if poses is None or not is_usable:
         return _without_poses(arms, pose_from, findings)
     with np.errstate(all="ignore"):  # `Episode` refuses what is not finite.

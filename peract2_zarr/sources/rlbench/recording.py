@@ -17,12 +17,12 @@ from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.pickles.inert import to_texts, whole_number
-from peract2_zarr.sources.pickles.unpickle import unpickle
 from peract2_zarr.sources.protocol import OwnTexts
 from peract2_zarr.sources.rlbench.demo import episode_from_demo, variation_in
 from peract2_zarr.sources.rlbench.frame_files import FrameFiles
 from peract2_zarr.sources.rlbench.observations import mapping_of, steps_of
+from peract2_zarr.sources.rlbench.pickles.inert import to_texts, to_whole_number
+from peract2_zarr.sources.rlbench.pickles.unpickle import unpickle
 
 RECORDING = "low_dim_obs.pkl"
 _NUMBER = "variation_number.pkl"
@@ -47,14 +47,17 @@ class EpisodeFolder:
 
     @property
     def needs(self) -> Place:
-        return self.tree / self.member if self.tree.is_dir() else self.tree
+        if self.tree.is_dir():
+            return self.tree / self.member
+        return self.tree
 
     @property
     def has_frames(self) -> bool:
         return any(name.endswith(("_rgb", "_depth")) for name in self.files)
 
     def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
-        tree, notes = open_tree(self.tree), list[str]()
+        tree = open_tree(self.tree)
+        notes = list[str]()
         small = self.files & {RECORDING, _NUMBER, _DESCRIPTIONS}
         tree.prefetch(posixpath.join(self.member, name) for name in small)
         data = _read(tree, self.member, RECORDING, limits.PICKLE_BYTES)
@@ -79,7 +82,7 @@ class EpisodeFolder:
     def stated_variation(self) -> int | None:
         if _NUMBER not in self.files:
             return self.variation
-        return whole_number(_side_file(open_tree(self.tree), self.member, _NUMBER), _NUMBER)
+        return to_whole_number(_side_file(open_tree(self.tree), self.member, _NUMBER), _NUMBER)
 
     def _check_names(self, tree: Tree) -> None:
         """A damaged index could hide an optional file under a name that is one letter off."""
@@ -99,10 +102,11 @@ class EpisodeFolder:
             others = [self.variation, settings.default_variation]
             with contextlib.suppress(DataError):
                 others.insert(1, variation_in([mapping_of(step, "misc") for step in steps]))
-            if (other := next((n for n in others if n is not None), None)) is None:
+            other = next((n for n in others if n is not None), None)
+            if other is None:
                 raise DataError(f"{error} Or pass `default_variation=`.") from error
             notes.append(f"the variation is taken from elsewhere, because {error}".rstrip("."))
-            return whole_number(other, "default_variation")
+            return to_whole_number(other, "default_variation")
 
     def _instructions(self, tree: Tree) -> list[str]:
         folder = self.member
@@ -112,7 +116,8 @@ class EpisodeFolder:
             # They are in the variation's folder, which may lie above the source.
             folder = posixpath.normpath(posixpath.join(self.member, "../" * self.variation_levels))
             if isinstance(tree, FolderTree):
-                tree, folder = FolderTree(Path(os.path.normpath(tree.path / folder))), ""
+                tree = FolderTree(Path(os.path.normpath(tree.path / folder)))
+                folder = ""
             folder = "" if folder == "." else folder
             try:
                 tree.size(posixpath.join(folder, _DESCRIPTIONS))

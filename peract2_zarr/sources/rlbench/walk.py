@@ -27,7 +27,8 @@ class Walk:
     """Links are followed only after all real folders, so an episode goes by its real path."""
 
     def __init__(self, tree: Tree) -> None:
-        self._tree, self._on_disk = tree, isinstance(tree, FolderTree)
+        self._tree = tree
+        self._on_disk = isinstance(tree, FolderTree)
         self._visited: set[str] = set()
         self._links: list[tuple[bool, int, str, str]] = []
         self.archives: list[Path] = []

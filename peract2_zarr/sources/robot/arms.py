@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from peract2_zarr.episode import Command, Findings
+from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array
@@ -31,17 +32,20 @@ class States(NamedTuple):
 
 
 def read_arms(signals: Signals, robot: Robot, findings: Findings) -> tuple[States, Command | None]:
-    measured, commanded = [], []
+    measured = []
+    commanded = []
     for name in robot.arms:
         try:
-            arm, chain = robot.arms[name], robot.chain(name)
+            arm = robot.arms[name]
+            chain = robot.chain(name)
             measured.append(_measured(signals, arm, chain, name, findings))
             commanded.append(_commanded(signals, arm, chain, measured[-1], findings))
         except MisfitError as error:
             raise MisfitError(f"[{name}]: {error}") from error
     states = _side_by_side(measured)
     _check_not_scaled_twice(states.joint_positions, robot)
-    if (hand := barely_opening(states.gripper_open)) is not None:
+    hand = barely_opening(states.gripper_open)
+    if hand is not None:
         raise MisfitError(
             f"[{list(robot.arms)[hand]}]: The gripper moves, but opens only to "
             f"{states.gripper_open[:, hand].max():.0%}, so no grasp would be found. Give as open "
@@ -54,7 +58,9 @@ def read_arms(signals: Signals, robot: Robot, findings: Findings) -> tuple[State
 def _side_by_side(arms: list[States]) -> States:
     parts: list[Any] = []
     for name, values in zip(States._fields, zip(*arms, strict=True), strict=True):
-        shapes = {None if own is None else own.shape for own in values}
+        shapes = set()
+        for own in values:
+            shapes.add(None if own is None else own.shape)
         if len(shapes) > 1:
             raise MisfitError(f"The arms differ in their {name}. Give both the same number.")
         parts.append(None if values[0] is None else np.stack(values, axis=1))
@@ -83,7 +89,8 @@ def _commanded(
     readings = signals.commanded(arm.gripper)
     if readings is None:
         return None
-    joints, poses = signals.commanded(arm), None
+    joints = signals.commanded(arm)
+    poses = None
     if joints is not None:
         joints = _radians(joints, arm)
         _check_followed(joints, measured.joint_positions, _LAG_RADIANS, "rad")
@@ -92,7 +99,7 @@ def _commanded(
     elif arm.pose is not None and (values := signals.commanded(arm.pose)) is not None:
         poses = in_the_world(recorded_poses(values, arm.pose, findings), arm.base)
         assert measured.poses is not None
-        _check_followed(poses[:, :3], measured.poses[:, :3], _LAG_METRES, "m")
+        _check_followed(poses[:, POSITION], measured.poses[:, POSITION], _LAG_METRES, "m")
     return States(_shares(readings, arm, "commanded gripper"), poses, joints)
 
 
@@ -109,7 +116,9 @@ def _radians(values: Array, arm: Arm) -> Array:
 def _far_outside(joints: Array, chain: Chain | None) -> tuple[str, Array] | None:
     """The name and the values of the first of (steps, joints) that is far outside its limits."""
     for at, values in enumerate(joints.T):
-        name, low, high = f"joint {at + 1}", -ENDLESS_RADIANS, ENDLESS_RADIANS
+        name = f"joint {at + 1}"
+        low = -ENDLESS_RADIANS
+        high = ENDLESS_RADIANS
         if chain is not None:
             name = chain.joints[at]
             low, high = chain.plausible_range(name)
@@ -119,7 +128,8 @@ def _far_outside(joints: Array, chain: Chain | None) -> tuple[str, Array] | None
 
 
 def _check_limits(joints: Array, chain: Chain | None) -> None:
-    if outside := _far_outside(joints, chain):
+    outside = _far_outside(joints, chain)
+    if outside:
         name, values = outside
         raise MisfitError(
             f"{name} runs from {values.min():.4g} to {values.max():.4g}, which is far outside "
@@ -186,8 +196,11 @@ def hand_poses(robot: str | os.PathLike[str], joint_positions: Any) -> Array:
         raise DataError("joint_positions is empty, NaN or infinite. Correct it.")
     hands = []
     for own, (name, chain) in zip(joints.swapaxes(0, 1), chains.items(), strict=True):
-        if outside := _far_outside(own, chain):
+        outside = _far_outside(own, chain)
+        if outside:
             raise DataError(f"{outside[0]} is far outside its limits. Give it in radians.")
         hands.append(in_the_world(chain.poses(own), described.arms[name].base))
     poses = np.stack(hands, axis=1)
-    return poses[0] if is_one_step else poses
+    if is_one_step:
+        return poses[0]
+    return poses

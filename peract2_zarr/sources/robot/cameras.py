@@ -53,7 +53,8 @@ class _Film:
 
     def frame(self, step: int) -> Array:
         self._check_count()
-        what, recorded = f"{self.array} at step {step}", self.frames.read(step)
+        what = f"{self.array} at step {step}"
+        recorded = self.frames.read(step)
         if isinstance(recorded, bytes):
             picture = pictures.decode(recorded, self.kind, what)
         else:
@@ -63,11 +64,14 @@ class _Film:
             return self._metres(frame, what)
         mark = self.camera.rgb_if_comment
         is_marked = bool(mark and mark in picture.comment)
-        return frame[..., ::-1] if self.camera.colour_order == "bgr" and not is_marked else frame
+        if self.camera.colour_order == "bgr" and not is_marked:
+            return frame[..., ::-1]
+        return frame
 
     def _metres(self, depth: Array, what: str) -> Array:
         metres = with_holes(depth) * self.camera.depth_scale
-        if odd := describe_odd_metres(metres):
+        odd = describe_odd_metres(metres)
+        if odd:
             raise DataError(f"{what} {odd}. Correct the camera's depth_scale in the robot file.")
         return metres
 
@@ -136,7 +140,10 @@ def _matrices(
     table: Table, given: str | Matrix, shapes: list[tuple[int, int]], steps: int
 ) -> Array:
     """(steps, rows, columns), from one matrix or one for each step. An array's may be flat."""
-    values = named_numbers(table, given) if isinstance(given, str) else np.array(given)
+    if isinstance(given, str):
+        values = named_numbers(table, given)
+    else:
+        values = np.array(given)
     for shape in shapes:
         flat = (shape[0] * shape[1],)
         if values.shape in (shape, flat, (steps, *shape), (steps, *flat)):

@@ -35,9 +35,16 @@ def episode_from_table(
     texts: tuple[str, ...] | None,
 ) -> Episode:
     """`texts` are the user's own, if there are any."""
-    findings, signals = Findings(), Signals(table)
-    described = table.usual_cameras if robot.form.cameras is None else robot.form.cameras
-    named = {array for camera in described.values() for array in (camera.rgb, camera.depth)}
+    findings = Findings()
+    signals = Signals(table)
+    if robot.form.cameras is None:
+        described = table.usual_cameras
+    else:
+        described = robot.form.cameras
+    named = set()
+    for camera in described.values():
+        for array in (camera.rgb, camera.depth):
+            named.add(array)
     is_unfilmed = not table.picture_arrays and named.isdisjoint(table.number_arrays)
     if is_unfilmed or settings.cameras == ():
         described = {}

@@ -53,7 +53,8 @@ class Robot:
         table = {}
         for name, arm in self.arms.items():
             table[name] = _stated(dataclasses.asdict(arm))
-            if chain := self.chain(name):
+            chain = self.chain(name)
+            if chain:
                 table[name]["model"] = chain.checksum
         cameras = self.form.cameras or {}
         table["cameras"] = {name: _stated(vars(camera)) for name, camera in cameras.items()}
@@ -85,7 +86,8 @@ def read_robot(given: str | os.PathLike[str]) -> Robot:
         raise UsageError(f"{path}: {error}") from error
 
     arms = {name: _with_arrays(arm, form) for name in ARMS if (arm := getattr(form, name))}
-    if problems := list(_problems(form, arms)):
+    problems = list(_problems(form, arms))
+    if problems:
         raise UsageError(f"{path} cannot be used:{bullets(problems).rstrip()}")
     model = None
     if form.model is not None:
@@ -140,7 +142,8 @@ def _problems(form: RobotFile, arms: dict[str, Arm]) -> Iterator[str]:
 
 
 def _arm_problems(arm: Arm, form: RobotFile) -> Iterator[str]:
-    gripper, pose = arm.gripper, arm.pose
+    gripper = arm.gripper
+    pose = arm.pose
     if gripper.state is None or (pose or arm).state is None:
         yield "needs a state, which names the array of what was measured."
     if gripper.closed is None or gripper.open is None or gripper.closed == gripper.open:

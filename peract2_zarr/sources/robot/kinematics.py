@@ -39,12 +39,17 @@ class Chain:
         mujoco = require("mujoco")
         data = mujoco.MjData(self.model)
         addresses = [int(self.model.joint(name).qposadr[0]) for name in self.joints]
-        tip = data.site(self.tip) if self.is_site else data.body(self.tip)
-        places, rotations = np.empty((len(positions), 3)), np.empty((len(positions), 9))
+        if self.is_site:
+            tip = data.site(self.tip)
+        else:
+            tip = data.body(self.tip)
+        places = np.empty((len(positions), 3))
+        rotations = np.empty((len(positions), 9))
         for step, values in enumerate(positions):
             data.qpos[addresses] = values
             mujoco.mj_kinematics(self.model, data)
-            places[step], rotations[step] = tip.xpos, tip.xmat
+            places[step] = tip.xpos
+            rotations[step] = tip.xmat
         quats = matrix_to_quat_xyzw(rotations.reshape(-1, 3, 3))
         return np.concatenate([places, quats], axis=1)
 
@@ -67,16 +72,22 @@ class Chain:
 
 def chain_of(path: Path, joints: tuple[str, ...], tip: str) -> Chain:
     model = load_model(path)
-    movable, bodies, sites = joint_names(model), _names(model, "body"), _names(model, "site")
+    movable = joint_names(model)
+    bodies = _names(model, "body")
+    sites = _names(model, "site")
     for name in joints:
         if name not in movable:
             raise UsageError(f"In {path.name}: {unknown('joint', name, movable)}")
     if tip not in bodies and tip not in sites:
         raise UsageError(f"In {path.name}: {unknown('link or site', tip, [*bodies, *sites])}")
     is_site = tip not in bodies
-    body = int(model.site(tip).bodyid[0]) if is_site else model.body(tip).id
+    if is_site:
+        body = int(model.site(tip).bodyid[0])
+    else:
+        body = model.body(tip).id
     carrying = _bodies_above(model, body)
-    if idle := [name for name in joints if model.joint(name).bodyid[0] not in carrying]:
+    idle = [name for name in joints if model.joint(name).bodyid[0] not in carrying]
+    if idle:
         raise UsageError(
             f"In {path.name}, {listing(idle)} does not move {tip}. Name the link at the end of "
             "this arm, and only the joints that lead to it."

@@ -4,6 +4,7 @@ import numpy as np
 
 from peract2_zarr import geometry
 from peract2_zarr.episode import Findings
+from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.schema import RIGID_TOLERANCE, Array
 from peract2_zarr.sources.quaternions import with_unit_quaternions
@@ -79,5 +80,5 @@ def in_the_world(poses: Array, base: Numbers | None) -> Array:
     if not base:
         return poses
     quat = np.array(base[3:]) / np.linalg.norm(base[3:])
-    positions = poses[:, :3] @ geometry.quat_xyzw_to_matrix(quat).T + base[:3]
-    return np.concatenate([positions, compose(quat, poses[:, 3:])], axis=1)
+    positions = poses[:, POSITION] @ geometry.quat_xyzw_to_matrix(quat).T + base[:3]
+    return np.concatenate([positions, compose(quat, poses[:, QUATERNION])], axis=1)

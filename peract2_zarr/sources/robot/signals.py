@@ -90,7 +90,9 @@ class Signals:
 
     def _column_name(self, name: str, at: int) -> str | None:
         names = self._table.column_names(name)
-        return names[at] if names else None
+        if names:
+            return names[at]
+        return None
 
     def _title(self, name: str, at: int) -> str:
         return f"column {self._column_name(name, at) or at} of {name}"
@@ -120,7 +122,8 @@ class Signals:
             raise MisfitError(f"{places[0][0]} has {len(places):,} columns. Name those to take.")
         columns = [self._array(name)[:, at] for name, at in places]
         for place, column in zip(places, columns, strict=True):
-            if bad := np.flatnonzero(~np.isfinite(column)).tolist():
+            bad = np.flatnonzero(~np.isfinite(column)).tolist()
+            if bad:
                 raise DataError(
                     f"{self._title(*place)} is NaN or infinite at step {spans(bad)}. Record the "
                     "episode again, or remove it."

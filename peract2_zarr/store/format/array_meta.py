@@ -69,7 +69,8 @@ class ArrayMeta:
     @property
     def fill(self) -> Array:
         """What a chunk that was left out holds."""
-        dtype, value = self.spec.dtype, self.fill_value
+        dtype = self.spec.dtype
+        value = self.fill_value
         if dtype.kind == "O":
             boxed = np.empty((), object)
             boxed[()] = (value or "") if self.holds_text else value
@@ -140,7 +141,10 @@ class ArrayMeta:
             "shape": [self.rows, *self.spec.shape],
             "zarr_format": 2,
         }
-        named = {DIMENSIONS: list(self.dimension_names)} if self.dimension_names else {}
+        if self.dimension_names:
+            named = {DIMENSIONS: list(self.dimension_names)}
+        else:
+            named = {}
         attributes = named | self.attributes
         return {".zarray": array} | ({".zattrs": attributes} if attributes else {})
 
@@ -151,7 +155,8 @@ class ArrayMeta:
         return _zero(dtype)
 
     def _format_3(self) -> Json:
-        dtype, config = self.spec.dtype, self.codecs[-1]
+        dtype = self.spec.dtype
+        config = self.codecs[-1]
         text = dtype.kind == "O"
         options = {key: config[key] for key in ("blocksize", "clevel", "cname")} | {
             "shuffle": _SHUFFLES[config["shuffle"]],
@@ -205,11 +210,16 @@ def read_json(tree: Tree, member: str) -> Json | None:
 def read_array_meta(tree: Tree, folder: str) -> ArrayMeta | None:
     """None if `folder` holds no array with rows."""
     try:
-        if (document := read_json(tree, f"{folder}/.zarray")) is not None:
+        document = read_json(tree, f"{folder}/.zarray")
+        if document is not None:
             attributes = read_json(tree, f"{folder}/.zattrs") or {}
-            return _checked(_from_format_2(document, attributes)) if document["shape"] else None
+            if document["shape"]:
+                return _checked(_from_format_2(document, attributes))
+            return None
         document = read_json(tree, f"{folder}/zarr.json")
-        return _checked(_from_format_3(document)) if document and document.get("shape") else None
+        if document and document.get("shape"):
+            return _checked(_from_format_3(document))
+        return None
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
         raise DataError(
             f"{tree.path / folder} has damaged metadata ({error!r}). Copy the store again."
@@ -233,16 +243,22 @@ def _checked(meta: ArrayMeta) -> ArrayMeta:
 
 
 def _names(names: Any) -> tuple[str | None, ...] | None:
-    return tuple(names) if isinstance(names, list) else None
+    if isinstance(names, list):
+        return tuple(names)
+    return None
 
 
 def _grid(shape: list[int], chunks: list[int]) -> tuple[int, ...]:
     counts = tuple(math.ceil(a / b) for a, b in zip(shape[1:], chunks[1:], strict=True))
-    return counts if any(count > 1 for count in counts) else ()
+    if any(count > 1 for count in counts):
+        return counts
+    return ()
 
 
 def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
-    shape, chunks, dtype = document["shape"], document["chunks"], document["dtype"]
+    shape = document["shape"]
+    chunks = document["chunks"]
+    dtype = document["dtype"]
     codecs = (*(document.get("filters") or ()), *filter(None, [document["compressor"]]))
     if any(codec["id"] == "pickle" for codec in codecs):
         raise ValueError("its codec is pickle, which could run code")
@@ -262,13 +278,17 @@ def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
 
 
 def _from_format_3(document: Json) -> ArrayMeta:
-    shape, outer = document["shape"], document["chunk_grid"]["configuration"]["chunk_shape"]
+    shape = document["shape"]
+    outer = document["chunk_grid"]["configuration"]["chunk_shape"]
     # Checksums of shards and storage transformers are left to zarr.
-    chain, inner, plain = document["codecs"], outer, not document.get("storage_transformers")
+    chain = document["codecs"]
+    inner = outer
+    plain = not document.get("storage_transformers")
     sharded = len(chain) == 1 and chain[0]["name"] == "sharding_indexed"
     if sharded:
         shard = chain[0]["configuration"]
-        chain, inner = shard["codecs"], shard["chunk_shape"]
+        chain = shard["codecs"]
+        inner = shard["chunk_shape"]
         plain &= shard.get("index_location", "end") == "end" and shard["index_codecs"] == [_BYTES]
     codecs = [_as_numcodecs(codec) for codec in chain]
     dtype = _dtype_3(document["data_type"])
@@ -299,8 +319,12 @@ def _fill_3(value: Any, dtype: np.dtype[Any]) -> Any:
     """Format 3 may also give a float by its bits, and the missing time by its name."""
     if dtype.kind == "f" and str(value).startswith("0x"):
         number = np.array(int(value, 16), f"u{dtype.itemsize}").view(dtype).item()
-        return "NaN" if math.isnan(number) else number
-    return -(2**63) if dtype.kind in "mM" and value == "NaT" else value
+        if math.isnan(number):
+            return "NaN"
+        return number
+    if dtype.kind in "mM" and value == "NaT":
+        return -(2**63)
+    return value
 
 
 def _dtype_3(data_type: Any) -> np.dtype[Any]:
@@ -319,10 +343,15 @@ def _dtype_3(data_type: Any) -> np.dtype[Any]:
 
 def _as_numcodecs(codec: Json) -> Json | None:
     """A format 3 codec as a numcodecs config: empty if it does nothing, None if there is none."""
-    name, options = codec["name"], codec.get("configuration", {})
+    name = codec["name"]
+    options = codec.get("configuration", {})
     if name == "bytes":
-        return {} if options.get("endian", "little") == "little" else None
+        if options.get("endian", "little") == "little":
+            return {}
+        return None
     if name == "blosc":
         same = {key: options[key] for key in ("blocksize", "clevel", "cname")}
         return {"id": name, "shuffle": _SHUFFLES.index(options["shuffle"]), **same}
-    return {"id": name} if name in ("zstd", "gzip", "vlen-utf8") else None
+    if name in ("zstd", "gzip", "vlen-utf8"):
+        return {"id": name}
+    return None

@@ -33,7 +33,7 @@ class ChunkCodec:
         """One chunk. Fewer rows than it holds are padded, as Zarr requires of the last one."""
         data: Any = np.ascontiguousarray(rows, self._dtype)
         if len(data) < self.shape[0]:
-            padding = "" if self._dtype.kind == "O" else np.zeros((), self._dtype)
+            padding: Any = "" if self._dtype.kind == "O" else np.zeros((), self._dtype)
             data = np.full(self.shape, padding, self._dtype)
             data[: len(rows)] = rows
         for codec in self._codecs:
@@ -45,7 +45,8 @@ class ChunkCodec:
         first = self.encode(rows[:1])
         if not (self._only_blosc and self._size < _TINY and first[2] & _COPIED):
             return [first, *(self.encode(rows[at : at + 1]) for at in range(1, len(rows)))]
-        header, data = first[:_BLOSC_HEADER], np.ascontiguousarray(rows, self._dtype).tobytes()
+        header = first[:_BLOSC_HEADER]
+        data = np.ascontiguousarray(rows, self._dtype).tobytes()
         return [header + data[at : at + self._size] for at in range(0, len(data), self._size)]
 
     def check(self, packed: bytes, size: int | None = None) -> None:

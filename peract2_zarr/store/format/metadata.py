@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -12,6 +12,7 @@ from peract2_zarr.config.instructions import Label
 from peract2_zarr.config.names import MARK_LENGTH, Named, parts_of, unique_suffixes
 from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
+from peract2_zarr.episode import Grip
 from peract2_zarr.messages.text import counted
 from peract2_zarr.schema import FORMAT_VERSION, MEND_TEXTS
 
@@ -19,22 +20,6 @@ ATTRIBUTE = "peract2_zarr"
 
 Instructions = dict[str, dict[str, list[str]]]
 """Task, then variation as text, then the instructions."""
-
-
-class Move(NamedTuple):
-    """A gripper leaves its level after the step `start`, and has arrived at the step `end`."""
-
-    start: int
-    end: int
-    opens: bool
-    is_flip: bool  # Whether it, or its command, has the new value from one step to the next.
-
-
-class Grip(NamedTuple):
-    """What one gripper does in an episode."""
-
-    starts_open: bool
-    moves: list[Move]
 
 
 @dataclass(frozen=True)
@@ -70,7 +55,9 @@ class EpisodeRecord:
         """With the split in front if it has one."""
         if self.alias or not self.origin:
             return self.alias
-        return f"{self.split}/{self.origin}" if self.split else self.origin
+        if self.split:
+            return f"{self.split}/{self.origin}"
+        return self.origin
 
     @property
     def name(self) -> str | None:
@@ -143,9 +130,13 @@ class StoreMetadata:
     def rate_of(self, record: EpisodeRecord | None) -> float | None:
         """An episode's steps a second, if that is known. Older records leave it to the settings."""
         if record is None or record.fps is not None:
-            return record.fps if record else None
+            if record:
+                return record.fps
+            return None
         rates = {settings["fps"] for settings in self.known_settings()}
-        return rates.pop() if len(rates) == 1 else None
+        if len(rates) == 1:
+            return rates.pop()
+        return None
 
     def describe_absences(self) -> list[str]:
         """Sentences that say which arrays are absent or blank, and why."""
@@ -169,7 +160,9 @@ class StoreMetadata:
         return self._grouped("Warning, for", found)
 
     def describe_mends(self) -> list[str]:
-        found = [[MEND_TEXTS.get(m, m) for m in record.mended or ()] for record in self.episodes]
+        found = []
+        for record in self.episodes:
+            found.append([MEND_TEXTS.get(m, m) for m in record.mended or ()])
         return self._grouped("In", found)
 
     def _grouped(self, opening: str, by_episode: list[list[str]]) -> list[str]:
@@ -186,7 +179,10 @@ class StoreMetadata:
         """The store's settings. If an edit has dropped them, those of its inputs."""
         if self.settings:
             return [self.settings]
-        inputs = [entry for edit in self.edits for entry in edit.get("inputs", ())]
+        inputs = []
+        for edit in self.edits:
+            for entry in edit.get("inputs", ()):
+                inputs.append(entry)
         return [completed(entry["settings"]) for entry in inputs if entry.get("settings")]
 
     def gripper_limits(self, task: str, record: EpisodeRecord | None = None) -> dict[str, Any]:

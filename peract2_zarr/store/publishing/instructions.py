@@ -92,7 +92,8 @@ def _without(table: Instructions, unwanted: Instructions) -> Instructions:
     for task, variations in table.items():
         for variation, texts in variations.items():
             gone = set(unwanted.get(task, {}).get(variation, ()))
-            if kept := [text for text in texts if text not in gone]:
+            kept = [text for text in texts if text not in gone]
+            if kept:
                 left.setdefault(task, {})[variation] = kept
     return left
 

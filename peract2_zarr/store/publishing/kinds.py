@@ -21,7 +21,9 @@ _HEAD_BYTES = 4096
 @dataclass(frozen=True)
 class Kind:
     noun: str
-    strangers: Callable[[Path], list[str]]  # What lies at a path that we would not have written.
+    unknown_files: Callable[
+        [Path], list[str]
+    ]  # What lies at a path that we would not have written.
     suffixes: tuple[str, ...] = ()  # For a file. Without any, the output is a folder.
     resumable: bool = False  # Whether a conversion writes this kind too.
     durable: bool = False  # Whether it takes the place of the only copy of its content.
@@ -30,13 +32,15 @@ class Kind:
 def signed_file(noun: str, signature: bytes, *suffixes: str) -> Kind:
     """A kind of file that has `signature` near its start."""
 
-    def strangers(path: Path) -> list[str]:
+    def unknown_files(path: Path) -> list[str]:
         if not path.is_file():
             return [path.name]
         with open(path, "rb") as file:
-            return [] if signature in file.read(_HEAD_BYTES) else [path.name]
+            if signature in file.read(_HEAD_BYTES):
+                return []
+            return [path.name]
 
-    return Kind(noun, strangers, suffixes)
+    return Kind(noun, unknown_files, suffixes)
 
 
 def is_litter(name: str) -> bool:
@@ -48,7 +52,7 @@ def is_store_folder(path: Path) -> bool:
     return any((path / name).is_file() for name in GROUP_FILES) and (path / "action").is_dir()
 
 
-def _store_strangers(path: Path) -> list[str]:
+def _unknown_files_in_store(path: Path) -> list[str]:
     try:
         tree = open_tree(path)
     except DataError:
@@ -61,7 +65,7 @@ def _store_strangers(path: Path) -> list[str]:
 
 
 def _inside(tree: Tree, root: str) -> Iterator[str]:
-    """A user's own arrays are strangers too, unless an edit of ours carried them here."""
+    """A user's own arrays are unknown too, unless an edit of ours carried them here."""
     prefix = f"{root}/".lstrip("/")
     metadata = read_own_attribute(tree, prefix)
     ours = {*FIELDS, *(metadata.arrays if metadata else ())}
@@ -83,5 +87,5 @@ def _inside(tree: Tree, root: str) -> Iterator[str]:
         yield from (f"{name}/{f}" for f in files if not (_CHUNK.fullmatch(f) or f in _ARRAY_FILES))
 
 
-STORE = Kind("a store", _store_strangers, resumable=True)
-PACKED_STORE = Kind("a packed store", _store_strangers, (".zip",))
+STORE = Kind("a store", _unknown_files_in_store, resumable=True)
+PACKED_STORE = Kind("a packed store", _unknown_files_in_store, (".zip",))

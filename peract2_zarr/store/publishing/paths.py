@@ -21,7 +21,8 @@ def output_path(out: str | os.PathLike[str]) -> Path:
             f"{as_url(out) or out} cannot be written on this system: writing needs the file locks "
             "of Linux or macOS. On Windows, run this under WSL. Reading a store works without."
         )
-    if url := as_url(out):
+    url = as_url(out)
+    if url:
         raise UsageError(f"The output {url} is a URL. Write it to this machine, then upload it.")
     if "\0" in os.fspath(out):
         raise UsageError(f"The output {out} has a null character. Choose another name.")
@@ -43,7 +44,8 @@ def check_apart(path: Path, inputs: Sequence[Place]) -> None:
                 f"The output {path} is or holds the input {source}, which is never changed. "
                 "Choose an output beside it."
             )
-    if store := next(filter(is_store_folder, path.parents), None):
+    store = next(filter(is_store_folder, path.parents), None)
+    if store:
         raise UsageError(f"The output {path} is inside the store {store}. Choose one beside it.")
 
 
@@ -91,9 +93,12 @@ def check_free(out: Path, kind: Kind, overwrite: bool) -> None:
     with write_errors(out):
         if not is_taken(out):
             return
-        strangers = kind.strangers(out)
-    if strangers:
-        more = "" if strangers == [out.name] else f", or holds more ({listing(strangers, 5)})"
+        unknown_files = kind.unknown_files(out)
+    if unknown_files:
+        if unknown_files == [out.name]:
+            more = ""
+        else:
+            more = f", or holds more ({listing(unknown_files, 5)})"
         raise UsageError(
             f"{out} is not {kind.noun} as this program writes it{more}, so it is never replaced. "
             "Choose another output, or move it away yourself."
@@ -109,7 +114,9 @@ def write_errors(out: Path, then: str = "run the same command again") -> Iterato
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if full else "Check the path and its rights"
+        remedy = "Check the path and its rights"
+        if full:
+            remedy = "Free some space"
         raise WriteError(
             f"{out} cannot be written ({error.strerror or error}). {remedy}, then {then}."
         ) from error

@@ -107,7 +107,8 @@ def _exchange(a: Path, b: Path) -> bool:
 def _read_marker(staging: Staging) -> dict[str, Any]:
     """Empty if it says nothing that can be checked."""
     with contextlib.suppress(ValueError):
-        if isinstance(marker := parse_json(staging.marker.read_bytes()), dict):
+        marker = parse_json(staging.marker.read_bytes())
+        if isinstance(marker, dict):
             return marker
     return {}
 
@@ -116,7 +117,8 @@ def recover(staging: Staging) -> None:
     """Complete or undo a publication. Nothing is removed unless the new output has its name."""
     if not staging.marker.exists():
         return
-    marker, out = _read_marker(staging), staging.out
+    marker = _read_marker(staging)
+    out = staging.out
     expected = marker.get("new", "unknown")
     waiting = _identity(staging.new) == expected
     if not out.exists():

@@ -66,8 +66,12 @@ class StoredArray:
 
     def __init__(self, tree: Tree, folder: str, meta: ArrayMeta, ours: bool = False) -> None:
         """`ours` says that this package wrote it, and so gave it checksums."""
-        self.name, self.meta, self.spec = folder.rpartition("/")[2], meta, meta.spec
-        self._tree, self._folder, self._fill_missing = tree, folder, False
+        self.name = folder.rpartition("/")[2]
+        self.meta = meta
+        self.spec = meta.spec
+        self._tree = tree
+        self._folder = folder
+        self._fill_missing = False
         self._document = f"{folder}/{'.zarray' if meta.zarr_format == 2 else 'zarr.json'}"
         self._stamp = tree.stamp(self._document)
         self._last: tuple[int, Array] | None = None
@@ -140,7 +144,8 @@ class StoredArray:
             f"{self._tree.path}: {self.name}, row {spans(rows)}: {cause}. "
             f"Copy or convert the store again.{remedy}"
         )
-        error.rows, error.cause = rows, cause
+        error.rows = rows
+        error.cause = cause
         return error
 
     def missing(self, chunk: int) -> ChunkError:
@@ -228,7 +233,9 @@ class StoredArray:
 
     def read_chunk(self, chunk: int, out: Array) -> bool:
         """Fill `out`, which has a chunk's size. False if the chunk was left out."""
-        data = self._cache.get(self.name, chunk) if self._cache else None
+        data = None
+        if self._cache:
+            data = self._cache.get(self.name, chunk)
         if data is None and (data := self.packed(chunk)) and self._cache:
             self._cache.offer(self.name, chunk, data)
         self._decode(chunk, data, out)
@@ -280,7 +287,8 @@ class StoredArray:
 
     def read_all(self) -> Array:
         size = self.meta.chunk_rows
-        out, present = self.empty(self.meta.chunks * size), np.empty(self.meta.chunks, bool)
+        out = self.empty(self.meta.chunks * size)
+        present = np.empty(self.meta.chunks, bool)
         for at in range(0, self.meta.chunks, _RUN):
             run = range(at, min(at + _RUN, self.meta.chunks))
             out[at * size : run.stop * size], present[at : run.stop] = self.read_chunks(run)

@@ -20,7 +20,8 @@ def point_out_edits(store: Path, own: Instructions, labels: Iterable[tuple[str, 
         return
     others = None
     for task, variation in labels:
-        if (written := file.get(task, {}).get(variation)) is None:
+        written = file.get(task, {}).get(variation)
+        if written is None:
             continue
         held = set(own.get(task, {}).get(variation, ()))
         if held < set(written):
@@ -42,7 +43,9 @@ def texts_of_store(path: Path) -> Instructions | None:
         metadata = read_own_attribute(open_tree(path))
     except (DataError, OSError):
         return None
-    return None if metadata is None else metadata.instructions
+    if metadata is None:
+        return None
+    return metadata.instructions
 
 
 def tables_in(folder: Path) -> list[Instructions | None]:

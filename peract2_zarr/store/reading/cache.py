@@ -15,7 +15,9 @@ class ChunkCache:
     def __init__(self, megabytes: float) -> None:
         if not megabytes >= 0:
             raise UsageError(f"`cache_mb` is {megabytes}, but has to be 0 or more.")
-        self._megabytes, self._room, self._lock = megabytes, megabytes * 1e6, threading.Lock()
+        self._megabytes = megabytes
+        self._room = megabytes * 1e6
+        self._lock = threading.Lock()
         self._chunks: dict[tuple[str, int], bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

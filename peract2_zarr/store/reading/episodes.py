@@ -45,7 +45,9 @@ def group_rows(episode_id: Array, frame_id: Array | None) -> list[Array]:
     """The rows of each episode in the order of time, by ascending id."""
     order = np.lexsort((episode_id,) if frame_id is None else (frame_id, episode_id))
     cuts = np.flatnonzero(np.diff(episode_id[order].astype(np.int64))) + 1
-    return np.split(order, cuts) if len(order) else []
+    if len(order):
+        return np.split(order, cuts)
+    return []
 
 
 def same_state(a: Array, b: Array) -> Array:
@@ -91,7 +93,8 @@ def recover_episode_ids(history: Array, target: Array, labels: Array) -> Array:
     if {history.dtype.kind, target.dtype.kind} - set("fiu"):
         raise ValueError("its poses are not numbers")
     links = Links.of(history, target, labels)
-    if (broken := np.flatnonzero(links.broken)).size:
+    broken = np.flatnonzero(links.broken)
+    if broken.size:
         raise ValueError(
             f"row {broken[0]} neither starts an episode nor follows from the row before "
             f"({len(broken):,} of {len(history):,} rows do not), as after a shuffle"
@@ -103,4 +106,6 @@ def distinct_episode_ids(ids: Array, labels: Array) -> Array:
     """Stored ids, numbered afresh if other code counted from 0 in each task or variation."""
     keys = np.column_stack([labels, ids]).astype(np.int64)
     episodes, numbers = np.unique(keys, axis=0, return_inverse=True)
-    return ids if len(episodes) == len(np.unique(ids)) else numbers.reshape(-1).astype(np.int32)
+    if len(episodes) == len(np.unique(ids)):
+        return ids
+    return numbers.reshape(-1).astype(np.int32)

@@ -1,10 +1,9 @@
-"""What to assume of a store that other code wrote, and how to name formats that are not ours."""
+"""What to assume of a store that other code wrote."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from peract2_zarr.config.tasks import TASKS, current_name
-from peract2_zarr.filetree import Tree
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import (
@@ -21,7 +20,6 @@ from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.episodes import same_state
 
 _ROWS_TO_JUDGE = 8
-_FROM_A_FOLDER = ". `peract2-zarr convert` makes a store of that, from an unpacked folder on disk"
 TASK_NAMES = "task_names"  # The attribute in which other projects keep them.
 _PUBLISHED = {
     "rgb": (3, 3, 256, 256),
@@ -38,32 +36,20 @@ _PUBLISHED = {
 _CAMERA_WISE = ("pcd", "pcds", "point_cloud", "point_clouds", "xyz", "normals", "segmentation")
 
 
-def other_format(tree: Tree, root: str, suffixes: Collection[str] = ()) -> str | None:
-    """The end of a sentence that names the format, if `root` holds a well-known one."""
-    names = tree.list(root)
-    meta = tree.list(f"{root}/meta".lstrip("/")) if names.get("meta") else {}
-    if "episode_ends" in meta:
-        return (
-            "a Diffusion Policy replay buffer, a format that is not supported. Read it with its "
-            "own library, and hand each episode to StoreWriter.add_arrays"
-        )
-    if "info.json" in meta:
-        return f"a LeRobot dataset{_FROM_A_FOLDER}"
-    if {".hdf5", ".h5"} & set(suffixes):
-        return f"a folder of HDF5 files{_FROM_A_FOLDER}"
-    return None
-
-
 def _names(value: Any) -> list[str] | None:
     """Names by id, from a list, or from a dict that goes either way."""
     if isinstance(value, Mapping):
-        pairs = [(k, v) if str(k).isdecimal() else (v, k) for k, v in value.items()]
+        pairs = []
+        for k, v in value.items():
+            pairs.append((k, v) if str(k).isdecimal() else (v, k))
         if not all(str(number).isdecimal() and len(str(number)) < 6 for number, _ in pairs):
             return None
         by_id = {int(number): name for number, name in pairs}
         value = [by_id.get(i, f"task_{i}") for i in range(max(by_id, default=-1) + 1)]
     usable = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return value if usable and 0 < len(set(value)) == len(value) <= MOST_TASKS else None
+    if usable and 0 < len(set(value)) == len(value) <= MOST_TASKS:
+        return value
+    return None
 
 
 def _is_published(shapes: Mapping[str, tuple[int, ...]], texts: Instructions) -> bool:
@@ -78,7 +64,9 @@ def assumed_metadata(
 ) -> StoreMetadata:
     """The store's own names; else the documented ones if the shapes fit; else numbers."""
     shapes = {name: meta.spec.shape for name, meta in metas.items()}
-    hands = shapes["action"][1] if len(shapes.get("action", ())) == 3 else 2
+    hands = 2
+    if len(shapes.get("action", ())) == 3:
+        hands = shapes["action"][1]
     filmed = [*CAMERA_ARRAYS, *(name for name in _CAMERA_WISE if len(shapes.get(name, ())) == 4)]
     count = next((min(shapes[name][0], 1000) for name in filmed if shapes.get(name)), 0)
     documented = BIMANUAL_CAMERAS if hands == 2 else None
@@ -114,7 +102,8 @@ def camera_wise(metas: Mapping[str, ArrayMeta], cameras: Sequence[str]) -> set[s
     sizes = {metas[name].spec.shape[-2:] for name in IMAGE_ARRAYS if name in metas}
     found = {name for name in CAMERA_ARRAYS if name in metas}
     for name, meta in metas.items():
-        shape, axes = meta.spec.shape, meta.dimension_names or ()
+        shape = meta.spec.shape
+        axes = meta.dimension_names or ()
         if name not in FIELDS and shape[:1] == (len(cameras),):
             pictures = len(shape) > 2 and bool({shape[-2:], shape[1:3]} & sizes)
             by_name = name.lower() in _CAMERA_WISE and len(shape) > 2

@@ -64,5 +64,7 @@ def _are_alike(one: float | str, other: float | str) -> bool:
 
 
 def describe_spacings(spacings: list[float | str]) -> str:
-    words = [f"the next {s[:-1]}" if isinstance(s, str) else f"{s:.3g} s ahead" for s in spacings]
+    words = []
+    for s in spacings:
+        words.append(f"the next {s[:-1]}" if isinstance(s, str) else f"{s:.3g} s ahead")
     return " or ".join(words)

@@ -10,6 +10,7 @@ import msgspec
 
 from peract2_zarr.filetree import Tree, can_list, for_each, open_tree
 from peract2_zarr.filetree.documents import Json
+from peract2_zarr.filetree.formats import other_format
 from peract2_zarr.filetree.places import Place, PlaceLike, Stamp, Url, place_of
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
@@ -28,7 +29,7 @@ from peract2_zarr.store.reading.arrays import (
     staging_folder,
     wait_while_replaced,
 )
-from peract2_zarr.store.reading.foreign import assumed_metadata, holds_later_keyframes, other_format
+from peract2_zarr.store.reading.foreign import assumed_metadata, holds_later_keyframes
 from peract2_zarr.store.reading.zarr_arrays import ZarrArray
 
 GROUP_FILES = (".zgroup", "zarr.json")
@@ -65,7 +66,9 @@ def _stamps(tree: Tree) -> list[Stamp | None]:
 def find_root(tree: Tree) -> str | None:
     """The root, or in an archive the one folder that wraps it."""
     if not can_list(tree):
-        return "" if any(_stamps(tree)) else None
+        if any(_stamps(tree)):
+            return ""
+        return None
     names = tree.list("")
     if any(name in names for name in GROUP_FILES):
         return ""
@@ -73,7 +76,9 @@ def find_root(tree: Tree) -> str | None:
         return None
     folders = [name for name, is_folder in names.items() if is_folder]
     roots = [name for name in folders if set(GROUP_FILES) & set(tree.list(name))]
-    return roots[0] if len(roots) == 1 else None
+    if len(roots) == 1:
+        return roots[0]
+    return None
 
 
 def is_group(path: Place) -> bool:
@@ -116,10 +121,13 @@ def _read_group(
 ) -> Group:
     root = find_root(tree)
     if root is None:
-        if what := other_format(tree, ""):
+        what = other_format(tree, "")
+        if what:
             raise DataError(f"{path} is {what}.")
         inside = [name for name in tree.list("") if name.endswith(".zarr")]
-        remedy = f"Stores in it: {listing(sorted(inside))}." if inside else "Convert it first."
+        remedy = "Convert it first."
+        if inside:
+            remedy = f"Stores in it: {listing(sorted(inside))}."
         raise DataError(f"{path} is not a Zarr store: it has no .zgroup or zarr.json. {remedy}")
 
     prefix = f"{root}/".lstrip("/")
@@ -130,7 +138,9 @@ def _read_group(
     if metadata is None and (what := other_format(tree, root)):
         raise DataError(f"{path} is {what}.")
 
-    arrays, others, unreadable = {}, [], {}
+    arrays = {}
+    others = []
+    unreadable = {}
     ours = metadata.arrays if metadata else []
     folders = {name for name, is_folder in tree.list(root).items() if is_folder}
     if not can_list(tree):
@@ -140,11 +150,13 @@ def _read_group(
         folders = {name for name, stamp in zip(names, found, strict=True) if stamp}
         if metadata is None and own_arrays is None:
             notice(f"{path} cannot be listed over HTTP. Name any other arrays with `own_arrays=`.")
-    if absent := sorted(set(own_arrays or ()) - folders):
+    absent = sorted(set(own_arrays or ()) - folders)
+    if absent:
         raise UsageError(f"{path} has no array {listing(absent)}. Correct `own_arrays=`.")
     for name in [name for name in FIELDS if name in folders] + sorted(folders - set(FIELDS)):
         try:
-            if (meta := read_array_meta(tree, prefix + name)) is None:
+            meta = read_array_meta(tree, prefix + name)
+            if meta is None:
                 others.append(name)
                 continue
             meta = meta.without_channel() if name == "depth" else meta
@@ -161,7 +173,8 @@ def _read_group(
         arrays[name] = array
         if metadata and name in metadata.blank and not len(arrays[name].checksums):
             arrays[name] = arrays[name].filling()  # Copied by zarr 3, which drops zeros.
-    foreign, texts_fault = metadata is None, None
+    foreign = metadata is None
+    texts_fault = None
     if metadata is None:
         metadata, texts_fault = _assume_metadata(path, arrays, attributes)
     return Group(
@@ -186,9 +199,11 @@ def _assume_metadata(
 ) -> tuple[StoreMetadata, str | None]:
     """For a foreign store. A fault of its instructions matters only to those who need them."""
     try:
-        texts, fault = read_instructions(path.parent), None
+        texts = read_instructions(path.parent)
+        fault = None
     except DataError as error:
-        texts, fault = {}, str(error)
+        texts = {}
+        fault = str(error)
     metas = {name: array.meta for name, array in arrays.items()}
     metadata = assumed_metadata(metas, attributes, texts)
     if metadata.action == "path" and holds_later_keyframes(arrays):
@@ -201,7 +216,8 @@ def _read_attributes(tree: Tree, prefix: str) -> tuple[Json, int]:
     format_3 = read_json(tree, f"{prefix}zarr.json")
     if format_3 is None:
         return read_json(tree, f"{prefix}.zattrs") or {}, 2
-    if not isinstance(attributes := format_3.get("attributes") or {}, dict):
+    attributes = format_3.get("attributes") or {}
+    if not isinstance(attributes, dict):
         raise DataError(f"{tree.path} has damaged attributes (no object). Copy the store again.")
     return attributes, 3
 

@@ -160,10 +160,14 @@ class JoinedTable:
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         records = self.metadata.episodes
-        return records[episode_id] if 0 <= episode_id < len(records) else None
+        if 0 <= episode_id < len(records):
+            return records[episode_id]
+        return None
 
     def record_at(self, row: int) -> EpisodeRecord | None:
-        return self.record(int(self.episode_ids()[row])) if self.record(0) else None
+        if self.record(0):
+            return self.record(int(self.episode_ids()[row]))
+        return None
 
     def episode_ids(self) -> Array:
         return self._episode_ids
@@ -188,7 +192,10 @@ class JoinedTable:
         if all(part.record(0) or part.has_episodes for part in self.parts):
             for part in self.parts:
                 records += [without_settings(record, part.metadata) for record in _records(part)]
-        inputs = [{"settings": settings} for own in known for settings in own.known_settings()]
+        inputs = []
+        for own in known:
+            for settings in own.known_settings():
+                inputs.append({"settings": settings})
         are_alike = all(binding(own.settings) == binding(known[0].settings) for own in known)
         joined = dataclasses.replace(
             known[0],
@@ -207,11 +214,15 @@ class JoinedTable:
 
 def _in_order_of(first: Store, part: Store) -> Store:
     has_the_same = set(part.cameras) == set(first.cameras)
-    return part._with(cameras=first.cameras) if has_the_same else part
+    if has_the_same:
+        return part._with(cameras=first.cameras)
+    return part
 
 
 def _records(part: Store) -> list[EpisodeRecord]:
-    return part.metadata.episodes if part.record(0) else records_of(part)
+    if part.record(0):
+        return part.metadata.episodes
+    return records_of(part)
 
 
 def join(stores: Sequence[Store]) -> Store:
@@ -220,7 +231,10 @@ def join(stores: Sequence[Store]) -> Store:
     table = JoinedTable([store._with(rows=None) for store in stores])
     table.check_alike([store.arrays for store in stores])
     rows = [s._source_rows + start for s, start in zip(stores, table.starts, strict=False)]
-    arrays = [name for name in stores[0].arrays if all(name in store for store in stores)]
+    arrays = []
+    for name in stores[0].arrays:
+        if all(name in store for store in stores):
+            arrays.append(name)
     return Store(table, np.concatenate(rows), arrays)
 
 
@@ -228,7 +242,10 @@ def describe_row(store: Store, row: int) -> str:
     """Such as `row 7 of train.zarr (lift/episode2)`, with its number in its own store."""
     table, number = store._table.locate(int(store._source_rows[row]))
     record = table.record_at(number)
-    episode = record.name if record and record.name else table.task_of(number)
+    if record and record.name:
+        episode = record.name
+    else:
+        episode = table.task_of(number)
     return f"row {number} of {table.path} ({episode})"
 
 
@@ -249,7 +266,10 @@ def parts_of(store: Store) -> list[Store]:
     for number, part in enumerate(table.parts):
         rows = store._source_rows[numbers == number] - table.starts[number]
         own_ids = [name for name in part.arrays if name not in table.names]
-        cameras = store.cameras if set(store.cameras) <= set(part.cameras) else part.cameras
+        if set(store.cameras) <= set(part.cameras):
+            cameras = store.cameras
+        else:
+            cameras = part.cameras
         arrays = [*store.arrays, *own_ids]
         supplied = store._supplied or part._supplied
         parts.append(part._with(rows=rows, arrays=arrays, cameras=cameras, supplied=supplied))

@@ -92,7 +92,9 @@ def open_store(
         exclude=exclude,
         exclude_file=exclude_file,
     )
-    return store if instructions is None else with_instructions(store, instructions)
+    if instructions is None:
+        return store
+    return with_instructions(store, instructions)
 
 
 def open_selection(path: StoresLike, selection: Mapping[str, Any]) -> Store:
@@ -107,7 +109,10 @@ def _open_one(path: StoreLike, options: ReadOptions, own_arrays: Sequence[str] |
     if isinstance(path, Store):
         store = path
     else:
-        names = None if own_arrays is None else [n for n in several(own_arrays) if n != "none"]
+        if own_arrays is None:
+            names = None
+        else:
+            names = [n for n in several(own_arrays) if n != "none"]
         group = open_group(path, names)
         store = Store(Table(group))
         for name, cause in group.unreadable.items():

@@ -105,7 +105,9 @@ def pooled_instructions(store: Store) -> Instructions:
     """By task and variation, with those given to `open_store` in place of the store's own."""
     own = store.metadata.instructions
     if store._supplied is None:
-        return store._files.pooled_instructions if store._files.is_foreign else own
+        if store._files.is_foreign:
+            return store._files.pooled_instructions
+        return own
     tables = []
     for label in labels_of(store):
         variation = label.variation() or 0
@@ -124,7 +126,10 @@ def fingerprint_of(store: Store) -> str:
     Loaders' saved states hold it, so it must not change.
     """
     digest = hashlib.blake2b(store._source_rows.astype("<i8").tobytes(), digest_size=8)
-    used = np.unique(store.episode_ids()).tolist() if store.record(0) else []
+    if store.record(0):
+        used = np.unique(store.episode_ids()).tolist()
+    else:
+        used = []
     records = filter(None, map(store.record, used))
     recordings = [record.fingerprint for record in records]
     digest.update(ascii((store.cameras, sorted(store.arrays), recordings)).encode())

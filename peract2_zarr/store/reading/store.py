@@ -166,7 +166,9 @@ class Store:
         record = self._table.record_at(number)
         name = record.name if record else None
         texts = self._supplied.texts(self.task_name(row), variation, name)
-        return self._table.instructions(number, looks_beside=False) if texts is None else texts
+        if texts is None:
+            return self._table.instructions(number, looks_beside=False)
+        return texts
 
     @property
     def has_episodes(self) -> bool:
@@ -186,7 +188,9 @@ class Store:
         """The episodes by ascending id. Raises `EpisodesUnknownError` unless `has_episodes`."""
         check_axes(self, "frame_id")
         ids = self.episode_ids()
-        steps = self.read("frame_id") if self._holds("frame_id") else None
+        steps = None
+        if self._holds("frame_id"):
+            steps = self.read("frame_id")
         variations = self._table.ids("variation")[self._source_rows]
         episodes = []
         for rows in group_rows(ids, steps):
@@ -311,7 +315,10 @@ class Store:
         def labels(kind: str) -> Labels:
             if kind == "task":
                 return Labels(self._table.ids("task_id")[self._source_rows], self.tasks)
-            numbers = self.episode_ids() if kind == "episode" else self.read("variation")
+            if kind == "episode":
+                numbers = self.episode_ids()
+            else:
+                numbers = self.read("variation")
             values, indices = np.unique(numbers, return_inverse=True)
             return Labels(indices, values.tolist())
 
@@ -342,7 +349,9 @@ class Store:
             raise UsageError(f"No {kind} is chosen. Those in {self.path}: {listing(known)}.")
         for name in wanted:
             if name not in known:
-                reason = self.metadata.absent.get(name) if kind == "array" else None
+                reason = None
+                if kind == "array":
+                    reason = self.metadata.absent.get(name)
                 why = f" It is absent: {reason}." if reason else ""
                 raise UsageError(f"{self.path}: {unknown(kind, name, known)}{why}")
         return tuple(dict.fromkeys(wanted))

@@ -152,7 +152,10 @@ class Table:
             values = self.arrays["instruction"].empty(1)
             self.read_into("instruction", np.array([row]), (), values)
             return tuple(_as_text(value) for value in values.ravel().tolist() if value)
-        pooled = self.pooled_instructions if looks_beside else self.metadata.instructions
+        if looks_beside:
+            pooled = self.pooled_instructions
+        else:
+            pooled = self.metadata.instructions
         record = self.record_at(row)
         if record is not None and record.instructions is not None:
             return tuple(record.instructions)
@@ -160,7 +163,9 @@ class Table:
         return tuple(by_variation.get(str(self.id_of("variation", row)), ()))
 
     def record_at(self, row: int) -> EpisodeRecord | None:
-        return self.record(self.id_of("episode_id", row)) if self.record(0) else None
+        if self.record(0):
+            return self.record(self.id_of("episode_id", row))
+        return None
 
     def __getitem__(self, name: str) -> Array:
         """A whole small array, read on first use."""
@@ -172,16 +177,21 @@ class Table:
     def rows_of(self, name: str, rows: Array) -> Array:
         """Some rows of a small array. If it has many files, only those needed are read, once."""
         array = self.arrays[name]
-        few = _FEW_REQUESTS if isinstance(self.group.path, Url) else _FEW_FILES
+        if isinstance(self.group.path, Url):
+            few = _FEW_REQUESTS
+        else:
+            few = _FEW_FILES
         at_once = array.meta.chunks <= few or len(rows) >= self.rows or not array.meta.direct
         if name in self._loaded or at_once:
             return self[name][rows]
         size = array.meta.chunk_rows
-        if (partly := self._partly.get(name)) is None:
+        partly = self._partly.get(name)
+        if partly is None:
             empty = array.empty(array.meta.chunks * size), np.zeros(array.meta.chunks, bool)
             partly = self._partly.setdefault(name, empty)
         values, known = partly
-        if len(chunks := np.unique((rows // size)[~known[rows // size]])):
+        chunks = np.unique((rows // size)[~known[rows // size]])
+        if len(chunks):
             found, present = array.read_chunks(chunks.tolist())
             if not present.all():  # Only the whole array shows whether that is damage.
                 return self[name][rows]
@@ -198,13 +208,17 @@ class Table:
         return int(self.ids(name)[row])
 
     def task_of(self, row: int) -> str:
-        number, known = self.id_of("task_id", row), self.group.metadata.tasks
+        number = self.id_of("task_id", row)
+        known = self.group.metadata.tasks
         named = not self.group.foreign and number < len(known) and known[number] != f"task_{number}"
-        return known[number] if named else self.tasks[number]
+        if named:
+            return known[number]
+        return self.tasks[number]
 
     def ids(self, name: str) -> Array:
         """An array of whole numbers from 0 up, such as `task_id`."""
-        values, most = self[name], MOST_TASKS if name == "task_id" else 2**63
+        values = self[name]
+        most = MOST_TASKS if name == "task_id" else 2**63
         if name in self._sound_ids:
             return values
         if values.dtype.kind not in "iu" or values.ndim != 1:
@@ -219,11 +233,16 @@ class Table:
     @functools.cached_property
     def tasks(self) -> tuple[str, ...]:
         """Names by `task_id`, with a notice if some are only numbers."""
-        group, ids = self.group, np.unique(self.ids("task_id")).tolist()
-        known, instructed = group.metadata.tasks, group.metadata.instructions
+        group = self.group
+        ids = np.unique(self.ids("task_id")).tolist()
+        known = group.metadata.tasks
+        instructed = group.metadata.instructions
         names = (*known, *(f"task_{i}" for i in range(len(known), max(ids, default=-1) + 1)))
-        if unnamed := [i for i in ids if names[i] == f"task_{i}"]:
-            theirs = f" Instructions exist for {listing(instructed, 6)}." if instructed else ""
+        unnamed = [i for i in ids if names[i] == f"task_{i}"]
+        if unnamed:
+            theirs = ""
+            if instructed:
+                theirs = f" Instructions exist for {listing(instructed, 6)}."
             notice(
                 f"{group.path} does not name its tasks {spans(unnamed)}, so those rows get no "
                 f"instructions.{theirs} Give the names in the order of their ids, with "
@@ -254,8 +273,13 @@ class Table:
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         """An episode's provenance. Recovered ids have none: the records go by the stored ones."""
-        records = self.group.metadata.episodes if "episode_id" in self.arrays else []
-        return records[episode_id] if 0 <= episode_id < len(records) else None
+        if "episode_id" in self.arrays:
+            records = self.group.metadata.episodes
+        else:
+            records = []
+        if 0 <= episode_id < len(records):
+            return records[episode_id]
+        return None
 
     def episode_ids(self) -> Array:
         """(rows,) as stored, or recovered. Raises `DataError` if neither is possible."""
@@ -267,7 +291,8 @@ class Table:
                 if "episode_id" in self.arrays:
                     self._recovered = distinct_episode_ids(self.ids("episode_id"), labels)
                 else:
-                    history, target = self["proprioception"], self.next_keyframes()
+                    history = self["proprioception"]
+                    target = self.next_keyframes()
                     self._recovered = recover_episode_ids(history, target, labels)
             except ValueError as error:
                 self._recovered = str(error)
@@ -280,4 +305,6 @@ class Table:
 
 
 def _as_text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)

@@ -59,7 +59,8 @@ class ZarrArray(StoredArray):
         """zarr reads what a shard lacks as the fill value, so another fill value shows it."""
         if self.meta.zarr_format != 3 or values.dtype.kind not in "fiu":
             return False
-        flat, fill = values.reshape(len(rows), -1), self.meta.fill
+        flat = values.reshape(len(rows), -1)
+        fill = self.meta.fill
         is_fill = (np.isnan(flat) if np.isnan(fill) else flat == fill).all(axis=1)
         if not is_fill.any():
             return False

@@ -50,7 +50,9 @@ class ArrayWriter:
 
     def __init__(self, folder: Path, meta: ArrayMeta) -> None:
         folder.mkdir(parents=True)
-        self._folder, self._meta, self._codec = folder, meta, ChunkCodec(meta)
+        self._folder = folder
+        self._meta = meta
+        self._codec = ChunkCodec(meta)
         self._rows = 0
         self._checksums = array.array("I")
         self._waiting: list[Array] = []
@@ -72,7 +74,8 @@ class ArrayWriter:
         self._write(packed)
 
     def _flush_rows(self) -> None:
-        pieces, self._waiting = self._waiting, []
+        pieces = self._waiting
+        self._waiting = []
         self._write(self._codec.encode(pieces[0] if len(pieces) == 1 else np.concatenate(pieces)))
 
     def _path(self, chunk: int) -> str:
@@ -87,7 +90,8 @@ class ArrayWriter:
                 self._close_shard()
 
     def _close_shard(self) -> None:
-        sizes, self._shard_sizes = np.array(self._shard_sizes), []
+        sizes = np.array(self._shard_sizes)
+        self._shard_sizes = []
         index = np.full((self._meta.shard_chunks, 2), 2**64 - 1, "<u8")
         index[: len(sizes)] = np.stack([np.cumsum(sizes) - sizes, sizes], axis=1)
         write_file(self._path(len(self._checksums) - 1), index.tobytes(), append=True)

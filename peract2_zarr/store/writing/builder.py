@@ -44,8 +44,12 @@ class StoreBuilder:
         durable: bool = False,
     ) -> None:
         """`entries` are known to be intact in `folder`. If `durable`, each commit is synced."""
-        self._folder, self._store = folder, folder / "store"
-        self._header, self._metadata, self._metas, self._durable = header, metadata, metas, durable
+        self._folder = folder
+        self._store = folder / "store"
+        self._header = header
+        self._metadata = metadata
+        self._metas = metas
+        self._durable = durable
         self._base_rows = sum(record.rows for record in metadata.episodes)
         self._id_codecs = {name: ChunkCodec(metas[name]) for name in ("task_id", "episode_id")}
         self.entries = list(entries)
@@ -113,8 +117,12 @@ class StoreBuilder:
         for name, number in (("task_id", tasks.index(record.task)), ("episode_id", self.episodes)):
             ids = np.full(record.rows, number, self._metas[name].spec.dtype)
             raw = self._metas[name].chunk_rows > 1
-            own = [ids.tobytes()] if raw else [self._id_codecs[name].encode(ids[:1])] * record.rows
-            pieces[name], checksums[name] = own, list(map(deflate.crc32, own))
+            if raw:
+                own = [ids.tobytes()]
+            else:
+                own = [self._id_codecs[name].encode(ids[:1])] * record.rows
+            pieces[name] = own
+            checksums[name] = list(map(deflate.crc32, own))
         written = [path for name in pieces for path in self._write(name, pieces[name])]
         if self._durable:
             force_to_disk(*written, *{os.path.dirname(path) for path in written})
@@ -133,7 +141,8 @@ class StoreBuilder:
         self._settled = True
 
     def _write(self, name: str, pieces: Sequence[bytes | str]) -> list[str]:
-        meta, folder = self._metas[name], f"{self._store}/{name}/"
+        meta = self._metas[name]
+        folder = f"{self._store}/{name}/"
         if meta.chunk_rows > 1:
             paths = [str(self._raw_rows(name))] * len(pieces)
         else:
@@ -161,11 +170,10 @@ class StoreBuilder:
         """What the store will say about itself, given the entries so far."""
         committed = [entry for entry in self.entries if "episode" in entry]
         records = [EpisodeRecord.from_json(entry["episode"]) for entry in committed]
-        tables = [
-            {record.task: {str(record.variation): entry["texts"]}}
-            for record, entry in zip(records, committed, strict=True)
-            if entry["texts"]
-        ]
+        tables = []
+        for record, entry in zip(records, committed, strict=True):
+            if entry["texts"]:
+                tables.append({record.task: {str(record.variation): entry["texts"]}})
         known = self._metadata
         return dataclasses.replace(
             known,
@@ -180,7 +188,8 @@ class StoreBuilder:
         """Complete the store, with the rows and files of `base`, so that it can be published."""
         self._begin()
         for name, meta in self._metas.items():
-            old, folder = base._files.stored(name) if base else None, self._store / name
+            old = base._files.stored(name) if base else None
+            folder = self._store / name
             if old is not None:
                 meta = dataclasses.replace(
                     old.meta,

@@ -31,7 +31,8 @@ def encode_rows(
     keep: bool = True,
 ) -> EncodedRows:
     """Compress (array name, rows) as they come. Unless `keep`, only measure them."""
-    encoded, attempt = EncodedRows(), uuid.uuid4().hex
+    encoded = EncodedRows()
+    attempt = uuid.uuid4().hex
     codecs = {name: ChunkCodec(meta) for name, meta in metas.items()}
     for name, rows in blocks:
         pieces = encoded.pieces.setdefault(name, [])

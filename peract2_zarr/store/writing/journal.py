@@ -51,8 +51,11 @@ def _parse(line: bytes) -> Json | None:
         entry = parse_json(text)
     except ValueError:
         return None
-    sound = not tab or checksum == b"%08x" % deflate.crc32(text)  # The first release wrote none.
-    return entry if sound and isinstance(entry, dict) else None
+    # An unfinished run on a user's disk may have lines without a checksum.
+    sound = not tab or checksum == b"%08x" % deflate.crc32(text)
+    if sound and isinstance(entry, dict):
+        return entry
+    return None
 
 
 def _lines(path: Path) -> list[bytes]:
@@ -110,6 +113,7 @@ def peek_at_journal(folder: Path) -> tuple[Json | None, list[Json]]:
         except OSError:  # Whoever takes the lock reports it.
             continue
         found = list(filter(None, map(_parse, lines)))
-        if headers := [entry for entry in found if "made" in entry]:
+        headers = [entry for entry in found if "made" in entry]
+        if headers:
             return headers[0], [entry for entry in found if "made" not in entry]
     return None, []

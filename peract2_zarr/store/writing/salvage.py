@@ -26,12 +26,14 @@ class StagedRun:
     base_episodes: int
 
     def entries(self) -> Iterator[Json | None]:
-        """The journal's entries. The first release did not note an episode's id and first row."""
-        number, row = self.base_episodes, self.base_rows
+        """The journal's entries. One without an episode's id or first row gets them by counting."""
+        number = self.base_episodes
+        row = self.base_rows
         for entry in self.journal.entries:
             if entry is not None and "episode" in entry:
                 entry = entry | {"id": entry.get("id", number), "row": entry.get("row", row)}
-                number, row = entry["id"] + 1, entry["row"] + entry["episode"]["rows"]
+                number = entry["id"] + 1
+                row = entry["row"] + entry["episode"]["rows"]
             yield entry
 
     def _chunks(self, entry: Json, name: str) -> list[str]:
@@ -39,7 +41,8 @@ class StagedRun:
         return [f"store/{name}/{key}" for key in self.metas[name].keys(rows)]
 
     def _raw_rows(self, entry: Json, name: str) -> bytes:
-        size, start = self.metas[name].spec.row_bytes, entry["row"] - self.base_rows
+        size = self.metas[name].spec.row_bytes
+        start = entry["row"] - self.base_rows
         rows = entry["episode"]["rows"]
         return FolderTree(self.journal.folder).read_part(f"rows/{name}", start * size, rows * size)
 
@@ -59,14 +62,18 @@ class StagedRun:
 
     def losses(self) -> tuple[list[Json], list[str]]:
         """The entries of a live run that verify, and a line for each episode that does not."""
-        sound, lost = [], []
-        number, end = self.base_episodes, self.base_rows
+        sound = []
+        lost = []
+        number = self.base_episodes
+        end = self.base_rows
         for entry in filter(None, self.entries()):
             lost += [
                 f"episode {n}: its journal line is damaged" for n in range(number, entry["id"])
             ]
-            number, end = entry["id"] + 1, entry["row"] + entry["episode"]["rows"]
-            if (fault := self.fault(entry)) is None:
+            number = entry["id"] + 1
+            end = entry["row"] + entry["episode"]["rows"]
+            fault = self.fault(entry)
+            if fault is None:
                 sound.append(entry)
             else:
                 name = entry["episode"]["origin"] or entry["episode"]["task"]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.gripper import GripStates, differ, find_grip, states_at
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.schema import POSE_ARRAYS, Array
@@ -31,10 +32,12 @@ def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> Gri
 def idle_rows(store: Store) -> Array:
     """(rows,) whether no hand moves and no gripper does."""
     check_axes(store, *POSE_ARRAYS)
-    now, targets = store.read("proprioception")[:, -1], store._next_keyframes()
-    grips_move = differ(now[..., -1], targets[..., -1], stored_limits(store, ""))
+    now = store.read("proprioception")[:, -1]
+    targets = store._next_keyframes()
+    grips_move = differ(now[..., GRIPPER], targets[..., GRIPPER], stored_limits(store, ""))
     for episode in store.episodes if store.has_episodes else ():
-        rows, record = episode.rows, store.record(episode.id)
+        rows = episode.rows
+        record = store.record(episode.id)
         if record is None or record.rows == len(rows):  # A part of it does not show its moves.
             keys = np.flatnonzero(store.is_keyframe(episode))
             ahead = keys[np.searchsorted(keys, np.arange(len(rows)), "right")]
@@ -47,4 +50,4 @@ def idle_rows(store: Store) -> Array:
 
 def _is_command(now: Array, targets: Array, limits: KeyframeSettings) -> Array:
     unreached = np.append(targets[:-1, :, -1] != now[1:, :, -1], [[False] * now.shape[1]], axis=0)
-    return unreached & differ(now[..., -1], targets[..., -1], limits)
+    return unreached & differ(now[..., GRIPPER], targets[..., GRIPPER], limits)

@@ -1,4 +1,4 @@
-"""What remains to be said of an episode whose rows have been made."""
+"""The last checks of an episode whose rows have been made, before it joins a store."""
 
 from collections.abc import Sequence
 
@@ -18,20 +18,19 @@ def warnings_of(episode: Episode) -> list[str]:
     return list(found.values())
 
 
-class Watch:
+class Admission:
     """Tells each warning once, and refuses an episode that does not go with the earlier ones."""
 
     def __init__(self, earlier: Sequence[EpisodeRecord] = (), settings: Json | None = None) -> None:
         rules = (settings or {}).get("keyframes", {})
-        self._only_flips = (
-            bool(earlier) and rules.get("version") == 1 and "gripper" in rules["rules"]
-        )
+        has_old_gripper_rule = rules.get("version") == 1 and "gripper" in rules["rules"]
+        self._only_flips = bool(earlier) and has_old_gripper_rule
         self._told: set[str] = set()
         self._units: dict[str, str] = {}
         for record in earlier:
             self._units = (record.depth_units or {}) | self._units
 
-    def see(self, record: EpisodeRecord, name: str) -> None:
+    def admit(self, record: EpisodeRecord, name: str) -> None:
         if self._only_flips and record.grips is not None:
             raise UsageError(
                 f"{name} has a continuous gripper, whose moves are missed by the rules with which "

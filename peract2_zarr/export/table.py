@@ -1,4 +1,4 @@
-"""What the exports for training share: a store's episodes in order, as flat states and actions."""
+"""The one flat table of states and actions that LeRobot and DP3 make of all episodes."""
 
 import contextlib
 import json
@@ -11,26 +11,27 @@ from typing import Any
 import numpy as np
 
 import peract2_zarr
-from peract2_zarr.config.selection import first_of_each_task
+from peract2_zarr.config.selection import first_of_each_task, several
 from peract2_zarr.export.selection import check_episodes
 from peract2_zarr.export.signs import usual_first_side, with_continuous_signs
 from peract2_zarr.export.workspace import training_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
+from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, hand_names
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import StoredEpisode
-from peract2_zarr.store.reading.opening import open_store
+from peract2_zarr.store.reading.opening import Selection, open_selection
 from peract2_zarr.store.reading.store import Store, StoreLike
 
 _PROVENANCE = "peract2_zarr_export"
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportTable:
     store: Store  # Its rows run through the episodes, each in the order of time.
     episodes: list[StoredEpisode]
     ends: Array  # (episodes,) the row after each one's last.
@@ -60,17 +61,20 @@ class Exported:
                 if self.store._cameras_without(name):
                     cause = "not recorded for the chosen cameras"
                 why = f"it is absent ({cause if self.cameras else 'no cameras'})"
-                why = "it is blank" if self.store._is_blank(name) else why
+                if self.store._is_blank(name):
+                    why = "it is blank"
                 raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
 
 
 def choose_rows(
-    given: StoreLike, joints: bool, per_task: int | None, selection: dict[str, Any]
-) -> Exported:
+    given: StoreLike, joints: bool, per_task: int | None, selection: Selection
+) -> ExportTable:
     """`selection` is as for `open_store`, where `cameras` may also be `none`."""
     cameras = selection.get("cameras")
-    unfilmed = cameras is not None and (cameras == "none" or list(cameras) in ([], ["none"]))
-    store = open_store(given, **(selection | {"cameras": None} if unfilmed else selection))
+    unfilmed = cameras is not None and several(cameras) in ([], ["none"])
+    if unfilmed:
+        selection = {**selection, "cameras": None}
+    store = open_selection(given, selection)
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
     check_episodes(store.path, store.has_episodes)
@@ -82,8 +86,10 @@ def choose_rows(
             f"{store.path} has no joint angles. Export poses: leave out `joints=True`."
         )
     check_axes(store, observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
-    state, action = store.read(observed)[:, -1], store._next_keyframes(target)
-    if len(bad := np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))):
+    state = store.read(observed)[:, -1]
+    action = store._next_keyframes(target)
+    bad = np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))
+    if len(bad):
         raise DataError(
             f"{store.path}: {observed} or {target} is NaN or infinite in row "
             f"{spans(store._source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
@@ -93,18 +99,28 @@ def choose_rows(
     if not joints:
         usual = _first_side(store)
         state, action = with_continuous_signs(state, action, ends, usual)
-    parts = [*(f"joint_{n}" for n in range(1, state.shape[2])), POSE_NAMES[-1]]
-    prefixes = [f"{hand}_" for hand in hand_names(store.hands)] if store.hands > 1 else [""]
-    return Exported(
-        store,
-        episodes,
-        ends,
-        () if unfilmed else store.cameras,
-        [prefix + part for prefix in prefixes for part in (parts if joints else POSE_NAMES)],
-        state.reshape(len(store), -1).astype(np.float32),
-        action.reshape(len(store), -1).astype(np.float32),
-        usual,
+    return ExportTable(
+        store=store,
+        episodes=episodes,
+        ends=ends,
+        cameras=() if unfilmed else store.cameras,
+        names=_column_names(store.hands, state.shape[2], joints),
+        state=state.reshape(len(store), -1).astype(np.float32),
+        action=action.reshape(len(store), -1).astype(np.float32),
+        first_side=usual,
     )
+
+
+def _column_names(hands: int, width: int, joints: bool) -> list[str]:
+    parts = list(POSE_NAMES)
+    if joints:
+        parts[:GRIPPER] = [f"joint_{number}" for number in range(1, width)]
+    if hands == 1:
+        return parts
+    names = []
+    for hand in hand_names(hands):
+        names += [f"{hand}_{part}" for part in parts]
+    return names
 
 
 def _first_side(store: Store) -> Array:
@@ -121,19 +137,20 @@ def _files(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in found if not is_litter(path.name))
 
 
-def write_provenance(folder: Path, member: str, rows: Exported, options: dict[str, Any]) -> None:
+def write_provenance(folder: Path, member: str, rows: ExportTable, options: dict[str, Any]) -> None:
     """The export's last file. It lists the others, so that only they are ever replaced."""
     store = rows.store
-    episodes = [
-        {
-            "path": episode.path,
-            "identity": episode.identity,
-            "task": episode.task,
-            "variation": episode.variation,
-            "instructions": store.instructions(rows.rows(at)[0]),
-        }
-        for at, episode in enumerate(rows.episodes)
-    ]
+    episodes = []
+    for at, episode in enumerate(rows.episodes):
+        episodes.append(
+            {
+                "path": episode.path,
+                "identity": episode.identity,
+                "task": episode.task,
+                "variation": episode.variation,
+                "instructions": store.instructions(rows.rows(at)[0]),
+            }
+        )
     document = {
         "version": peract2_zarr.__version__,
         "store": store.path.name,
@@ -151,7 +168,7 @@ def write_provenance(folder: Path, member: str, rows: Exported, options: dict[st
 def exported_folder(noun: str, member: str) -> Kind:
     """The kind of output whose provenance is in the file `member`."""
 
-    def strangers(folder: Path) -> list[str]:
+    def unknown_files(folder: Path) -> list[str]:
         ours = set()
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             ours = set(
@@ -159,4 +176,4 @@ def exported_folder(noun: str, member: str) -> Kind:
             )
         return [name for name in _files(folder) if name not in ours]
 
-    return Kind(noun, strangers)
+    return Kind(noun, unknown_files)

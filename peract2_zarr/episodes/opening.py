@@ -1,13 +1,15 @@
-"""Open stores and sources as tracks."""
+"""Open stores and sources as collections of episodes."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Iterable
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.groups.arrays import ArraySettings, StorageSettings
 from peract2_zarr.config.load import Given
-from peract2_zarr.config.marks import Group, marked
+from peract2_zarr.config.marks import names_of
+from peract2_zarr.episodes.collection import EpisodeCollection
+from peract2_zarr.episodes.from_store import stored_refs
 from peract2_zarr.filetree.places import Place, PlaceLike, Url
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
@@ -17,14 +19,11 @@ from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.opening import open_store, select_in_each, with_instructions
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.tracks.from_source import source_track
-from peract2_zarr.tracks.from_store import store_tracks
-from peract2_zarr.tracks.track import TrackRef, Tracks
 
 StoresOrSources = Source | Store | Iterable[PlaceLike | Store]
 
 
-_FOR_WRITING = [*marked(Settings, Group.ARRAYS), *marked(Settings, Group.STORAGE)]
+_FOR_WRITING = names_of(ArraySettings, StorageSettings)
 _FOR_STORES = ("tasks", "exclude", "exclude_file", "instructions", "cameras", "workers")
 
 
@@ -34,17 +33,25 @@ def is_store(path: Place) -> bool:
 
 def open_each(
     given: StoresOrSources, options: Given, rule: Rule | None, thorough: bool = False
-) -> list[Tracks]:
+) -> list[EpisodeCollection]:
     """One collection for each store, and one for all the sources together.
 
     `thorough` reads all that a source has: every camera, the fingers, and episodes that record no
     variation.
     """
     settings = options.settings
-    items = [given] if isinstance(given, str | os.PathLike | Url | Store) else list(given)
+    if isinstance(given, str | os.PathLike | Url | Store):
+        items = [given]
+    else:
+        items = list(given)
     paths = source_paths([item.path if isinstance(item, Store) else item for item in items])
-    pairs = zip(items, paths, strict=True)
-    stores = [open_store(item) for item, path in pairs if isinstance(item, Store) or is_store(path)]
+    stores = []
+    sources = []
+    for item, path in zip(items, paths, strict=True):
+        if isinstance(item, Store) or is_store(path):
+            stores.append(open_store(item))
+        else:
+            sources.append(path)
     options.refuse(_FOR_WRITING, "no store is written")
     if len(stores) == len(items):
         _refuse_source_settings(options, rule)
@@ -53,25 +60,29 @@ def open_each(
         stores = select_in_each(stores, settings.tasks, settings.exclude, settings.exclude_file)
     if stores and settings.instructions is not None:
         stores = [with_instructions(store, settings.instructions, stores) for store in stores]
-    found = [store_tracks(store, settings) for store in stores]
-    if sources := [path for path in paths if not is_store(path)]:
-        if thorough:
-            variation = settings.default_variation or 0
-            settings = dataclasses.replace(settings, fingers=True, default_variation=variation)
-        chosen = with_proven_units(find_episodes(sources, settings).chosen, settings, thorough)
-        refs = [
-            TrackRef(
-                task=ref.task,
-                number=number,
-                named=ref.named(settings, number),
-                split=ref.split,
-                rows=None,
-                load=functools.partial(source_track, ref, settings, rule, thorough),
-            )
-            for number, ref in enumerate(chosen)
-        ]
-        found.append(Tracks(sources, refs, False, True, settings.on_error == "skip"))
+    found = [_of_store(store, settings) for store in stores]
+    if sources:
+        found.append(_of_sources(sources, settings, rule, thorough))
     return found
+
+
+def _of_store(whole: Store, settings: Settings) -> EpisodeCollection:
+    store = whole.select(cameras=settings.cameras or None)
+    refs = stored_refs(store, has_cameras=settings.cameras != ())
+    return EpisodeCollection(
+        [store.path], refs, settings, is_store=True, has_episodes=store.has_episodes
+    )
+
+
+def _of_sources(
+    paths: list[Place], settings: Settings, rule: Rule | None, thorough: bool
+) -> EpisodeCollection:
+    if thorough:
+        variation = settings.default_variation or 0
+        settings = dataclasses.replace(settings, fingers=True, default_variation=variation)
+    chosen = with_proven_units(find_episodes(paths, settings).chosen, settings, thorough)
+    refs = [dataclasses.replace(ref, number=number) for number, ref in enumerate(chosen)]
+    return EpisodeCollection(paths, refs, settings, rule, all_cameras=thorough)
 
 
 def _refuse_source_settings(options: Given, rule: Rule | None) -> None:
@@ -81,7 +92,9 @@ def _refuse_source_settings(options: Given, rule: Rule | None) -> None:
         raise UsageError(f"A rule would have no effect: {why}. Leave it out.")
 
 
-def open_tracks(source: Source | Store, options: Given, rule: Rule | None = None) -> Tracks:
+def open_collection(
+    source: Source | Store, options: Given, rule: Rule | None = None
+) -> EpisodeCollection:
     """One store, or any number of sources."""
     first, *others = open_each(source, options, rule)
     if others:

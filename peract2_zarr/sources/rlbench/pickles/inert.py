@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
+from peract2_zarr.sources.values import as_texts, whole_number
 
 
 class PickledArray(list[Any]):
@@ -30,7 +30,8 @@ class _Call:
     __slots__ = ("arguments", "state")
 
     def __init__(self, *arguments: Any) -> None:
-        self.arguments, self.state = arguments, None
+        self.arguments = arguments
+        self.state = None
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
@@ -72,27 +73,26 @@ def to_floats(value: Any) -> Array:
         return array.astype(np.float64)
 
 
-def whole_number(value: Any, what: str) -> int:
-    with contextlib.suppress(ValueError):
-        number = to_floats(value).item()
-        if number.is_integer() and number >= 0:
-            return int(number)
-    raise DataError(f"{what} is not a whole number from 0 up. Correct it.")
+def to_whole_number(value: Any, what: str) -> int:
+    with contextlib.suppress(ValueError):  # Refused below.
+        value = to_floats(value)
+    return whole_number(value if isinstance(value, np.ndarray) else None, what)
 
 
 def to_texts(value: Any) -> list[str]:
-    """The texts in a string, a list or an array of strings. Raises `ValueError`."""
-    if isinstance(value, str):
-        return [str(value)]
-    try:
+    """As `as_texts`, also for stand-ins."""
+    with contextlib.suppress(*_MALFORMED):  # Refused below.
         if type(value) in (list, tuple):
-            if all(isinstance(item, str | PickledScalar) for item in value):
-                return [text for item in value for text in to_texts(item)]
-        elif (array := _build(value, [1000], 0)).dtype.kind == "U":
-            return array.reshape(-1).tolist()
-    except _MALFORMED:
-        pass
-    raise ValueError("it is not a list of texts")
+            value = [_scalar(item) for item in value]
+        elif not isinstance(value, str):
+            value = _build(value, [1000], 0)
+    return as_texts(value)
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, PickledScalar):
+        return _build(value, [1], 0).item()
+    return value
 
 
 def stack_vectors(values: Sequence[Any]) -> Array:
@@ -103,7 +103,8 @@ def stack_vectors(values: Sequence[Any]) -> Array:
     first = to_floats(values[0])
     if first.size > limits.VECTOR_LENGTH:
         raise ValueError(f"it has {first.size:,} numbers; the limit is {limits.VECTOR_LENGTH}")
-    if kinds == {PickledArray} and (alike := _join_alike(values)) is not None:
+    alike = _join_alike(values) if kinds == {PickledArray} else None
+    if alike is not None:
         return to_floats(alike)
     stacked = np.empty((len(values), *first.shape))
     for step, value in enumerate(values):
@@ -126,7 +127,9 @@ def _join_alike(values: Sequence[Any]) -> Array | None:
             and len({_dtype(dtype) for dtype in set(dtypes)}) == 1
         )
         shape = (len(values), *shapes[0])
-        return _from_bytes(b"".join(buffers), dtypes[0], shape, "C") if alike else None
+        if alike:
+            return _from_bytes(b"".join(buffers), dtypes[0], shape, "C")
+        return None
     except (*_MALFORMED, ValueError):
         return None
 

@@ -1,35 +1,31 @@
 """Load a pickle without importing or running anything that it names."""
 
 import contextlib
-import contextvars
-import gc
+import copyreg
 import pickle
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.sources.pickles import memory_cap
-from peract2_zarr.sources.pickles.inert import (
+from peract2_zarr.sources.garbage import keep_to_the_end, one_recording
+from peract2_zarr.sources.rlbench.pickles.inert import (
     PickledArray,
     PickledBuffer,
     PickledDtype,
     PickledScalar,
 )
-from peract2_zarr.sources.pickles.opcodes import check_opcodes
+from peract2_zarr.sources.rlbench.pickles.opcodes import check_opcodes
+from peract2_zarr.workers import memory_cap
 
 _NUMPY: dict[tuple[str, str], type] = {
     ("numpy", "ndarray"): PickledArray,
     ("numpy", "dtype"): PickledDtype,
-    **{
-        (f"numpy.{core}.{module}", name): stand_in
-        for core in ("core", "_core")
-        for module, name, stand_in in [
-            ("multiarray", "_reconstruct", PickledArray),
-            ("multiarray", "scalar", PickledScalar),
-            ("numeric", "_frombuffer", PickledBuffer),
-        ]
-    },
+    ("numpy.core.multiarray", "_reconstruct"): PickledArray,
+    ("numpy.core.multiarray", "scalar"): PickledScalar,
+    ("numpy.core.numeric", "_frombuffer"): PickledBuffer,
+    ("numpy._core.multiarray", "_reconstruct"): PickledArray,
+    ("numpy._core.multiarray", "scalar"): PickledScalar,
+    ("numpy._core.numeric", "_frombuffer"): PickledBuffer,
 }
 # Later protocols have opcodes for these; protocol 3 has to name them.
 _CONTAINERS = {("builtins", name) for name in ("set", "frozenset", "bytearray")}
@@ -83,48 +79,33 @@ class _WholeInput:
         return self._rest
 
     def read(self, size: int) -> memoryview:
-        taken, self._rest = self._rest[:size], self._rest[size:]
+        taken = self._rest[:size]
+        self._rest = self._rest[size:]
         return taken
 
     def readline(self) -> bytes:
         return b""
 
 
-_kept = contextvars.ContextVar[list[_Unpickler] | None]("kept", default=None)
-
-
-@contextlib.contextmanager
-def one_recording() -> Iterator[None]:
-    """Speeds up a block that loads a recording and is done with it by its end.
-
-    Loading makes tens of thousands of containers, so the collector is paused. An unpickler refers
-    to all of them, so it is kept to the end: they are then freed in one pass over memory, not two.
-    """
-    # Whoever turned the collector off, perhaps another thread, turns it on again.
-    collecting, kept = gc.isenabled(), _kept.get()
-    token = _kept.set([] if kept is None else kept)
-    try:
-        if collecting:
-            gc.disable()
-        yield
-    finally:
-        _kept.reset(token)
-        if collecting:
-            gc.enable()
-
-
 def _load(data: bytes) -> Any:
     with one_recording():
         unpickler = _Unpickler(_WholeInput(data))  # type: ignore[arg-type]
         content = unpickler.load()
-        if len(data) <= _CAPPED_BYTES and (kept := _kept.get()) is not None:
-            kept.append(unpickler)
+        if len(data) <= _CAPPED_BYTES:
+            keep_to_the_end(unpickler)  # It refers to all that was loaded.
         return content
+
+
+def _cap_suffices(data: bytes) -> bool:
+    """Whether a worker can do without the opcode check: see the benchmark `choices`."""
+    # A registered pickle extension could bypass the allow list; the opcode check refuses those.
+    has_extensions = bool(getattr(copyreg, "_inverted_registry", True))
+    return memory_cap.is_usable() and len(data) <= _CAPPED_BYTES and not has_extensions
 
 
 def unpickle(data: bytes, name: str) -> Any:
     """The content of the file `name`, with inert stand-ins for its objects."""
-    if memory_cap.is_usable() and len(data) <= _CAPPED_BYTES:
+    if _cap_suffices(data):
         # On any failure the checked way below decides, so that messages do not depend on this.
         with contextlib.suppress(Exception), memory_cap.capped((16 << 20) + 30 * len(data)):
             return _load(data)

@@ -1,10 +1,9 @@
-"""Let the kernel bound a load's memory, which is free where checking every opcode is not.
+"""Let the kernel bound the memory that a block of code may take, which costs no time.
 
 The limit holds for a whole process, so only a worker that runs nothing else may use it.
 """
 
 import contextlib
-import copyreg
 import mmap
 from collections.abc import Iterator
 
@@ -14,9 +13,6 @@ _usable = False
 def claim_process() -> None:
     """Declare that this process only loads episodes, one at a time."""
     global _usable
-    # A registered pickle extension could bypass the allow list; the opcode check refuses those.
-    if getattr(copyreg, "_inverted_registry", True):
-        return
     with contextlib.suppress(OSError, ValueError), capped(1 << 24):
         try:
             mmap.mmap(-1, 1 << 26).close()

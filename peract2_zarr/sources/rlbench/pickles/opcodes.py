@@ -54,7 +54,8 @@ def _harmless() -> re.Pattern[bytes]:
 
 def check_opcodes(data: bytes) -> None:
     """Raise `pickle.UnpicklingError` unless every length and index in `data` is plausible."""
-    skip, stream = _harmless().match, io.BytesIO(data)
+    skip = _harmless().match
+    stream = io.BytesIO(data)
     position = instructions = 0
     while True:
         end = skip(data, position).end()  # type: ignore[union-attr]
@@ -78,7 +79,8 @@ def _after_argument(
 ) -> int:
     if opcode.arg is None:
         return start
-    if width := _LENGTH_BYTES.get(opcode.arg.n):
+    width = _LENGTH_BYTES.get(opcode.arg.n)
+    if width:
         length = int.from_bytes(data[start : start + width], "little")
         if length > limits.ARRAY_BYTES:
             raise pickle.UnpicklingError(

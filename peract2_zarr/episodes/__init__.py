@@ -1,0 +1,1 @@
+"""The episodes of sources and stores, with their rows, for the code that shows and exports them."""

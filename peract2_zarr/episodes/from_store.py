@@ -1,0 +1,160 @@
+"""The episodes of a store, as a reader gives those of a source."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from peract2_zarr.config import Settings
+from peract2_zarr.config.names import Named
+from peract2_zarr.episode import Episode, Findings, Rows
+from peract2_zarr.episodes.stored_cameras import StoredCameras
+from peract2_zarr.filetree.places import Place
+from peract2_zarr.geometry.poses import GRIPPER, POSE, QUATERNION
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import spans
+from peract2_zarr.rows.stored import stored_grips
+from peract2_zarr.schema import CALIBRATION, JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
+from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.reading.checks import check_axes
+from peract2_zarr.store.reading.store import Store
+
+
+def stored_refs(store: Store, has_cameras: bool) -> list[EpisodeRef]:
+    """If its episodes are unknown, each row stands for one."""
+    if not len(store):
+        raise DataError(f"{store.path} has no rows. Convert it again.")
+    check_axes(store, *POSE_ARRAYS, *JOINT_ARRAYS, "finger_positions")
+    if has_cameras:
+        check_axes(store, "rgb", "depth", *CALIBRATION)
+    if store.has_episodes:
+        groups = {episode.id: episode.rows for episode in store.episodes}
+        names = {named.number: named for named in store._names().episodes}
+    else:
+        groups = {int(row): np.array([at]) for at, row in enumerate(store._source_rows)}
+        names = {row: Named(f"row{row}", row) for row in groups}
+    refs = []
+    for number, rows in groups.items():
+        named = names[number]
+        record = store.record(number)
+        ref = EpisodeRef(
+            recording=StoredRecording(store, rows, named, record, has_cameras),
+            task=store.task_name(rows[0]),
+            origin=named.path,
+            split=record.split if record else None,
+            suffix=named.suffix,
+            number=number,
+            known_as=named,
+        )
+        refs.append(ref)
+    return refs
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRecording:
+    """Implements `Recording`."""
+
+    store: Store
+    rows: Array
+    named: Named
+    record: EpisodeRecord | None
+    has_frames: bool
+
+    @property
+    def location(self) -> str:
+        return self.named.name
+
+    @property
+    def needs(self) -> Place:
+        return self.store.path
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def stated_variation(self) -> int:
+        return int(self.store.read("variation", self.rows[:1])[0])
+
+    def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
+        store = self.store
+        states = self._with_last_target(*POSE_ARRAYS)
+        if not (np.isfinite(states).all() and states[..., QUATERNION].any(axis=-1).all()):
+            numbers = spans(store._source_rows[self.rows].tolist())
+            raise DataError(
+                f"{store.path}: a pose in row {numbers} is NaN, infinite or has a zero quaternion. "
+                "`peract2-zarr validate` names it."
+            )
+        joints = None
+        if set(JOINT_ARRAYS) <= set(store.arrays):
+            joints = self._with_last_target(*JOINT_ARRAYS)[..., :GRIPPER]
+        fingers = None
+        if store._holds("finger_positions"):
+            fingers = store.read("finger_positions", self.rows)
+        rows = self._rows()
+        return Episode(
+            task=task,
+            variation=self.stated_variation(),
+            poses=states[..., POSE],
+            gripper_open=states[..., GRIPPER],
+            cameras=StoredCameras(store, self.rows, rows.cameras, self._findings()),
+            joint_positions=joints,
+            instructions=store.instructions(self.rows[0]),
+            fps=None if rows.steps is None else store.metadata.rate_of(self.record),
+            finger_positions=fingers,
+            name=self.named.name,
+            is_last_step_only_a_target=True,
+            known_identity=self.named.identity() or "",
+            known_rows=rows,
+        )
+
+    def _with_last_target(self, state: str, action: str) -> Array:
+        current = self.store.read(state, self.rows)[:, -1]
+        target = self.store.take(self.rows[-1:])._next_keyframes(action)
+        return np.concatenate([current, target]).astype(np.float64)
+
+    def _findings(self) -> Findings:
+        findings = Findings()
+        if self.record is not None:
+            for text in self.record.warnings or ():
+                if "mod255" in text:
+                    findings.warnings.setdefault("modulo", text)
+        return findings
+
+    def _rows(self) -> Rows:
+        store = self.store
+        record = self.record
+        steps = None
+        if record and record.last_step is not None and "frame_id" in store.arrays:
+            steps = np.append(store.read("frame_id", self.rows), record.last_step)
+        commands = None
+        if store.metadata.commanded:
+            commands = store.take(self.rows)._next_keyframes()
+        grips = stored_grips(store, self.rows, record)
+        return Rows(
+            keyframes=self._keyframes(steps),
+            observed=np.arange(len(self.rows)),
+            is_open=grips.is_open,
+            grip_progress=grips.progress,
+            cameras=store.cameras if self.has_frames else (),
+            steps=steps,
+            recorded_steps=record.steps if record else None,
+            cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
+            commands=commands,
+            numbers=store._source_rows[self.rows],
+        )
+
+    def _keyframes(self, steps: Array | None) -> dict[int, tuple[str, ...]]:
+        """With the reasons for each, as far as the store has recorded them."""
+        record = self.record
+        is_key = np.ones(len(self.rows) + 1, bool)
+        if record and record.keyframes and steps is not None:
+            is_key[1:-1] = np.isin(steps[1:-1], record.keyframes)
+        keyframes = np.flatnonzero(is_key).tolist()
+        if record is None or record.reasons is None or steps is None:
+            return dict.fromkeys(keyframes, ())
+        by_step = defaultdict(list)
+        for reason, chosen in record.reasons.items():
+            for step in chosen:
+                by_step[step].append(reason)
+        return {at: tuple(by_step.get(int(steps[at]), ["stride"])) for at in keyframes}

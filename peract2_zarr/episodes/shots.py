@@ -1,0 +1,87 @@
+"""What each camera has at one moment of an episode."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peract2_zarr.episode import Episode
+from peract2_zarr.messages.errors import DataError
+from peract2_zarr.rows.intrinsics import fitted_intrinsics
+from peract2_zarr.rows.layout import filmed_cameras, nominal_size
+from peract2_zarr.schema import Array
+
+_NO_CALIBRATION = np.full((4, 4), np.nan), np.full((3, 3), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    camera: str
+    camera_to_world: Array  # NaN for a camera without calibration, as are the intrinsics.
+    intrinsics: Array
+    size: tuple[int, int]
+    rgb: Array | None = None  # (H, W, 3)
+    depth: Array | None = None  # (H, W) in metres
+    absence: str = ""  # Why a frame is None.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return not np.isnan(self.camera_to_world).all()
+
+
+def shots_at(episode: Episode, step: int, for_audit: bool = False) -> list[Shot]:
+    """The audit needs only cameras with frames, and finds wrong intrinsics by itself."""
+    rows = episode.rows
+    is_stored = rows.numbers is not None
+    if is_stored and step == len(rows.observed):
+        return []
+    cameras = list(rows.cameras)
+    filmed = filmed_cameras(episode)
+    if for_audit:
+        cameras = [camera for camera in cameras if camera in filmed]
+    if is_stored and not filmed:
+        cameras = list(filter(episode.cameras.is_calibrated, cameras))
+    try:
+        return [_shot(episode, camera, step, for_audit) for camera in cameras]
+    except DataError as error:
+        if is_stored:
+            raise
+        raise DataError(f"{rows.location}: {error}") from error
+
+
+def _shot(episode: Episode, camera: str, step: int, for_audit: bool) -> Shot:
+    cameras = episode.cameras
+    frames = {}
+    absence = ""
+    for kind in ("depth", "rgb"):
+        missing = _describe_missing(episode, camera, kind, step)
+        if missing:
+            absence = missing
+        else:
+            frames[kind] = cameras.frame(camera, kind, step)
+    sizes = {frame.shape[:2] for frame in frames.values()}
+    if len(sizes) > 1:
+        raise DataError(f"{camera}'s rgb and depth differ in size at step {step}. Unpack it again.")
+
+    pose, intrinsics = _NO_CALIBRATION
+    if cameras.is_calibrated(camera):
+        pose, intrinsics = cameras.calibration(camera, step)
+    size = sizes.pop() if sizes else nominal_size(intrinsics)
+    settings = episode.rows.settings
+    if np.isnan(intrinsics).all():
+        pose, intrinsics = _NO_CALIBRATION
+    elif frames and settings is not None:
+        try:
+            intrinsics = fitted_intrinsics(intrinsics, size, camera, settings)
+        except DataError:
+            if not for_audit:
+                raise
+    return Shot(camera, pose, intrinsics, size, frames.get("rgb"), frames.get("depth"), absence)
+
+
+def _describe_missing(episode: Episode, camera: str, kind: str, step: int) -> str | None:
+    is_from_a_source = episode.rows.numbers is None
+    if is_from_a_source and not episode.cameras.has_frames(camera, kind):
+        return "no frames were recorded"
+    if episode.is_last_step_only_a_target and step == len(episode) - 1:
+        return "it is only a target"
+    return episode.cameras.describe_missing(camera, kind, [step])
