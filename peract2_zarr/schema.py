@@ -27,8 +27,13 @@ RIGID_TOLERANCE = 1e-2
 
 POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw", "gripper_open")
 _FIXED_LENGTHS = {
-    **{"channel": 3, "pose": len(POSE_NAMES), "now": 1},
-    **{"world_axis": 4, "camera_axis": 4, "pixel_axis": 3, "ray_axis": 3},
+    "channel": 3,
+    "pose": len(POSE_NAMES),
+    "now": 1,
+    "world_axis": 4,
+    "camera_axis": 4,
+    "pixel_axis": 3,
+    "ray_axis": 3,
 }
 
 
@@ -47,10 +52,10 @@ class Field:
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether one row of this shape has the documented axes."""
-        return len(shape) == len(self.axes) and all(
-            size == axis if isinstance(axis, int) else size > 0
-            for axis, size in zip(self.axes, shape, strict=True)
-        )
+        if len(shape) != len(self.axes) or 0 in shape:
+            return False
+        pairs = zip(self.axes, shape, strict=True)
+        return all(size == axis for axis, size in pairs if isinstance(axis, int))
 
 
 _POSE = "x y z (m, world), qx qy qz qw, gripper_open"
@@ -127,8 +132,8 @@ class ArraySpec:
 def dimension_names(name: str, spec: ArraySpec) -> tuple[str, ...]:
     """For an array's metadata. xarray opens a store only if every array has them."""
     if name in FIELDS and FIELDS[name].fits(spec.shape):
-        return ("row", *FIELDS[name].dimensions)
-    return ("row", *(f"{name}_{axis}" for axis in range(1, len(spec.shape) + 1)))
+        return "row", *FIELDS[name].dimensions
+    return "row", *(f"{name}_{axis}" for axis in range(1, len(spec.shape) + 1))
 
 
 def is_small(name: str, spec: ArraySpec) -> bool:

@@ -41,18 +41,18 @@ EpisodeList = Annotated[tuple[str, ...] | None, shown_as("EPISODE [EPISODE ...]"
 
 @dataclass(kw_only=True)
 class StoreFilters:
+    # Take only these tasks.
     tasks: NameList = None
-    """Take only these tasks."""
+    # Take only these variations.
     variations: Annotated[tuple[int, ...] | None, shown_as("N [N ...]")] = None
-    """Take only these variations."""
+    # Take only the episodes with these names or ids.
     episodes: EpisodeList = None
-    """Take only the episodes with these names or ids."""
+    # Leave out the episodes with these names or ids.
     exclude: EpisodeList = None
-    """Leave out the episodes with these names or ids."""
+    # Leave out the episodes that this file lists, as the audit and the viewer write them.
     exclude_file: Maybe[Path] = None
-    """Leave out the episodes that this file lists, as the audit and the viewer write them."""
+    # Take only these cameras, in this order.
     cameras: NameList = None
-    """Take only these cameras, in this order."""
 
 
 Filters = Annotated[StoreFilters, tyro.conf.OmitArgPrefixes, section("selection")]
@@ -60,8 +60,8 @@ Filters = Annotated[StoreFilters, tyro.conf.OmitArgPrefixes, section("selection"
 
 @dataclass(kw_only=True)
 class NamesTasks:
+    # For a store that other code wrote, the names of its tasks in the order of their ids.
     task_names: NameList = None
-    """For a store that other code wrote, the names of its tasks in the order of their ids."""
 
     def named(self, path: StoreLike) -> StoreLike:
         if self.task_names is None:

@@ -21,16 +21,16 @@ class Sample:
     Example: peract2-zarr sample data/demo --episodes 1 --size 64
     """
 
+    # A new folder.
     out: Annotated[str, tyro.conf.Positional, positional("OUT")]
-    """A new folder."""
+    # How many episodes each of the two tasks gets.
     episodes: int = 3
-    """How many episodes each of the two tasks gets."""
+    # Write a tree for each of these names, such as train and val.
     splits: Annotated[tuple[str, ...], shown_as("NAME [NAME ...]")] = ()
-    """Write a tree for each of these names, such as train and val."""
+    # The side of the frames in pixels.
     size: int = 256
-    """The side of the frames in pixels."""
+    # Decides where the objects lie.
     seed: int = 0
-    """Decides where the objects lie."""
 
     def run(self) -> None:
         path = peract2_zarr.make_sample(**vars(self))
@@ -46,14 +46,14 @@ class Robot:
     Example: peract2-zarr robot data/lerobot -o data/robot.toml
     """
 
+    # A LeRobot dataset, an HDF5 file, or a folder of either.
     source: Annotated[str, tyro.conf.Positional, positional("SOURCE")]
-    """A LeRobot dataset, an HDF5 file, or a folder of either."""
+    # The .toml file.
     out: Out
-    """The .toml file."""
+    # The robot's URDF or MJCF. The draft then lists its joints and links too.
     model: Maybe[Path] = None
-    """The robot's URDF or MJCF. The draft then lists its joints and links too."""
+    # Replace an earlier draft, with all that you have filled in.
     overwrite: Switch = False
-    """Replace an earlier draft, with all that you have filled in."""
 
     def run(self) -> None:
         print(peract2_zarr.draft_robot(**vars(self)))
@@ -69,23 +69,23 @@ class Convert(WritesStores):
     Example: peract2-zarr convert data/sample -o data/train.zarr --preset waypoints
     """
 
+    # Folders that hold splits, tasks, one task or one episode. RLBench's may also be zip or
+    # squashfs files, or their URLs.
     source: Sources
-    """Folders that hold splits, tasks, one task or one episode. RLBench's may also be .zip or
-    .squashfs files, or their URLs."""
+    # The new store, such as train.zarr. If the source has splits, name a folder, which gets a store
+    # for each.
     out: Out
-    """The new store, such as train.zarr. If the source has splits, name a folder, which gets a
-    store for each."""
+    # Add the episodes that an existing store lacks. Any setting that you do not give is the store's
+    # own.
     append: Switch = False
-    """Add the episodes that an existing store lacks. Any setting that you do not give is the
-    store's own."""
+    # Replace an existing store, once the new one is complete.
     overwrite: Switch = False
-    """Replace an existing store, once the new one is complete."""
+    # Write nothing, but report every problem, and the rows and the size to expect.
     dry_run: Switch = False
-    """Write nothing, but report every problem, and the rows and the size to expect."""
+    # Run on the workers of the Dask scheduler at this address.
     scheduler: Annotated[str | None, shown_as("ADDRESS")] = None
-    """Run on the workers of the Dask scheduler at this address."""
+    # Show no progress bar.
     quiet: Switch = False
-    """Show no progress bar."""
 
     def run(self) -> int:
         report = peract2_zarr.convert(

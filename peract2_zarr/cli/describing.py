@@ -19,12 +19,12 @@ class Info(NamesTasks):
     Example: peract2-zarr info data/sample.zarr --episodes
     """
 
+    # A store in a folder, in a zip file or at a URL.
     store: OneStore
-    """A store in a folder, in a zip file or at a URL."""
+    # List the episodes with their ids and names.
     episodes: Switch = False
-    """List the episodes with their ids and names."""
+    # Print JSON instead of text.
     json: Switch = False
-    """Print JSON instead of text."""
 
     def run(self) -> None:
         found = peract2_zarr.info(self.named(self.store), episodes=self.episodes)
@@ -43,10 +43,10 @@ class Validate(NamesTasks):
     Example: peract2-zarr validate data/sample.zarr --deep
     """
 
+    # The store or the replay folder.
     path: Annotated[str, tyro.conf.Positional, positional("STORE|REPLAY_FOLDER")]
-    """The store or the replay folder."""
+    # Also decode every frame, and compare it with its checksum.
     deep: Switch = False
-    """Also decode every frame, and compare it with its checksum."""
 
     def run(self) -> int:
         path = self.named(self.path)
@@ -64,14 +64,14 @@ class Stats(NamesTasks):
     Example: peract2-zarr stats data/sample.zarr --json > data/stats.json
     """
 
+    # Stores in folders, in zip files or at URLs. Several are counted as one.
     store: Stores
-    """Stores in folders, in zip files or at URLs. Several are counted as one."""
+    # Take only these tasks.
     tasks: NameList = None
-    """Take only these tasks."""
+    # Read every depth frame to find each camera's range.
     depth: bool = True
-    """Read every depth frame to find each camera's range."""
+    # Print JSON instead of text.
     json: Switch = False
-    """Print JSON instead of text."""
 
     def run(self) -> None:
         if len(self.store) == 1:

@@ -25,16 +25,16 @@ from peract2_zarr.store.reading.store import Store
 
 @dataclass(kw_only=True)
 class _Edit(NamesTasks):
+    # The new store. It appears only when it is complete.
     out: Out
-    """The new store. It appears only when it is complete."""
+    # Replace an existing store.
     overwrite: Switch = False
-    """Replace an existing store."""
+    # Read a missing frame or pose as zeros. Use it only for a store in which zarr 3 left out frames
+    # that were all zeros.
     fill_missing: Switch = False
-    """Read a missing frame or pose as zeros. Use it only for a store in which zarr 3 left out
-    frames that were all zeros."""
+    # For a store's folder on an HTTP server, which cannot be listed, the names of the arrays that
+    # were added with zarr, or none.
     own_arrays: NameList = None
-    """For a store's folder on an HTTP server, which cannot be listed, the names of the arrays that
-    were added with zarr, or none."""
 
     def opened(self, path: str) -> Store:
         return peract2_zarr.open_store(path, own_arrays=self.own_arrays)
@@ -45,8 +45,8 @@ class _Edit(NamesTasks):
 
 @dataclass(kw_only=True)
 class _EditOfOne(_Edit):
+    # The store to read. It is not changed.
     store: OneStore
-    """The store to read. It is not changed."""
 
     def keywords(self) -> dict[str, Any]:
         return super().keywords() | {"store": self.named(self.opened(self.store))}
@@ -62,14 +62,14 @@ class Subset(_EditOfOne):
     """
 
     filters: Filters
+    # Of the episodes that match, keep the first so many of each task.
     first: Maybe[int] = None
-    """Of the episodes that match, keep the first so many of each task."""
+    # Of the episodes that match, keep so many of each task, drawn at random.
     random: Maybe[int] = None
-    """Of the episodes that match, keep so many of each task, drawn at random."""
+    # Decides the random choice.
     seed: int = 0
-    """Decides the random choice."""
+    # Leave out the rows in which nothing moves, and link history and targets again.
     drop_idle: Switch = False
-    """Leave out the rows in which nothing moves, and link history and targets again."""
 
     def run(self) -> None:
         report = peract2_zarr.subset(
@@ -90,11 +90,11 @@ class Merge(_Edit):
     Example: peract2-zarr merge data/sides/train.zarr data/sides/val.zarr -o data/all.zarr
     """
 
+    # Two or more stores with the same arrays and cameras. They are not changed.
     stores: Stores
-    """Two or more stores with the same arrays and cameras. They are not changed."""
+    # Leave out a recording that an earlier store has too, with the same task, variation and
+    # pictures. Otherwise it is kept and reported.
     drop_repeats: Switch = False
-    """Leave out a recording that an earlier store has too, with the same task, variation and
-    pictures. Otherwise it is kept and reported."""
 
     def run(self) -> None:
         stores = [self.named_if_foreign(self.opened(path)) for path in self.stores]
@@ -108,13 +108,13 @@ class Split(_EditOfOne):
     Example: peract2-zarr split data/sample.zarr -o data/sides --val-fraction 0.2
     """
 
+    # A folder, which gets train.zarr and val.zarr.
     out: Out
-    """A folder, which gets train.zarr and val.zarr."""
+    # The share of each task's episodes that goes to val. Each side gets at least one, unless the
+    # task has only one.
     val_fraction: float = 0.1
-    """The share of each task's episodes that goes to val. Each side gets at least one, unless the
-    task has only one."""
+    # Decides which episodes go to val.
     seed: int = 0
-    """Decides which episodes go to val."""
 
     def run(self) -> None:
         sides = peract2_zarr.split(
@@ -133,20 +133,20 @@ class Rechunk(_EditOfOne):
     Example: peract2-zarr rechunk data/sample.zarr -o data/compact.zarr --compact
     """
 
+    # How many rows each chunk holds. More than 1 slows down shuffled reading.
     rows_per_chunk: Maybe[int] = None
-    """How many rows each chunk holds. More than 1 slows down shuffled reading."""
+    # Keep the small arrays in a few large chunks. zarr 2 still reads the result.
     compact: Switch = False
-    """Keep the small arrays in a few large chunks. zarr 2 still reads the result."""
+    # Put the rows in a random order.
     shuffle: Switch = False
-    """Put the rows in a random order."""
+    # Decides that order.
     seed: int = 0
-    """Decides that order."""
+    # The compressor. lz4 is faster, and zstd gives smaller files.
     codec: Maybe[Codec] = None
-    """The compressor. lz4 is faster, and zstd gives smaller files."""
+    # Format 3 keeps many chunks in one file, but zarr 2 cannot open it.
     zarr_format: Maybe[Literal[2, 3]] = None
-    """Format 3 keeps many chunks in one file, but zarr 2 cannot open it."""
+    # How many rows each file of format 3 holds. The default is 256.
     rows_per_shard: Maybe[int] = None
-    """How many rows each file of format 3 holds. The default is 256."""
 
     def run(self) -> None:
         report = peract2_zarr.rechunk(
@@ -169,8 +169,8 @@ class Pack(_EditOfOne):
     Example: peract2-zarr pack data/sample.zarr -o data/sample.zarr.zip
     """
 
+    # The new .zip file.
     out: Out
-    """The new .zip file."""
 
     def run(self) -> None:
         print(peract2_zarr.pack(**self.keywords()))
@@ -183,15 +183,15 @@ class Annotate:
     Example: peract2-zarr annotate data/sample.zarr reward data/rewards.npy
     """
 
+    # A store in a folder.
     store: OneStore
-    """A store in a folder."""
+    # The array's name, made of letters, digits and underscores. An array of texts that is called
+    # instruction replaces the recorded instructions.
     name: Annotated[str, tyro.conf.Positional, positional("NAME")]
-    """The array's name, made of letters, digits and underscores. An array of texts that is called
-    instruction replaces the recorded instructions."""
+    # A NumPy file with one entry for each row.
     values: Annotated[Path, tyro.conf.Positional, positional("VALUES.npy")]
-    """A NumPy file with one entry for each row."""
+    # Replace an array of yours that has this name.
     overwrite: Switch = False
-    """Replace an array of yours that has this name."""
 
     def run(self) -> None:
         values = read_values(self.values)

@@ -15,20 +15,20 @@ Corners = tuple[float, float, float, float, float, float]
 
 @dataclass(kw_only=True)
 class _ForTraining(NamesTasks):
+    # The store to read. It is not changed.
     store: OneStore
-    """The store to read. It is not changed."""
+    # The new folder. It appears only when it is complete.
     out: Out
-    """The new folder. It appears only when it is complete."""
+    # Replace an earlier export.
     overwrite: Switch = False
-    """Replace an earlier export."""
+    # Give states and actions as joint angles, not as poses.
     joints: Switch = False
-    """Give states and actions as joint angles, not as poses."""
+    # Take at most this many episodes of each task.
     per_task: Maybe[int] = None
-    """Take at most this many episodes of each task."""
+    # A JSON file of instructions by task and variation. They replace the store's own.
     instructions: Maybe[Path] = None
-    """A JSON file of instructions by task and variation. They replace the store's own."""
+    # How many processes work at once. The default is one for each usable core.
     workers: Maybe[int] = None
-    """How many processes work at once. The default is one for each usable core."""
     filters: Filters
 
     def keywords(self) -> dict[str, Any]:
@@ -45,17 +45,17 @@ class Lerobot(_ForTraining):
     Example: peract2-zarr export lerobot data/sample.zarr -o data/lerobot
     """
 
+    # The version of LeRobot's format. openpi reads 2.1.
     version: Literal["3.0", "2.1"] = "3.0"
-    """The version of LeRobot's format. openpi reads 2.1."""
+    # Store the frames as H.264 video, or without loss as PNG images.
     frames: Literal["video", "lossless"] = "video"
-    """Store the frames as H.264 video, or without loss as PNG images."""
+    # Add the depth in metres. LeRobot's policies take it for further cameras.
     depth: Switch = False
-    """Add the depth in metres. LeRobot's policies take it for further cameras."""
+    # Add each camera's extrinsics (camera to world) and intrinsics.
     calibration: Switch = False
-    """Add each camera's extrinsics (camera to world) and intrinsics."""
+    # The rate to declare. The default is the true one if the rows are evenly spaced, and otherwise
+    # 1.
     fps: Maybe[int] = None
-    """The rate to declare. The default is the true one if the rows are evenly spaced, and
-    otherwise 1."""
 
     def run(self) -> None:
         _report(peract2_zarr.export.export_lerobot(**self.keywords()))
@@ -68,24 +68,24 @@ class Dp3(_ForTraining):
     Example: peract2-zarr export dp3 data/sample.zarr -o data/dp3.zarr --horizon 4
     """
 
+    # The policy's horizon, if you have shortened it. It decides how many rows at an episode's end
+    # are never sampled, and changes nothing in the buffer.
     horizon: int = 16
-    """The policy's horizon, if you have shortened it. It decides how many rows at an episode's end
-    are never sampled, and changes nothing in the buffer."""
+    # The policy's n_action_steps. The default is half its horizon.
     action_steps: Maybe[int] = None
-    """The policy's n_action_steps. The default is half its horizon."""
+    # The policy's n_obs_steps.
     observation_steps: int = 2
-    """The policy's n_obs_steps."""
+    # How many points each cloud has. With 0 there are no clouds, and no depth is needed.
     points: int = 1024
-    """How many points each cloud has. With 0 there are no clouds, and no depth is needed."""
+    # Crop the clouds to this box in the world. The default is the space that the hands visit in the
+    # whole store, or for val.zarr in the train.zarr beside it, plus the --margin.
     box: Annotated[Corners | None, shown_as("X0 Y0 Z0 X1 Y1 Z1")] = None
-    """Crop the clouds to this box in the world. The default is the space that the hands visit in
-    the whole store, or for val.zarr in the train.zarr beside it, plus --margin."""
+    # How many metres the default box reaches beyond the hands.
     margin: float = 0.25
-    """How many metres the default box reaches beyond the hands."""
+    # The largest value of a point's colour.
     colour_scale: Literal[1, 255] = 1
-    """The largest value of a point's colour."""
+    # Decides where the sampling of each cloud starts.
     seed: int = 0
-    """Decides where the sampling of each cloud starts."""
 
     def run(self) -> None:
         _report(peract2_zarr.export.export_dp3(**self.keywords()))
@@ -98,10 +98,10 @@ class Replay(ShowsEpisodes):
     Example: peract2-zarr export replay data/sample -o data/replay
     """
 
+    # The new folder.
     out: Out
-    """The new folder."""
+    # Replace an earlier replay folder.
     overwrite: Switch = False
-    """Replace an earlier replay folder."""
 
     def run(self) -> None:
         export = peract2_zarr.export.export_replay
@@ -115,8 +115,8 @@ class Rerun(ShowsEpisodes):
     Example: peract2-zarr export rerun data/sample.zarr -o data/sample.rrd --per-task 1
     """
 
+    # The .rrd file, in which the episodes follow one another.
     out: Out
-    """The .rrd file, in which the episodes follow one another."""
 
     def run(self) -> None:
         _report(peract2_zarr.export.export_rerun(out=self.out, **self.keywords()))

@@ -31,16 +31,16 @@ class Audit(ReadsSources, NamesTasks):
     Example: peract2-zarr audit data/sample.zarr -o data/suspects.txt
     """
 
+    # Stores, folders or archives. Give train and val together to find episodes in both.
     source: StoreOrSources
-    """Stores, folders or archives. Give train and val together to find episodes in both."""
+    # Write the suspects to this text file, in the form that --exclude-file takes.
     out: Annotated[
         Path | None, tyro.conf.arg(aliases=["-o"], metavar="OUT", help_behavior_hint="")
     ] = None
-    """Write the suspects to this text file, in the form that --exclude-file takes."""
+    # Report only these kinds of finding, such as camera_black, or only fault or unusual.
     kinds: NameList = None
-    """Report only these kinds of finding, such as camera_black, or only fault or unusual."""
+    # Print JSON instead of text.
     json: Switch = False
-    """Print JSON instead of text."""
 
     def run(self) -> int:
         inputs = [self.named_if_foreign(path) for path in self.source]
@@ -61,16 +61,16 @@ class Keyframes(ReadsSources):
     Example: peract2-zarr keyframes data/sample --preset waypoints --compare 3dfa
     """
 
+    # Folders or archives of demonstrations.
     source: Sources
-    """Folders or archives of demonstrations."""
+    # Show a second preset, with its default thresholds, beside the first.
     compare: Maybe[Preset] = None
-    """Show a second preset, with its default thresholds, beside the first."""
+    # Draw each episode's speeds, grippers, paths and frames into this folder (extra plot).
     plot: Maybe[Path] = None
-    """Draw each episode's speeds, grippers, paths and frames into this folder (extra plot)."""
+    # Print only the totals and the unusual episodes.
     summary: Switch = False
-    """Print only the totals and the unusual episodes."""
+    # Print JSON instead of text.
     json: Switch = False
-    """Print JSON instead of text."""
 
     def run(self) -> None:
         report = peract2_zarr.inspect_keyframes(
@@ -90,12 +90,12 @@ class Keyframes(ReadsSources):
 
 @dataclass(kw_only=True)
 class ShowsEpisodes(ReadsSources, NamesTasks):
+    # A store, or folders or archives of demonstrations.
     source: StoreOrSources
-    """A store, or folders or archives of demonstrations."""
+    # Take only these episodes, given by name, by id in a store or by position in a source.
     episodes: EpisodeList = None
-    """Take only these episodes, given by name, by id in a store or by position in a source."""
+    # Take at most this many episodes of each task.
     per_task: Maybe[int] = None
-    """Take at most this many episodes of each task."""
 
     def keywords(self) -> dict[str, Any]:
         return self.settings() | {
@@ -115,13 +115,13 @@ class View(ShowsEpisodes):
     Example: peract2-zarr view data/sample.zarr -o data/sample.html
     """
 
+    # The .html file.
     out: Out
-    """The .html file."""
+    # The largest size of the file in megabytes. If not all episodes fit, those with a finding go in
+    # first, and the tasks share the rest of the room.
     max_mb: float = 50
-    """The largest size of the file in megabytes. If not all episodes fit, those with a finding go
-    in first, and the tasks share the rest of the room."""
+    # Run the audit and mark its findings. For a source, this reads every episode.
     audit: bool = True
-    """Run the audit and mark its findings. For a source, this reads every episode."""
 
     def run(self) -> None:
         report = peract2_zarr.view(

@@ -17,7 +17,7 @@ from peract2_zarr.messages.options import flags_of
 
 
 class Command(Protocol):
-    """A dataclass, whose docstring heads its help and whose fields are its arguments."""
+    """A dataclass, whose docstring heads its help. A field's comment is that argument's help."""
 
     def run(self) -> int | None:
         """Gives the exit status, if that may be other than 0."""
@@ -29,7 +29,7 @@ def parse(kind: type[Command], name: str, arguments: list[str]) -> Command:
         kind,
         prog=f"peract2-zarr {name}",
         args=[secrets.hide(argument) for argument in arguments],
-        config=(tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff),
+        config=(tyro.conf.DisallowNone,),
     )
     for field, value in vars(command).items():
         setattr(command, field, secrets.restore(value))

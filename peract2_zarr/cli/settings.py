@@ -89,8 +89,8 @@ else:
 
 @dataclass(kw_only=True)
 class ReadsSources:
+    # Read the settings from this TOML file. Flags override it.
     config: Maybe[Path] = None
-    """Read the settings from this TOML file. Flags override it."""
     selection: _Selection
     keyframes: _Keyframes
     reading: _Source

@@ -40,9 +40,8 @@ class Supplied:
 
     @classmethod
     def read(cls, given: InstructionsLike) -> "Supplied":
-        if isinstance(given, Mapping):
-            name = "instructions"
-        else:
+        name = "instructions"
+        if not isinstance(given, Mapping):
             name = str(given)
         if not isinstance(given, Mapping):
             given = read_json_file(given, _EXAMPLE)
@@ -66,9 +65,8 @@ class Supplied:
         name = current_name(key.strip().replace("\\", "/").strip("/"))
         place = (name, None if variation is None else int(number))
         if place in self.table:
-            if variation is None:
-                which = ""
-            else:
+            which = ""
+            if variation is not None:
                 which = f", variation {number},"
             raise UsageError(f"{self.name}: {name}{which} comes twice. Join the two entries.")
         self.table[place] = tuple(texts)
@@ -90,10 +88,8 @@ class Supplied:
         """
         everything = [*chosen, *others]
         known = {*TASKS, *map(current_name, tasks), *(current_name(e.task) for e in everything)}
-        keys = []
-        for name in dict.fromkeys(n for n, _ in self.table):
-            if name not in known:
-                keys.append(name)
+        named = dict.fromkeys(name for name, _ in self.table)
+        keys = [name for name in named if name not in known]
         episodes = {e.path: dataclasses.replace(e.named, number=None) for e in others if e.named}
         episodes |= {e.path: dataclasses.replace(e.named, number=0) for e in chosen if e.named}
         hints = sorted({label.task for label in chosen})
@@ -127,7 +123,10 @@ class Supplied:
         without_texts = set()
         for label in labels:
             names = named & {current_name(label.task), label.path}
-            if not names or not unmatched or (variation := label.variation()) is None:
+            if not names or not unmatched:
+                continue
+            variation = label.variation()
+            if variation is None:
                 continue
             unmatched -= {(name, variation) for name in names}
             if self.texts(label.task, variation, label.path) is None:

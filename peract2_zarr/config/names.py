@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from peract2_zarr.config.exclude_file import Line, read_lines
 from peract2_zarr.config.splits import is_split_name
@@ -76,7 +77,9 @@ def unique_suffixes(episodes: Sequence[Named]) -> list[str]:
     for episode in episodes:
         by_path[parts_of(episode.path)].append(episode)
     suffixes = {}
-    for same_path in (group for group in by_path.values() if len(group) > 1):
+    for same_path in by_path.values():
+        if len(same_path) == 1:
+            continue
         by_mark = defaultdict(list)
         for episode in same_path:
             by_mark[episode.mark or _UNREADABLE].append(episode)
@@ -92,17 +95,29 @@ def unique_suffixes(episodes: Sequence[Named]) -> list[str]:
 def _copy_numbers(copies: Sequence[Named]) -> list[str]:
     owners = {episode.copy: episode for episode in reversed(copies) if episode.copy}
     free = (number for number in map(str, itertools.count(1)) if number not in owners)
-    return [own.copy if own.copy and owners[own.copy] is own else next(free) for own in copies]
+    numbers = []
+    for episode in copies:
+        if episode.copy and owners[episode.copy] is episode:
+            numbers.append(episode.copy)
+        else:
+            numbers.append(next(free))
+    return numbers
 
 
 def given_names(value: Episodes, file: FilePath = None) -> list[Name]:
     """Those that a caller has passed, and those in a file."""
-    is_one = isinstance(value, str | os.PathLike | numbers.Integral)
-    items: Iterable[object] = [value] if is_one else () if value is None else value  # type: ignore[assignment]
+    items: Any = () if value is None else value
+    if isinstance(items, str | os.PathLike | numbers.Integral):
+        items = [items]
     names: list[Name] = []
     for item in items:
-        names.append(int(item) if isinstance(item, numbers.Integral) else Line((str(item),)))
-    return names + ([] if file is None else list(read_lines(file)))
+        if isinstance(item, numbers.Integral):
+            names.append(int(item))
+        else:
+            names.append(Line((str(item),)))
+    if file is not None:
+        names += read_lines(file)
+    return names
 
 
 @dataclass
@@ -195,11 +210,9 @@ class EpisodeNames:
             found = self._by_path(text, bool(is_exact))
         if not found or mark is None:
             return found or None
-        marked = [own for own in found if own.mark == mark] or [o for o in found if not o.mark]
+        marked = _with_value(found, "mark", mark)
         if copy is not None:
-            marked = [own for own in marked if own.copy == copy] or [
-                o for o in marked if not o.copy
-            ]
+            marked = _with_value(marked, "copy", copy)
         if not marked:
             self._check_recorded_anew(text, mark, is_typed=mark != line.mark)
         return marked
@@ -212,7 +225,10 @@ class EpisodeNames:
         if ending:
             held = [episode for episode in ending if episode.number is not None]
             paths = dict.fromkeys(parts_of(episode.path) for episode in held or ending)
-            return [episode for path in paths for episode in self._whole[path]]
+            found = []
+            for path in paths:
+                found += self._whole[path]
+            return found
         for at in range(1, len(parts)):  # It may be a longer path, to the episode's folder.
             if parts[at:] in self._whole:
                 return self._whole[parts[at:]]
@@ -267,6 +283,12 @@ class EpisodeNames:
         split = next(iter(parts_of(_text(line))), "")
         is_unknown_here = split not in own and split not in self._others[1]
         return is_unknown_here and is_split_name(split) and any(map(is_split_name, own))
+
+
+def _with_value(episodes: list[Named], attribute: str, value: str) -> list[Named]:
+    """Or, if none has it, those of which it is not known."""
+    exact = [episode for episode in episodes if getattr(episode, attribute) == value]
+    return exact or [episode for episode in episodes if not getattr(episode, attribute)]
 
 
 def _text(name: Name) -> str:

@@ -136,7 +136,7 @@ class Choice:
         wanted = [own.number or 0 for own in only.names().chosen(given_names(names))]
         (kept,) = self._numbers("episode", wanted).kept
         if in_that_order:
-            (indices, values) = only.labels("episode")
+            indices, values = only.labels("episode")
             ranks = {n: r for r, n in enumerate(wanted)}
             self.kept = [np.array(sorted(kept, key=lambda at: ranks[values[indices.item(at)]]))]
         return self

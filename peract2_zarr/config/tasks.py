@@ -20,10 +20,10 @@ TASKS = (
 """The names of the 13 PerAct2 tasks, in the order of their ids."""
 
 # A bare name such as `straighten_rope` is no alias: classic RLBench has one-arm tasks so named.
-_EARLIER_NAMES = {task.replace("bimanual_", "coordinated_"): task for task in TASKS} | {
-    name: f"bimanual_{name}"
-    for name in ("dual_push_buttons", "handover_item", "handover_item_easy")
-}
+_EARLIER_NAMES = {task.replace("bimanual_", "coordinated_"): task for task in TASKS}
+_EARLIER_NAMES["dual_push_buttons"] = "bimanual_dual_push_buttons"
+_EARLIER_NAMES["handover_item"] = "bimanual_handover_item"
+_EARLIER_NAMES["handover_item_easy"] = "bimanual_handover_item_easy"
 
 
 def current_name(task: str) -> str:

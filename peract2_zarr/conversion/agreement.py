@@ -42,7 +42,8 @@ def disagreements(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> lis
 
     A new run may settle what the old one left open, if that changes none of its episodes.
     """
-    old, new = (binding(made) | {"cameras": made["cameras"]} for made in (completed(old), new))
+    old = binding(completed(old)) | {"cameras": completed(old)["cameras"]}
+    new = binding(new) | {"cameras": new["cameras"]}
     if ROBOT_FILE not in old or ROBOT_FILE not in new:  # Episodes from elsewhere are in our units.
         old[ROBOT_FILE] = new[ROBOT_FILE] = None
     for name in _newly_settled(old, new, records):
@@ -71,7 +72,8 @@ def _newly_settled(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> li
 
 
 def _keeps_unit(camera: str, old: Json, new: Json, records: Sequence[EpisodeRecord]) -> bool:
-    before, now = (made["depth_units"].get(camera, made["embedded_depth"]) for made in (old, new))
+    before = old["depth_units"].get(camera, old["embedded_depth"])
+    now = new["depth_units"].get(camera, new["embedded_depth"])
     if before != "auto" or now == "auto":
         return before == now
     # Without a record of its unit, the depth came in colour PNGs, or as metres in plain arrays.

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from peract2_zarr.config.load import Config, Given
+from peract2_zarr.config.settings import Settings
 from peract2_zarr.conversion import room
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
 from peract2_zarr.conversion.leaks import describe_leaks
@@ -19,6 +20,7 @@ from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError, WriteError
 from peract2_zarr.sources.protocol import Source
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.journal import peek_at_journal
 from peract2_zarr.workers.pool import Workers, local_workers
 
@@ -71,41 +73,44 @@ def convert(
         raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
     given = Given.read(config, settings)
     plans = make_plans(source, out, given, rule, afresh=overwrite)
-    with _workers(plans, scheduler) as workers, contextlib.ExitStack() as stack:
-        destinations = []
-        for plan in [] if dry_run else plans:
-            destinations.append(
-                stack.enter_context(open_destination(plan.out, append, overwrite, live=False))
-            )
-        bases = [d.base for d in destinations] or [
-            open_base(plan.out, append, overwrite) for plan in plans
-        ]
-        runs = [
-            Run(plan, base, workers, append, progress)
-            for plan, base in zip(made_to_agree(plans, bases), bases, strict=True)
-        ]
+    with _workers(plans, scheduler) as workers:
         if dry_run:
-            stores = [run.rehearse() for run in runs]
+            bases = [open_base(plan.out, append, overwrite) for plan in plans]
+            runs = _runs(plans, bases, workers, append, progress)
+            stores = _without_leaks([run.rehearse() for run in runs], runs)
         else:
-            stores = _write(runs, destinations)
-        if dry_run:
-            stores = _without_leaks(stores, runs)
+            with contextlib.ExitStack() as stack:
+                destinations = []
+                for plan in plans:
+                    opening = open_destination(plan.out, append, overwrite, live=False)
+                    destinations.append(stack.enter_context(opening))
+                bases = [destination.base for destination in destinations]
+                stores = _write(_runs(plans, bases, workers, append, progress), destinations)
     needed = sum(store.size for store in stores)
     free = room.free_bytes(plans[0].out)
     is_too_large = dry_run and free is not None and needed > free
     if is_too_large:
         notes = (*stores[0].notes, f"{room.describe_lack(plans[0], needed, free or 0)}.")
         stores[0] = dataclasses.replace(stores[0], notes=notes)
-    blocked = any(
-        store.status == "dry run"
-        and store.skipped
-        and (given.settings.on_error == "stop" or not store.episodes)
-        for store in stores
-    )
+    is_blocked = any(_would_stop(store, given.settings) for store in stores)
     seconds = time.perf_counter() - start
-    return ConversionReport(
-        stores, seconds, not (blocked or is_too_large), traffic.add(0) - fetched
-    )
+    ok = not (is_blocked or is_too_large)
+    return ConversionReport(stores, seconds, ok, traffic.add(0) - fetched)
+
+
+def _runs(
+    plans: list[Plan], bases: list[Store | None], workers: Workers, append: bool, progress: bool
+) -> list[Run]:
+    runs = []
+    for plan, base in zip(made_to_agree(plans, bases), bases, strict=True):
+        runs.append(Run(plan, base, workers, append, progress))
+    return runs
+
+
+def _would_stop(store: StoreReport, settings: Settings) -> bool:
+    if store.status != "dry run" or not store.skipped:
+        return False
+    return settings.on_error == "stop" or not store.episodes
 
 
 def _check_room(runs: list[Run], destinations: list[Destination]) -> None:
@@ -158,17 +163,21 @@ def _without_leaks(reports: list[StoreReport], runs: list[Run]) -> list[StoreRep
 
 def _workers(plans: list[Plan], scheduler: Any) -> contextlib.AbstractContextManager[Workers]:
     converter = plans[0].converter
-    if scheduler is None:
-        jobs = max(len(plan.refs) for plan in plans)
-        remote = any(isinstance(ref.recording.needs, Url) for plan in plans for ref in plan.refs)
-        polite = _REMOTE_WORKERS if remote else None
-        return local_workers(converter.settings.workers or polite, jobs, converter.rule)
-    from peract2_zarr.conversion.cluster import cluster_workers
-
-    # One episode of each task: tasks may be links to different file systems.
-    paths = {}
+    count = converter.settings.workers
+    paths = {}  # One episode of each task: tasks may be links to different file systems.
+    is_remote = False
     for plan in plans:
         for ref in plan.refs:
-            if ref.recording.size and not isinstance(ref.recording.needs, Url):
-                paths[(ref.split, ref.task, ref.recording.needs.parent)] = str(ref.recording.needs)
-    return cluster_workers(scheduler, sorted(set(paths.values())), converter.settings.workers)
+            needs = ref.recording.needs
+            if isinstance(needs, Url):
+                is_remote = True
+            elif scheduler is not None and ref.recording.size:
+                paths[ref.split, ref.task, needs.parent] = str(needs)
+    if scheduler is not None:
+        from peract2_zarr.conversion.cluster import cluster_workers
+
+        return cluster_workers(scheduler, sorted(set(paths.values())), count)
+    if is_remote and count is None:
+        count = _REMOTE_WORKERS
+    jobs = max(len(plan.refs) for plan in plans)
+    return local_workers(count, jobs, converter.rule)

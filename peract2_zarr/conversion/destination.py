@@ -40,8 +40,8 @@ class Destination:
     def known(self) -> tuple[int, int]:
         """The rows and episodes that the store has before this run."""
         if self.base is None:
-            return (0, 0)
-        return (len(self.base), len(self.base.metadata.episodes))
+            return 0, 0
+        return len(self.base), len(self.base.metadata.episodes)
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         if self.live:
@@ -57,6 +57,7 @@ class Destination:
             "layout": vars(converter.layout),
             "tasks": converter.tasks,
             "chosen cameras": converter.settings.cameras,
+            "chosen images": converter.settings.images,
             "sources": sources,
         }
 

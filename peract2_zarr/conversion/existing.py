@@ -178,8 +178,7 @@ def find_new(
         )
     gone = []
     for records in held.unclaimed.values():
-        for record in records:
-            gone.append(record)
+        gone.extend(records)
     return [refs[at] for at in lacking], gone
 
 
@@ -205,7 +204,8 @@ def not_to_append(
             if edit.get("side") == "train":
                 side = "val.zarr"
             other = read_own_attribute(FolderTree(base._files.folder.with_name(side)))
-            removed += other.episodes if other and side != base.path.name else []
+            if other and side != base.path.name:
+                removed += other.episodes
     known = [*removed, *gone]
     if not known:
         return {}

@@ -43,8 +43,8 @@ def of_unfinished_run(out: Path, live: bool) -> Inheritance | None:
     made = header["made"]
     settings = completed(made) | {"cameras": header.get("chosen cameras")}
     found = _inheritance(settings, made["cameras"], list(made["array"]), made["blank"])
-    if header["layout"].get("without_depth"):
-        found.settings.pop("images", None)
+    if "chosen images" in header:
+        found.settings["images"] = header["chosen images"]
     return found
 
 

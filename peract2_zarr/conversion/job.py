@@ -68,9 +68,8 @@ class Converter:
 
     def metadata(self) -> StoreMetadata:
         """That of a store with no episodes yet."""
-        if self.rule is None:
-            name = None
-        else:
+        name = None
+        if self.rule is not None:
             name = getattr(self.rule, "__qualname__", "custom")
         settings = self.settings.recorded(name)
         if self.settings.robot is not None:

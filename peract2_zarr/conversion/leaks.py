@@ -17,10 +17,12 @@ def describe_leaks(reports: Sequence[StoreReport]) -> str | None:
     outs = [report.path for report in reports]
     stores: dict[Path, list[EpisodeRecord]] = {}
     for report in reports:
-        stores |= {
-            path: own.episodes for path, own in other_splits(report.path) if path not in outs
-        }
-    old = [(path, record) for path, records in stores.items() for record in records]
+        for path, metadata in other_splits(report.path):
+            if path not in outs:
+                stores[path] = metadata.episodes
+    old = []
+    for path, records in stores.items():
+        old += [(path, record) for record in records]
     new = []
     for report in sorted(reports, key=_is_training):  # The held-out copy counts as the first.
         records = report.metadata.episodes
@@ -30,8 +32,8 @@ def describe_leaks(reports: Sequence[StoreReport]) -> str | None:
     episodes = old + new
 
     def counts(earlier: int, later: int) -> bool:
-        (first, one) = episodes[earlier]
-        (second, other) = episodes[later]
+        first, one = episodes[earlier]
+        second, other = episodes[later]
         are_two_splits = bool(one.split and other.split and one.split != other.split)
         return later >= len(old) and first != second and are_two_splits
 

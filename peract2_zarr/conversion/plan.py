@@ -9,7 +9,12 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
 from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
 from peract2_zarr.conversion.existing import with_side_of
-from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
+from peract2_zarr.conversion.inheriting import (
+    Inheritance,
+    of_store,
+    of_unfinished_run,
+    settings_for,
+)
 from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.probing import probe
 from peract2_zarr.conversion.task_ids import agreed_tasks
@@ -48,11 +53,13 @@ def make_plans(
     output_path(out)  # Refuses a URL before anything is read.
     chosen, names, excluded, others = find_episodes(paths, given.settings)
     outputs = _outputs(chosen, Path(out), given.settings)
-    earlier = {}
+    earlier: dict[Path, Inheritance | None] = {}
     for path, refs in outputs.items():
         _check_outside_episodes(checked_path(path, STORE, paths), refs)
         check_instructions_file(path.parent)
-        earlier[path] = None if afresh else of_store(path) or of_unfinished_run(path, live=False)
+        earlier[path] = None
+        if not afresh:
+            earlier[path] = of_store(path) or of_unfinished_run(path, live=False)
     of_any_split = next(filter(None, earlier.values()), None)
     proven = with_proven_units(chosen, settings_for(given, of_any_split))
     outputs = _outputs(proven, Path(out), given.settings)
@@ -115,7 +122,10 @@ def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path
             f"{loose.location} is in no split, while other episodes are in {listing(splits[1:])}. "
             "Convert them apart, choose with `splits=`, or pass `mix_splits=True`."
         )
-    return {output_path(out / f"{s}.zarr"): [r for r in refs if r.split == s] for s in splits}
+    outputs = {}
+    for split in splits:
+        outputs[output_path(out / f"{split}.zarr")] = [ref for ref in refs if ref.split == split]
+    return outputs
 
 
 def _check_outside_episodes(out: Path, refs: list[EpisodeRef]) -> None:

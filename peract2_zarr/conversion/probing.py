@@ -67,8 +67,9 @@ def _most_rows(episode: Episode, ref: EpisodeRef, settings: Settings, rule: Rule
 
 def _depth_mends(episode: Episode, layout: Layout, settings: Settings, step: int) -> set[Mend]:
     """Only a frame shows whether the unit `metres` applies to PNGs."""
-    for camera in layout.cameras if "depth" in layout.kinds else ():
-        if settings.depth_unit(camera) == "metres":
-            with contextlib.suppress(DataError):
-                episode.cameras.frame(camera, "depth", step)
+    if "depth" in layout.kinds:
+        for camera in layout.cameras:
+            if settings.depth_unit(camera) == "metres":
+                with contextlib.suppress(DataError):
+                    episode.cameras.frame(camera, "depth", step)
     return episode.cameras.findings.mended

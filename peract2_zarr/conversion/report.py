@@ -1,5 +1,6 @@
 """What a conversion did, or would do."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -126,22 +127,22 @@ class ConversionReport:
     @property
     def skipped(self) -> list[str]:
         """Each bad episode that was left out, with the reason."""
-        return [line for store in self.stores for line in store.skipped]
+        return list(itertools.chain.from_iterable(store.skipped for store in self.stores))
 
     @property
     def warnings(self) -> list[str]:
         """Faults of the recordings that are stored as they are, as under the preset 3dfa."""
-        return [line for store in self.stores for line in store.warnings]
+        return list(itertools.chain.from_iterable(store.warnings for store in self.stores))
 
     def __str__(self) -> str:
         return self.summary()
 
     def summary(self, warnings: bool = True) -> str:
-        return (
-            "\n\n".join(store.summary(warnings) for store in self.stores)
-            + f"\nTook {self.seconds:.1f} s"
-            + (f", and fetched {byte_size(self.fetched)}." if self.fetched else ".")
-        )
+        text = "\n\n".join(store.summary(warnings) for store in self.stores)
+        text += f"\nTook {self.seconds:.1f} s"
+        if self.fetched:
+            text += f", and fetched {byte_size(self.fetched)}"
+        return f"{text}."
 
 
 def task_table(records: Sequence[EpisodeRecord]) -> str:

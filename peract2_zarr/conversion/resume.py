@@ -78,9 +78,8 @@ def usable_entries(
         changes.append("its episodes have a fault that is now mended or refused")
     if journal.is_live:
         changes.append("it was fed by a StoreWriter")
-    if changes:
-        moved = []
-    else:
+    moved = []
+    if not changes:
         moved = _source_changes(old["sources"], header["sources"], entries)
     if old["tasks"] != header["tasks"] and not changes:
         changes = moved or [f"tasks: {old['tasks']} before, {header['tasks']} now"]
@@ -104,12 +103,11 @@ def usable_entries(
     skipped = [at for at, (_, entry) in enumerate(kept) if "skipped" in entry]
     trial = dataclasses.replace(converter, keep=False)
     retries = workers.map(trial.convert, [refs[at] for at in skipped])
-    again = [
-        at
-        for at, result in zip(skipped, retries, strict=True)
-        if converter.settings.on_error == "stop"
-        or result != Failed(entries[at]["skipped"]["reason"])
-    ]
+    again = []
+    for at, retry in zip(skipped, retries, strict=True):
+        fails_alike = retry == Failed(entries[at]["skipped"]["reason"])
+        if converter.settings.on_error == "stop" or not fails_alike:
+            again.append(at)
     unchanged = entries[: min([len(kept), *changed, *again])]
     return list(itertools.takewhile(lambda entry: run.fault(entry) is None, unchanged))
 
@@ -118,16 +116,27 @@ def _source_changes(
     old: list[list[object]], new: list[list[object]], entries: list[Json]
 ) -> list[str]:
     bad = {entry["skipped"]["origin"] for entry in entries if "skipped" in entry}
-    before, now = ({f"{s}/{o}" if s else str(o): (o, n) for o, s, n in side} for side in (old, new))
-    return (
-        [f"{name}: no longer in the source" for name in before if name not in now]
-        + [f"{name}: new in the source" for name in now if name not in before]
-        + [
-            f"{name}: its recording had {size:,} bytes before and has {now[name][1]:,} now"
-            for name, (origin, size) in before.items()
-            if name in now and now[name][1] != size and origin not in bad
-        ]
-    )
+    before = _sources_by_name(old)
+    now = _sources_by_name(new)
+    changes = [f"{name}: no longer in the source" for name in before if name not in now]
+    changes += [f"{name}: new in the source" for name in now if name not in before]
+    for name, (origin, old_size) in before.items():
+        if name not in now or origin in bad:
+            continue
+        _, size = now[name]
+        if size != old_size:
+            changes.append(
+                f"{name}: its recording had {old_size:,} bytes before and has {size:,} now"
+            )
+    return changes
+
+
+def _sources_by_name(sources: list[list[object]]) -> dict[str, tuple[object, object]]:
+    by_name = {}
+    for origin, split, size in sources:
+        name = f"{split}/{origin}" if split else str(origin)
+        by_name[name] = origin, size
+    return by_name
 
 
 def resume_live(
@@ -172,7 +181,8 @@ def resume_live(
         published = metadata.episodes[entry["id"] : entry["id"] + 1]
         if list(map(_as_committed, published)) != [_as_committed(*_records([entry]))]:
             run.commit_again(entry, builder)
-    os.rename(salvage, aside := staging.aside_path() if lost else staging.folder / "spool/salvage")
+    aside = staging.aside_path() if lost else staging.folder / "spool/salvage"
+    os.rename(salvage, aside)
     force_to_disk(staging.folder, aside.parent)
     if lost:
         notice(

@@ -55,9 +55,7 @@ class Run:
         skipped = {entry["origin"] for entry in base.metadata.skipped}
         if converter.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
             results = list(workers.map(dataclasses.replace(converter, keep=False).convert, todo))
-            if any(isinstance(result, Converted) for result in results):
-                todo = todo
-            else:
+            if not any(isinstance(result, Converted) for result in results):
                 todo = []
         if not append and (todo or gone):
             changes = [f"{ref.name}: not in the store" for ref in todo]
@@ -148,9 +146,10 @@ class Run:
                 elif converter.settings.on_error == "skip":
                     builder.note({"skipped": _skip_entry(ref, result)})
                 else:
-                    more = " Or pass `on_error='skip'` to leave the episode out."
-                    more = more if len(self.plan.refs) > 1 else ""
-                    raise BadEpisodeError(f"{ref.location}: {result.reason}{more}")
+                    message = f"{ref.location}: {result.reason}"
+                    if len(self.plan.refs) > 1:
+                        message += " Or pass `on_error='skip'` to leave the episode out."
+                    raise BadEpisodeError(message)
         if not builder.episodes:
             reasons = [f"{e['origin']}: {e['reason']}" for e in builder.metadata().skipped]
             raise BadEpisodeError(f"No episode could be converted:{bullets(reasons).rstrip()}")
@@ -164,8 +163,9 @@ class Run:
             contextlib.closing(self.workers.map(converter.convert, refs[done:])) as results,
         ):
             for ref, result in zip(refs[done:], results, strict=True):
-                for note in result.notes if isinstance(result, Converted) else ():
-                    self._notes[note].append(ref.name)
+                if isinstance(result, Converted):
+                    for note in result.notes:
+                        self._notes[note].append(ref.name)
                 yield ref, result
                 bar.update()
 

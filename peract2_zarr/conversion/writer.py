@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import deflate
@@ -25,7 +25,7 @@ from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.rows.checks import describe_extra_cameras
 from peract2_zarr.rows.layout import Layout, choose_layout, in_usual_order
-from peract2_zarr.sources.arrays import episode_from_arrays
+from peract2_zarr.sources.arrays import ByCamera, episode_from_arrays
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.values import whole_number
 from peract2_zarr.store.format.metadata import StoreMetadata, label_of
@@ -35,8 +35,12 @@ from peract2_zarr.store.publishing.paths import checked_path
 
 _CHOOSING = ("tasks", "splits", "exclude", "exclude_file", "keyframes_file", "on_error")
 _FOR_SOURCES = (
-    *("mix_splits", "task_level", "workers"),
-    *("depth_encoding", "ignore_extra_frames", "robot"),
+    "mix_splits",
+    "task_level",
+    "workers",
+    "depth_encoding",
+    "ignore_extra_frames",
+    "robot",
 )
 
 
@@ -99,10 +103,9 @@ class StoreWriter:
                 check_values_right(self.path, destination.base.metadata.episodes, self._settings)
             with destination.writing():
                 self._converter = resume_live(destination, resume, self._prepare)
+            self._resumed = []
             if destination.builder:
                 self._resumed = destination.builder.metadata().episodes
-            else:
-                self._resumed = []
             if resume and destination.base is not None:
                 self._resumed += destination.base.metadata.episodes
             self._lock = stack.pop_all()
@@ -146,12 +149,16 @@ class StoreWriter:
             The number of rows that the episode gave.
         """
         with self._adding(task):
+            if variation is not None:
+                variation = whole_number(variation, "variation")
+            if isinstance(instructions, str):
+                instructions = [instructions]
             episode = episode_from_demo(
                 demo,
                 current_name(task),
                 self._settings,
-                variation=None if variation is None else whole_number(variation, "variation"),
-                instructions=[instructions] if isinstance(instructions, str) else instructions,
+                variation=variation,
+                instructions=instructions,
             )
             self._carry_over_units(episode)
             checksum = deflate.crc32(episode.poses.tobytes())
@@ -164,9 +171,21 @@ class StoreWriter:
         *,
         poses: Any = None,
         gripper_open: Any,
+        command: Mapping[str, Any] | None = None,
+        joint_positions: Any = None,
+        joint_velocities: Any = None,
+        finger_positions: Any = None,
+        ignore_collisions: Any = None,
+        rgb: ByCamera = None,
+        depth: ByCamera = None,
+        mask: ByCamera = None,
+        extrinsics: ByCamera = None,
+        intrinsics: ByCamera = None,
+        arrivals: Sequence[int] | None = None,
+        instructions: Sequence[str] | str = (),
+        fps: float | None = None,
         keyframes: Sequence[int] | None = None,
         origin: str | None = None,
-        **more: Any,
     ) -> int:
         """Add an episode of T steps from plain arrays.
 
@@ -177,27 +196,24 @@ class StoreWriter:
                 `hand_poses` computes them from joints.
             gripper_open: (T, hands) as measured, from 0 for closed to 1 for open. For other units,
                 give the writer a `gripper_range`.
+            command: What was commanded at each step: `gripper_open`, and if they were recorded
+                `poses` and `joint_positions`, each like what was measured.
+            joint_positions: (T, hands, joints), in radians.
+            joint_velocities: (T, hands, joints).
+            finger_positions: (T, hands, fingers).
+            ignore_collisions: (T, hands).
+            rgb: By camera name, (T, H, W, 3), or the bytes of a JPEG or PNG for each step. Frames
+                may be anything that can be indexed, such as an HDF5 dataset, and only those of the
+                keyframes are read. A camera needs no calibration and no depth.
+            depth: By camera name, (T, H, W) in metres. Holes are 0, NaN, infinity or 65535.
+            mask: By camera name, (T, H, W) object handles.
+            extrinsics: By camera name, camera to world as (4, 4) or (T, 4, 4).
+            intrinsics: By camera name, the camera matrix as (3, 3) or (T, 3, 3).
+            arrivals: The steps at which a waypoint of the task is reached.
+            instructions: Texts that describe the episode.
+            fps: The steps a second, if this episode differs from the setting.
             keyframes: The exact steps to use as keyframes, in place of the rules.
             origin: The name to record for the episode.
-            **more: Any of the arguments below.
-
-        Other Parameters:
-            command (dict): What was commanded at each step: `gripper_open`, and if they were
-                recorded `poses` and `joint_positions`, each like what was measured.
-            joint_positions (Array): (T, hands, joints), in radians.
-            joint_velocities (Array): (T, hands, joints).
-            finger_positions (Array): (T, hands, fingers).
-            ignore_collisions (Array): (T, hands).
-            arrivals (list[int]): The steps at which a waypoint of the task is reached.
-            instructions (list[str]): Texts that describe the episode.
-            extrinsics (dict): By camera name, camera to world as (4, 4) or (T, 4, 4).
-            intrinsics (dict): By camera name, the camera matrix as (3, 3) or (T, 3, 3).
-            rgb (dict): By camera name, (T, H, W, 3), or the bytes of a JPEG or PNG for each step.
-                Frames may be anything that can be indexed, such as an HDF5 dataset, and only
-                those of the keyframes are read. A camera needs no calibration and no depth.
-            depth (dict): By camera name, (T, H, W) in metres. Holes are 0, NaN, infinity or 65535.
-            mask (dict): By camera name, (T, H, W) object handles.
-            fps (float): The steps a second, if this episode differs from the setting.
 
         Returns:
             The number of rows that the episode gave.
@@ -211,7 +227,19 @@ class StoreWriter:
                 variation=variation,
                 poses=poses,
                 gripper_open=gripper_open,
-                **more,
+                command=command,
+                joint_positions=joint_positions,
+                joint_velocities=joint_velocities,
+                finger_positions=finger_positions,
+                ignore_collisions=ignore_collisions,
+                rgb=rgb,
+                depth=depth,
+                mask=mask,
+                extrinsics=extrinsics,
+                intrinsics=intrinsics,
+                arrivals=arrivals,
+                instructions=instructions,
+                fps=fps,
             )
             cameras = in_usual_order(episode, episode.cameras.names)
             if self._settings.images == "none":
@@ -262,10 +290,11 @@ class StoreWriter:
     def _carry_over_units(self, episode: Episode) -> None:
         """A camera that an earlier demo has proved to be metric is so in this one too."""
         builder = self._destination.builder
-        for entry in builder.entries if builder else ():
-            units = entry["episode"].get("depth_units") or {}
-            metric = {camera: unit for camera, unit in units.items() if unit == "metres"}
-            episode.cameras.findings.depth_units |= metric
+        if builder:
+            for entry in builder.entries:
+                units = entry["episode"].get("depth_units") or {}
+                metric = {camera: unit for camera, unit in units.items() if unit == "metres"}
+                episode.cameras.findings.depth_units |= metric
 
     @contextlib.contextmanager
     def _adding(self, task: str) -> Iterator[None]:
@@ -310,9 +339,10 @@ class StoreWriter:
     ) -> Layout:
         settings = self._settings
         base = self._destination.base
-        for camera in settings.named_cameras() if base is None else ():
-            if camera not in episode.cameras.names:
-                raise UsageError(unknown("camera", camera, [*episode.cameras.names, "none"]))
+        if base is None:
+            for camera in settings.named_cameras():
+                if camera not in episode.cameras.names:
+                    raise UsageError(unknown("camera", camera, [*episode.cameras.names, "none"]))
         if settings.cameras is None:
             cameras = cameras if base is None else base.cameras
             settings = dataclasses.replace(settings, cameras=cameras)

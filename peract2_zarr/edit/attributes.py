@@ -1,5 +1,6 @@
 """The user's attributes of several stores, as those of one."""
 
+import itertools
 import json
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ def _unite(tables: Sequence[Json]) -> tuple[Json, list[str]]:
     """Every attribute, and the names of those whose values differ."""
     united = {}
     conflicts = []
-    for name in dict.fromkeys(name for table in tables for name in table):
+    for name in dict.fromkeys(itertools.chain(*tables)):
         values = [table[name] for table in tables if name in table]
         united[name] = values[0]
         if len({json.dumps(value, sort_keys=True) for value in values}) > 1:
@@ -26,7 +27,8 @@ def group_attributes(stores: Sequence[Store], own: Json) -> tuple[Json, list[str
     tables = [store._files.attributes for store in stores]
     united, conflicts = _unite(tables)
     conflicts = [name for name in conflicts if name not in own]
-    united |= {name: [table.get(name) for table in tables] for name in conflicts}
+    for name in conflicts:
+        united[name] = [table.get(name) for table in tables]
     return united | {name: value for name, value in own.items() if name in united}, conflicts
 
 

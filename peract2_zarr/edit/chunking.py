@@ -1,5 +1,6 @@
 """How each array of a new store is cut up and compressed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +58,9 @@ class Chunking:
             raise UsageError("Shards exist only in Zarr format 3. Pass `zarr_format=3` too.")
         if zarr_format == 3:
             wanted = self.rows_per_shard or old.shard_chunks * old.chunk_rows
-            shard = -(-(wanted or (SHARD_ROWS if self.zarr_format else 0)) // rows)
+            if not wanted and self.zarr_format:
+                wanted = SHARD_ROWS
+            shard = math.ceil(wanted / rows)
             if spec.dtype.kind == "U":
                 spec = ArraySpec(spec.shape, np.dtype(object))
             if spec.dtype.kind not in "fiubcO" or (
@@ -74,17 +77,18 @@ class Chunking:
                     "Pass fewer `rows_per_shard=`."
                 )
         codecs = self._codecs(spec, old, zarr_format)
+        fill_value = old.fill_value
+        if not fill_value and spec.dtype.kind in "fiub":
+            fill_value = unmasked_fill(spec)
         return ArrayMeta(
-            spec,
-            0,
-            rows,
-            codecs,
-            old.fill_value
-            or (unmasked_fill(spec) if spec.dtype.kind in "fiub" else old.fill_value),
-            zarr_format,
-            shard,
-            old.attributes,
-            old.dimension_names or dimension_names(name, spec),
+            spec=spec,
+            chunk_rows=rows,
+            codecs=codecs,
+            fill_value=fill_value,
+            zarr_format=zarr_format,
+            shard_chunks=shard,
+            attributes=old.attributes,
+            dimension_names=old.dimension_names or dimension_names(name, spec),
         )
 
     def _codecs(self, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> tuple[Json, ...]:

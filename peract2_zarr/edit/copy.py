@@ -64,13 +64,9 @@ def write_parts(
             shape = first._files.stored(name).spec.shape
         else:
             shape = ()
-        cut = list(first.cameras) != first.metadata.cameras
-        if (
-            cut
-            and name not in FIELDS
-            and shape[:1] == (len(first.metadata.cameras),)
-            and first._is_as_stored(name)
-        ):
+        is_cut = list(first.cameras) != first.metadata.cameras
+        may_be_by_camera = name not in FIELDS and shape[:1] == (len(first.metadata.cameras),)
+        if is_cut and may_be_by_camera and first._is_as_stored(name):
             notes.append(
                 f"{name} is kept whole. If its first axis is the cameras, say so with the "
                 f'attribute {DIMENSIONS} = ["row", "camera", ...].'
@@ -98,7 +94,9 @@ def write_parts(
 def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     """The new store's metadata. The parts' task and episode ids are changed to fit it."""
     stores = [part.store for part in parts]
-    tasks = extend_tasks((), (task for store in stores for task in store.tasks))
+    tasks: list[str] = []
+    for store in stores:
+        tasks = extend_tasks(tasks, store.tasks)
     for part in parts:
         if list(part.store.tasks) != tasks[: len(part.store.tasks)]:
             old = part.store.read("task_id")
@@ -126,10 +124,13 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = []
     for metadata in known:
-        for entry in metadata.edits:
-            earlier.append(entry)
-    skipped = {str(entry): entry for metadata in known for entry in metadata.skipped}
-    left_out = [path for metadata in known for path in metadata.left_out or ()]
+        earlier.extend(metadata.edits)
+    skipped: dict[str, dict[str, Any]] = {}
+    for metadata in known:
+        skipped |= {str(entry): entry for entry in metadata.skipped}
+    left_out: list[str] = []
+    for metadata in known:
+        left_out += metadata.left_out or ()
     are_known = all(metadata.left_out is not None for metadata in known)
     combined = dataclasses.replace(
         known[0],
@@ -149,10 +150,13 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
 
 
 def _removed(parts: Sequence[Part], kept: list[EpisodeRecord]) -> list[EpisodeRecord] | None:
-    lists = [part.left_out() for part in parts]
-    if None in lists:
-        return None
-    return still_removed([record for records in lists for record in records or ()], kept)
+    gone = []
+    for part in parts:
+        records = part.left_out()
+        if records is None:
+            return None
+        gone += records
+    return still_removed(gone, kept)
 
 
 def _write_arrays(
@@ -217,12 +221,13 @@ def _copy(
         rows = range(start, min(start + block, len(store)))
         if not verbatim:
             writer.add_rows(store.read(name, rows))
-        for at in rows[::size] if verbatim else ():
-            count = min(size, len(store) - at)
-            packed = array.packed(int(source_rows[at]) // size)
-            if packed is None:
-                writer.add_rows(store.read(name, range(at, at + count)))
-            else:
-                writer.add_chunk(packed, count)
+        if verbatim:
+            for at in rows[::size]:
+                count = min(size, len(store) - at)
+                packed = array.packed(int(source_rows[at]) // size)
+                if packed is None:
+                    writer.add_rows(store.read(name, range(at, at + count)))
+                else:
+                    writer.add_chunk(packed, count)
         if not advance(len(rows)):
             return

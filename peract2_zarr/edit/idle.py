@@ -63,7 +63,8 @@ def without_idle_rows(store: Store) -> Part:
                     values.setdefault(name, []).append(chained)
     if not kept:
         raise UsageError(f"Every chosen row of {store.path} is idle. Leave out `drop_idle=True`.")
-    order = np.argsort(rows := np.concatenate(kept))
+    rows = np.concatenate(kept)
+    order = np.argsort(rows)
     replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
     return Part(store.take(rows[order]), replaced, keyframes)
 

@@ -78,11 +78,12 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
     """What each input gives, and a line for each episode that repeats one of an earlier input."""
     episodes = []
     for number, store in enumerate(inputs):
-        episodes += [(number, episode) for episode in store.episodes] if store.has_episodes else []
+        if store.has_episodes:
+            episodes += [(number, episode) for episode in store.episodes]
 
     def counts(earlier: int, later: int) -> bool:
-        (first, one) = episodes[earlier]
-        (second, other) = episodes[later]
+        first, one = episodes[earlier]
+        second, other = episodes[later]
         return first != second and (one.task, one.variation) == (other.task, other.variation)
 
     def describe(at: int) -> str:
@@ -91,9 +92,10 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
 
     found = repeats([traits_of(inputs[number], episode) for number, episode in episodes], counts)
     are_kept = [np.ones(len(store), bool) for store in inputs]
-    for at in found if drop_repeats else ():
-        number, episode = episodes[at]
-        are_kept[number][episode.rows] = False
+    if drop_repeats:
+        for at in found:
+            number, episode = episodes[at]
+            are_kept[number][episode.rows] = False
     pairs = zip(inputs, are_kept, strict=True)
     parts = [Part(store.take(np.flatnonzero(kept))) for store, kept in pairs if kept.any()]
     dropped = [records_of(inputs[episodes[at][0]].take(episodes[at][1].rows))[0] for at in found]

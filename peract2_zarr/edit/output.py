@@ -32,9 +32,8 @@ class EditReport:
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        if self.episodes is None:
-            episodes = ""
-        else:
+        episodes = ""
+        if self.episodes is not None:
             episodes = f"{counted(self.episodes, 'episode')}, "
         head = f"Wrote {self.path}: {episodes}{counted(self.rows, 'row')}."
         return printable("\n".join([head, *map(worded, self.notes)]))

@@ -67,14 +67,14 @@ def split(
             f"({listing(single)}). "
             "Choose episodes with `peract2-zarr subset` instead."
         )
+    notes = []
     if single:
         notes = [f"Only in train, having one episode: {listing(single)}."]
-    else:
-        notes = []
     edit = {"command": "split", "val_fraction": val_fraction, "seed": seed}
     sides = [Path(out) / "train.zarr", Path(out) / "val.zarr"]
     with publishing(sides, STORE, [whole.path], overwrite) as (train, val):
-        rest, held_out = (Part(whole.take(np.flatnonzero(side))) for side in (~in_val, in_val))
+        rest = Part(whole.take(np.flatnonzero(~in_val)))
+        held_out = Part(whole.take(np.flatnonzero(in_val)))
         return (
             write_parts(train, [rest], edit | {"side": "train"}, progress),
             write_parts(val, [held_out], edit | {"side": "val"}, progress, notes=notes),

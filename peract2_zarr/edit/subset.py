@@ -76,11 +76,9 @@ def subset(
         groups = by_task(chosen.episodes)
         kept = first_of_each_task(chosen.episodes, count, None if random is None else seed)
         chosen = chosen.take(np.sort(np.concatenate([episode.rows for episode in kept])))
-        notes += [
-            f"{task} has only {counted(len(group), 'episode')}."
-            for task, group in groups.items()
-            if len(group) < count
-        ]
+        for task, group in groups.items():
+            if len(group) < count:
+                notes.append(f"{task} has only {counted(len(group), 'episode')}.")
     part = Part(chosen)
     if drop_idle:
         part = without_idle_rows(chosen)

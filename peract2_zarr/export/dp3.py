@@ -124,10 +124,9 @@ def export_dp3(
             writer.finish()
         for group in ("data", "meta", ""):
             write_documents(staging.new / group, {".zgroup": {"zarr_format": 2}})
+        clouds = {}
         if points:
             clouds = {"box": box, "colour_scale": colour_scale, "seed": int(seed)}
-        else:
-            clouds = {}
         (staging.new / RECIPE).write_text(json.dumps(recipe, indent=1))
         write_provenance(staging.new, ".zattrs", rows, clouds)
     if points:

@@ -19,7 +19,7 @@ from peract2_zarr.episodes.opening import open_collection
 from peract2_zarr.episodes.shots import Shot, shots_at
 from peract2_zarr.export.selection import chosen_episodes, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
-from peract2_zarr.geometry.poses import POSITION, QUATERNION
+from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import one_line, printable
@@ -126,12 +126,9 @@ def _layout(frames: set[str]) -> Any:
     rrb = require("rerun.blueprint")
     pictures = []
     for entity in sorted(frames):
-        for image, _, kind in [entity.rpartition("/")]:
-            pictures.append(
-                rrb.Spatial2DView(
-                    origin=image, contents=entity, name=f"{image.split('/')[-2]} {kind}"
-                )
-            )
+        image, _, kind = entity.rpartition("/")
+        camera = image.split("/")[-2]
+        pictures.append(rrb.Spatial2DView(origin=image, contents=entity, name=f"{camera} {kind}"))
     below = rrb.Horizontal(
         rrb.TextDocumentView(origin="episode"), rrb.TimeSeriesView(origin="gripper_open")
     )
@@ -148,14 +145,8 @@ def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: s
         stream.set_time("time", duration=start - 0.5)
         stream.log(entity, rr.Clear())
     stream.set_time("time", duration=times[0])
-    stream.log(
-        "episode",
-        rr.TextDocument(
-            printable(
-                "\n".join([episode.name, f"identity {episode.identity}", *episode.instructions])
-            )
-        ),
-    )
+    lines = [episode.name, f"identity {episode.identity}", *episode.instructions]
+    stream.log("episode", rr.TextDocument(printable("\n".join(lines))))
     paths = episode.states[..., POSITION].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()
@@ -164,14 +155,14 @@ def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: s
         for hand, state in zip(hands, states, strict=True):
             rotation = quat_xyzw_to_matrix(state[QUATERNION])
             stream.log(
-                f"world/hands/{hand}", rr.Transform3D(translation=state[:3], mat3x3=rotation)
+                f"world/hands/{hand}", rr.Transform3D(translation=state[POSITION], mat3x3=rotation)
             )
             if at == 0:
                 axes = rr.Arrows3D(
                     vectors=np.eye(3) * _AXIS_METRES, colors=np.eye(3, dtype=np.uint8) * 255
                 )
                 stream.log(f"world/hands/{hand}/axes", axes)
-            stream.log(f"gripper_open/{hand}", rr.Scalars(state[7]))
+            stream.log(f"gripper_open/{hand}", rr.Scalars(state[GRIPPER]))
         if at in episode.rows.keyframes:
             stream.log("keyframes", rr.TextLog(", ".join(episode.rows.keyframes[at]) or "keyframe"))
         if at in episode.rows.keyframes or at in episode.rows.observed:
@@ -226,7 +217,8 @@ def with_positive_focals(shot: Shot) -> Shot:
     intrinsics = shot.intrinsics.copy()
     if intrinsics[0, 0] * intrinsics[1, 1] < 0:
         intrinsics[0] = (shot.size[1] - 1) * intrinsics[2] - intrinsics[0]
-        rgb, depth = (None if frame is None else frame[:, ::-1] for frame in (shot.rgb, shot.depth))
+        rgb = None if shot.rgb is None else shot.rgb[:, ::-1]
+        depth = None if shot.depth is None else shot.depth[:, ::-1]
         shot = dataclasses.replace(shot, rgb=rgb, depth=depth)
     sign = np.sign(intrinsics[0, 0])
     return dataclasses.replace(

@@ -133,8 +133,12 @@ def _first_side(store: Store) -> Array:
 
 
 def _files(folder: Path) -> list[str]:
-    found = (Path(at, name) for at, _, names in os.walk(folder) for name in names)
-    return sorted(path.relative_to(folder).as_posix() for path in found if not is_litter(path.name))
+    files = []
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if not is_litter(name):
+                files.append(Path(parent, name).relative_to(folder).as_posix())
+    return sorted(files)
 
 
 def write_provenance(folder: Path, member: str, rows: ExportTable, options: dict[str, Any]) -> None:

@@ -86,6 +86,9 @@ def read_at(descriptor: int, start: int, size: int) -> bytes:
     """
     read = getattr(os, "pread", _seek_and_read)
     data = read(descriptor, size, start)
-    while len(data) < size and (more := read(descriptor, size - len(data), start + len(data))):
+    while len(data) < size:
+        more = read(descriptor, size - len(data), start + len(data))
+        if not more:
+            break
         data += more
     return data

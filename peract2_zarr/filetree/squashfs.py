@@ -24,7 +24,8 @@ from peract2_zarr.filetree.places import Stamp, Url
 from peract2_zarr.messages.errors import DataError, RemoteError
 from peract2_zarr.messages.text import byte_size
 
-_FOLDER, _FILE = 1, 2
+_FOLDER = 1
+_FILE = 2
 _METADATA_BLOCK = 8192
 _SIZE_BITS = (1 << 24) - 1  # The next bit says that a block is not compressed.
 _Inode = tuple[int, int, int]  # kind, inode block, inode offset
@@ -144,9 +145,10 @@ class SquashfsTree:
 
     def prefetch(self, members: Iterable[str]) -> None:
         spans = []
-        for member in members if isinstance(self.path, Url) else ():
-            with contextlib.suppress(OSError), self._reading():  # Reading it gives the error.
-                spans += self._image.spans(self._inode(member))
+        if isinstance(self.path, Url):
+            for member in members:
+                with contextlib.suppress(OSError), self._reading():  # Reading it gives the error.
+                    spans += self._image.spans(self._inode(member))
         self._file.prefetch(spans)
 
     def read(self, member: str, limit: int = NO_LIMIT, verify: bool = True) -> bytes:

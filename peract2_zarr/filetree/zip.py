@@ -37,13 +37,15 @@ class _Member(NamedTuple):
         return 100 + self.name_length + self.packed
 
 
-_LINK, _ENCRYPTED = -1, -2
+_LINK = -1
+_ENCRYPTED = -2
 
 
 class ZipTree:
     def __init__(self, file: Archive) -> None:
         self._file = file
-        self.path = (path := file.path)
+        path = file.path
+        self.path = path
         self._folders: dict[str, dict[str, _Member | None]] = {"": {}}
         try:
             with zipfile.ZipFile(Cursor(file, file.size)) as archive:

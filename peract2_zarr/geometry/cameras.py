@@ -62,9 +62,9 @@ def unproject(
     if out is None:
         out = np.empty((*leading, 3, height, width), kind.dtype)
     depth = np.broadcast_to(depth, (*leading, height, width))
-    across, down, origin = (
-        np.broadcast_to(x, (*leading, *x.shape[-3:])) for x in (across, down, origin)
-    )
+    across = np.broadcast_to(across, (*leading, *across.shape[-3:]))
+    down = np.broadcast_to(down, (*leading, *down.shape[-3:]))
+    origin = np.broadcast_to(origin, (*leading, *origin.shape[-3:]))
     for at in np.ndindex(leading):  # One frame at a time stays in the processor's cache.
         planes = out[at]
         np.add(across[at], down[at], out=planes)

@@ -58,7 +58,9 @@ def matrix_to_quat_xyzw(matrix: Tensor) -> Tensor:
     """
     m = floating(matrix)
     xp = namespace(m)
-    (a, b, c), (d, e, f), (g, h, i) = ([m[..., r, k] for k in range(3)] for r in range(3))
+    a, b, c = xp.moveaxis(m[..., 0, :], -1, 0)
+    d, e, f = xp.moveaxis(m[..., 1, :], -1, 0)
+    g, h, i = xp.moveaxis(m[..., 2, :], -1, 0)
     # Each row is the quaternion times one of its components; the longest is the most exact.
     rows = [
         [1 + a - e - i, b + d, c + g, h - f],

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.geometry import convert_pose, relative_pose
-from peract2_zarr.geometry.poses import QUATERNION
+from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
@@ -76,17 +76,18 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
         tasks[store.tasks[task]] = counts(mine) | {"variations": each}
     positions = np.concatenate([current, samples["action"]])[..., :3]
     has_depth = depth and "depth" in store.arrays and "depth" not in store.metadata.blank
+    workspace = {}
+    for at, hand in enumerate(hand_names(store.hands)):
+        visited = positions[:, at]
+        workspace[hand] = {"min": visited.min(0).tolist(), "max": visited.max(0).tolist()}
+    arrays_6d = {}
+    for name in ("action", "proprioception", "relative_action"):
+        arrays_6d[name] = distribution(convert_pose(samples[name], "xyzw", "6d"))
     return counts(np.ones(len(store), bool)) | {
         "tasks": tasks,
-        "workspace": {
-            hand: {"min": positions[:, i].min(0).tolist(), "max": positions[:, i].max(0).tolist()}
-            for i, hand in enumerate(hand_names(store.hands))
-        },
+        "workspace": workspace,
         "arrays": {name: distribution(values) for name, values in samples.items()},
-        "arrays_6d": {
-            name: distribution(convert_pose(samples[name], "xyzw", "6d"))
-            for name in ("action", "proprioception", "relative_action")
-        },
+        "arrays_6d": arrays_6d,
         "depth": _depth_range(store, progress) if has_depth else None,
     }
 
@@ -100,7 +101,8 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
             frames = store.read("depth", slice(start, start + 8))
             # Positive floats sort as their bits do, and integers compare much faster than float16.
             bits = frames.view(f"u{frames.itemsize}")
-            least, most = (f(bits, axis=(0, 2, 3)).view(frames.dtype) for f in (np.min, np.max))
+            least = np.min(bits, axis=(0, 2, 3)).view(frames.dtype)
+            most = np.max(bits, axis=(0, 2, 3)).view(frames.dtype)
             if np.signbit(most).any() or not np.isfinite(most).all():
                 frames = frames.astype(np.float64)
                 finite = np.isfinite(frames)
@@ -109,18 +111,17 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
             low = np.minimum(low, least)
             high = np.maximum(high, most)
             bar.update(len(frames))
-    return {
-        camera: {"min": float(a), "max": float(b)}
-        for camera, a, b in zip(store.cameras, low, high, strict=True)
-        if a <= b and camera not in store._cameras_without("depth")
-    }
+    ranges = {}
+    for camera, nearest, farthest in zip(store.cameras, low, high, strict=True):
+        if nearest <= farthest and camera not in store._cameras_without("depth"):
+            ranges[camera] = {"min": float(nearest), "max": float(farthest)}
+    return ranges
 
 
 def format_stats(found: dict[str, Any]) -> str:
     def line(task: str, variation: str, counts: dict[str, Any]) -> list[Any]:
-        if counts["episodes"] is None:
-            episodes = "-"
-        else:
+        episodes = "-"
+        if counts["episodes"] is not None:
             episodes = counts["episodes"]
         return [task, variation, episodes, counts["rows"], f"{counts['idle_share']:.1%}"]
 
@@ -141,14 +142,20 @@ def format_stats(found: dict[str, Any]) -> str:
     for name in ("action", "action_joints"):
         spread = found["arrays"].get(name)
         if spread:
-            joints = [f"j{i}" for i in range(1, len(spread["mean"][0]))]
-            lines = [
-                [f"{hand} {label}", *(f"{values[h][i]:.3f}" for values in spread.values())]
-                for h, hand in enumerate(found["workspace"])
-                for i, label in enumerate(_POSE_PARTS if name == "action" else [*joints, "open"])
-            ]
-            parts.append(table([name, *spread], lines))
+            parts.append(_spread_table(name, spread, list(found["workspace"])))
     if found["depth"]:
         ranges = [[c, f"{r['min']:.3f}", f"{r['max']:.3f}"] for c, r in found["depth"].items()]
         parts.append(table(["depth (m)", "min", "max"], ranges))
     return "\n\n".join(parts)
+
+
+def _spread_table(name: str, spread: dict[str, Any], hands: list[str]) -> str:
+    labels = list(_POSE_PARTS)
+    if name == "action_joints":
+        labels[:GRIPPER] = [f"j{number}" for number in range(1, len(spread["mean"][0]))]
+    lines = []
+    for hand, side in enumerate(hands):
+        for at, label in enumerate(labels):
+            cells = [f"{values[hand][at]:.3f}" for values in spread.values()]
+            lines.append([f"{side} {label}", *cells])
+    return table([name, *spread], lines)

@@ -30,7 +30,13 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
     by_task = None
     if store.has_episodes:
         by_task = Counter(e.task for e in store.episodes)
-    ids, counts = np.unique(store.read("task_id"), return_counts=True)
+    notes = metadata.describe_absences()
+    targets = metadata.describe_targets()
+    if targets:
+        notes.append(targets)
+    texts = 0
+    for by_variation in metadata.instructions.values():
+        texts += sum(map(len, by_variation.values()))
     return listed | {
         "path": str(store.path),
         "format_version": None if store._files.is_foreign else metadata.format_version,
@@ -39,35 +45,40 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         "episodes": None if by_task is None else by_task.total(),
         "hands": store.hands,
         "cameras": list(store.cameras),
-        "arrays": {
-            name: {
-                "shape": [len(store), *store.spec(name).shape],
-                "dtype": str(store.spec(name).dtype),
-                "rows_per_chunk": store._files.stored(name).meta.chunk_rows,
-            }
-            for name in store.arrays
-        },
+        "arrays": {name: _array_entry(store, name) for name in store.arrays},
         "absent": metadata.absent,
         "lacking": store._lacking(),
         "blank": metadata.blank,
-        "tasks": {
-            store.tasks[task]: {
-                "id": task,
-                "episodes": None if by_task is None else by_task[store.tasks[task]],
-                "rows": rows,
-            }
-            for task, rows in zip(ids.tolist(), counts.tolist(), strict=True)
-        },
-        "instructions": sum(len(t) for v in metadata.instructions.values() for t in v.values()),
+        "tasks": _task_entries(store, by_task),
+        "instructions": texts,
         "settings": metadata.settings,
         "skipped": [entry | {"reason": worded(entry["reason"])} for entry in metadata.skipped],
         "edits": metadata.edits,
         "commanded": metadata.commanded or [],
-        "notes": [*metadata.describe_absences(), *filter(None, [metadata.describe_targets()])],
+        "notes": notes,
         "fps": sorted({record.fps for record in metadata.episodes if record.fps}),
         "mended": metadata.describe_mends(),
         "warnings": list(map(worded, metadata.describe_warnings())),
     }
+
+
+def _array_entry(store: Store, name: str) -> dict[str, Any]:
+    spec = store.spec(name)
+    return {
+        "shape": [len(store), *spec.shape],
+        "dtype": str(spec.dtype),
+        "rows_per_chunk": store._files.stored(name).meta.chunk_rows,
+    }
+
+
+def _task_entries(store: Store, episodes: Counter[str] | None) -> dict[str, Any]:
+    ids, counts = np.unique(store.read("task_id"), return_counts=True)
+    entries = {}
+    for task_id, rows in zip(ids.tolist(), counts.tolist(), strict=True):
+        task = store.tasks[task_id]
+        count = None if episodes is None else episodes[task]
+        entries[task] = {"id": task_id, "episodes": count, "rows": rows}
+    return entries
 
 
 def _episode_list(store: Store) -> list[dict[str, Any]]:
@@ -98,21 +109,21 @@ def format_info(found: dict[str, Any]) -> str:
     episodes = "episodes unknown (no ids, and the rows are not in their order)"
     if found["episodes"] is not None:
         episodes = counted(found["episodes"], "episode")
+    made = []
     if found["format_version"] is None:
         made = ["written by other code"]
-    else:
-        made = []
-    made += [f"preset {found['settings']['preset']}"] if found["settings"] else []
+    if found["settings"]:
+        made += [f"preset {found['settings']['preset']}"]
     made += [edit["command"] for edit in found["edits"]]
     arrays = []
     for name, a in found["arrays"].items():
         arrays.append(
             [name, tuple(a["shape"]), a["dtype"], FIELDS[name].meaning if name in FIELDS else ""]
         )
-    tasks = [
-        [t["id"], name, "-" if t["episodes"] is None else t["episodes"], t["rows"]]
-        for name, t in found["tasks"].items()
-    ]
+    tasks = []
+    for name, task in found["tasks"].items():
+        count = "-" if task["episodes"] is None else task["episodes"]
+        tasks.append([task["id"], name, count, task["rows"]])
     lines = [
         f"{found['path']}: {counted(found['rows'], 'row')}, {episodes}",
         f"{counted(found['hands'], 'hand')}; cameras: {listing(found['cameras'])}; "

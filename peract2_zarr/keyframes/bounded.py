@@ -122,7 +122,10 @@ def few_keyframes(poses: Array, metres: float, degrees: float | None = None) -> 
     start = 0
     while last - start > _STRETCH:
         end = first_reach = path.reach(start, last)
-        while end < last and (further := path.reach(end, last)) - start <= _STRETCH:
+        while end < last:
+            further = path.reach(end, last)
+            if further - start > _STRETCH:
+                break
             end = further
         if end > first_reach:
             steps += [

@@ -85,9 +85,12 @@ def find_keyframes(
     else:
         marks[len(episode) - 1].append("last")
     for name, search in (("path", few_keyframes), ("bounded", fewest_keyframes)):
-        for a, b in itertools.pairwise(sorted(marks)) if name in names else ():
-            for step in search(episode.poses[a : b + 1], limits.tolerance, limits.angle_tolerance):
-                marks[a + step].append(name)
+        if name in names:
+            for a, b in itertools.pairwise(sorted(marks)):
+                for step in search(
+                    episode.poses[a : b + 1], limits.tolerance, limits.angle_tolerance
+                ):
+                    marks[a + step].append(name)
     return _as_keyframes(marks)
 
 

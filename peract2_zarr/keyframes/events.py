@@ -7,7 +7,8 @@ from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.keyframes.rests import resting
 
 # No arm keeps this up from step to step at a camera's rate.
-_HOP_METRES, _HOP_DEGREES = 0.06, 30.0
+_HOP_METRES = 0.06
+_HOP_DEGREES = 30.0
 
 
 def holds_only_keyposes(episode: Episode) -> bool:

@@ -60,21 +60,23 @@ def _until_settled(commanded: Grip, measured: Grip) -> Grip:
     moves = list(commanded.moves)
     for at, move in enumerate(moves):
         limit = moves[at + 1].start if at + 1 < len(moves) else np.inf
-        for followed in measured.moves if move.is_flip else ():
-            is_its_own = followed.opens == move.opens and followed.start < limit
-            if is_its_own and followed.end > move.end:
-                moves[at] = move._replace(end=int(min(followed.end, limit)))
-                break
+        if move.is_flip:
+            for followed in measured.moves:
+                is_its_own = followed.opens == move.opens and followed.start < limit
+                if is_its_own and followed.end > move.end:
+                    moves[at] = move._replace(end=int(min(followed.end, limit)))
+                    break
     return Grip(commanded.starts_open, moves)
 
 
 def keyframes_of(grips: Sequence[Grip]) -> list[int]:
     """Both ends of each move. A flip starts at the step that has the new value."""
-    moves = []
+    steps = set()
     for grip in grips:
         for move in grip.moves:
-            moves.append(move)
-    return sorted({step for move in moves for step in (move.start + move.is_flip, move.end)})
+            steps.add(move.start + 1 if move.is_flip else move.start)
+            steps.add(move.end)
+    return sorted(steps)
 
 
 def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
@@ -87,15 +89,19 @@ def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
             switches.append(move.start + 1 if move.is_flip else move.end)
         states = np.array([grip.starts_open, *(move.opens for move in grip.moves)])
         opened.append(states[np.searchsorted(switches, steps, "right")])
-        ends = [0, *(step for move in grip.moves for step in (move.start, move.end))]
-        done = [0, *(at + part for at in range(len(grip.moves)) for part in (0, 1))]
+        ends = [0]
+        done = [0]
+        for number, move in enumerate(grip.moves):
+            ends += [move.start, move.end]
+            done += [number, number + 1]
         progress.append(np.interp(steps, ends, done))
     return GripStates(np.stack(opened, axis=1), np.stack(progress, axis=1))
 
 
 def differ(now: Array, later: Array, limits: KeyframeSettings) -> Array:
     """Whether a gripper has moved between two values, where nothing else is known of it."""
-    before, after = (is_open(values, limits.gripper_threshold) for values in (now, later))
+    before = is_open(now, limits.gripper_threshold)
+    after = is_open(later, limits.gripper_threshold)
     return (before != after) | (np.abs(later - now) >= limits.gripper_swing)
 
 

@@ -46,9 +46,11 @@ def next_pose_change(
         raise UsageError("`half_life` is in seconds, but the rate is unknown. Give it with `fps=`.")
     window = _WINDOW
     seconds = 1 / (fps or 1)
-    while (found := _first(poses[:window], settings, seconds)) is None and window < len(poses):
+    while True:
+        found = _first(poses[:window], settings, seconds)
+        if found is not None or window >= len(poses):
+            return found
         window *= 4
-    return found
 
 
 def _first(poses: Array, settings: KeyframeSettings, seconds: float) -> tuple[int, str] | None:

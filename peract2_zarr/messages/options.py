@@ -6,6 +6,7 @@ Only messages are reworded, each by itself as it is shown. Names and other data 
 
 import ast
 import contextlib
+import itertools
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,7 +56,7 @@ def as_flags(message: str, flags: Mapping[str, str]) -> str:
                 return flag
             return f"--no-{flag[2:]}"
         if isinstance(value, dict):
-            value = [word for pair in value.items() for word in pair]
+            value = list(itertools.chain(*value.items()))
         words = map(str, value if isinstance(value, list) else [value])
         return printable(shlex.join([flag, *words]))
 

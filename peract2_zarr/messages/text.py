@@ -29,10 +29,9 @@ def listing(items: Iterable[object], most: int = 30) -> str:
 
 def bullets(lines: Sequence[str], most: int = 12) -> str:
     """Indented lines, to follow a sentence that ends in a colon."""
+    rest = []
     if len(lines) > most:
         rest = [f"and {len(lines) - most} more"]
-    else:
-        rest = []
     return "".join(f"\n  {line}" for line in [*lines[:most], *rest]) + "\n"
 
 
@@ -48,7 +47,10 @@ def spans(numbers: Iterable[int], most: int = 8) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    return listing((a if a == b else f"{a}-{b}" for a, b in runs), most)
+    words = []
+    for first, last in runs:
+        words.append(str(first) if first == last else f"{first}-{last}")
+    return listing(words, most)
 
 
 def byte_size(size: float) -> str:
@@ -64,25 +66,29 @@ def byte_size(size: float) -> str:
 def unknown(kind: str, name: object, known: Iterable[object], most: int = 60) -> str:
     """A sentence that rejects `name`, suggests the nearest valid one and lists them all."""
     names = [str(item) for item in known]
+    close = []
     if isinstance(name, str):
         close = difflib.get_close_matches(name, names, 1)
-    else:
-        close = []
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return f"Unknown {kind} {name!r}.{hint} Those that exist: {listing(names, most)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns; those that hold only numbers are aligned to the right."""
-    body = []
-    for row in rows:
-        body.append([f"{cell:,}" if type(cell) is int else one_line(cell) for cell in row])
+    body = [list(map(_cell, row)) for row in rows]
     columns = []
     for title, *cells in zip(header, *body, strict=True):
         width = max(map(len, [title, *cells]))
         numeric = not any(cell.strip("0123456789.,%-") for cell in cells)
-        columns.append([c.rjust(width) if numeric else c.ljust(width) for c in [title, *cells]])
+        justify = str.rjust if numeric else str.ljust
+        columns.append([justify(cell, width) for cell in [title, *cells]])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _cell(value: object) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    return one_line(value)
 
 
 def differences(

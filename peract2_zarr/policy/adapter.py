@@ -193,8 +193,9 @@ class PolicyAdapter:
             (hands, values) arrays. If the store's grippers only open and close, they are 0 or 1.
         """
         targets = to_numpy(poses)
-        targets = [self._one_target(own) for own in (targets if targets.ndim > 2 else [targets])]
-        return self._sending().steps(targets)
+        if targets.ndim <= 2:
+            targets = targets[None]
+        return self._sending().steps([self._one_target(target) for target in targets])
 
     def to_rlbench(self, pose: Any, ignore_collisions: Any = None) -> Array:
         """The action that RLBench's `task.step` takes.
@@ -272,9 +273,8 @@ class PolicyAdapter:
     def _command(self, pose: Array, opened: Array, ignore_collisions: Any) -> Array:
         if self._has_joints:
             raise UsageError("RLBench's action here is a pose, but this model gives joint angles.")
-        if ignore_collisions is None:
-            flags = None
-        else:
+        flags = None
+        if ignore_collisions is not None:
             flags = to_numpy(ignore_collisions)
         return simulator_command(pose[:, POSE], opened, flags)
 

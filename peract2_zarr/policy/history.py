@@ -17,9 +17,8 @@ class History:
     def __init__(self, recipe: Recipe, form: RowForm) -> None:
         self._length = max(form.settings["history"], recipe.frame_history or 1)
         self._continuous = form.settings.get("continuous_quaternions", False)
-        if recipe.first_side is None:
-            self._first_side = None
-        else:
+        self._first_side = None
+        if recipe.first_side is not None:
             self._first_side = np.array(recipe.first_side)
         # A chunk's targets are rows, whereas a path's lie between two rows.
         has_several = (recipe.action_horizon or form.horizon) > 1
@@ -33,10 +32,9 @@ class History:
 
     def note_move(self, target: Array) -> None:
         """A target is on its way to the robot."""
+        row = {}
         if self._targets_are_states:
             row = {"proprioception": target[None, None]}
-        else:
-            row = {}
         earlier = self._sent if self._has_chunks else []
         self._sent = [*earlier, row]
         self._has_sent = True

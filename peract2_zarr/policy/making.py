@@ -16,8 +16,19 @@ from peract2_zarr.store.reading.store import StoresLike
 
 # A loader's keywords that concern only which rows come when.
 _SAMPLING = (
-    *("batch_size", "shuffle", "drop_last", "balance_tasks", "weights", "store_weights"),
-    *("rank", "world_size", "even_batches", "threads", "prefetch", "pin_memory", "cache_mb"),
+    "batch_size",
+    "shuffle",
+    "drop_last",
+    "balance_tasks",
+    "weights",
+    "store_weights",
+    "rank",
+    "world_size",
+    "even_batches",
+    "threads",
+    "prefetch",
+    "pin_memory",
+    "cache_mb",
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.groups.readers import DepthUnit
 from peract2_zarr.episode import Episode
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import DataError, UsageError
@@ -26,8 +27,10 @@ class Observer:
         self._settings = settings
         self._needs_poses = needs_poses
         # Only RLBench's observations have clipping planes, so in arrays such a camera is metric.
-        units = {camera: settings.depth_unit(camera) for camera in layout.cameras}
-        units = {camera: "auto" if unit == "unit" else unit for camera, unit in units.items()}
+        units: dict[str, DepthUnit] = {}
+        for camera in layout.cameras:
+            unit = settings.depth_unit(camera)
+            units[camera] = "auto" if unit == "unit" else unit
         self._for_arrays = dataclasses.replace(settings, depth_units=units)
         self._units: dict[str, str] = {}  # By camera, once an observation has proved it.
 

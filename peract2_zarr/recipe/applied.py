@@ -88,10 +88,9 @@ def _from_options(store: Store, options: dict[str, Any], seed: int) -> AppliedRe
     if options.get("normalise") is False:
         del options["normalise"]
     pipeline = Pipeline(**options)
-    spoilt = []
+    spoilt: list[str] = []
     for step in pipeline.known_steps:
-        for name in step.spoils:
-            spoilt.append(name)
+        spoilt.extend(step.spoils)
     arrays = [name for name in store.arrays if name not in spoilt]
     if pipeline.action_space == "joints" and "action" not in arrays:
         arrays.append("action")

@@ -87,7 +87,10 @@ class Pipeline:
     @property
     def widened(self) -> list[str]:
         """The arrays that its steps give in float32, as they then are without the steps too."""
-        return [name for step in self.known_steps for name in step.widens]
+        names: list[str] = []
+        for step in self.known_steps:
+            names += step.widens
+        return names
 
     def pipeline(self, **changes: Any) -> "Pipeline":
         """Its own fields with these changes, without those that a subclass adds."""
@@ -96,13 +99,11 @@ class Pipeline:
 
     def needs(self, exists: Callable[[str], bool]) -> list[str]:
         """The arrays that its steps read, given which ones the data has."""
-        names = []
+        names: list[str] = []
         for step in self.known_steps:
-            for name in step.needs:
-                names.append(name)
-        if exists("depth"):
-            stored_clouds = []
-        else:
+            names.extend(step.needs)
+        stored_clouds = []
+        if not exists("depth"):
             stored_clouds = list(filter(exists, CLOUDS))
         if self.samplers:
             names += stored_clouds or CALIBRATED_DEPTH
@@ -162,9 +163,8 @@ class Pipeline:
         output = floating(output)
         if "action" in self.statistics:
             output = self.statistics["action"].inverse(output)
-        if current is None:
-            state = None
-        else:
+        state = None
+        if current is not None:
             state = like(current, output)[:, None]
         if self.action_space == "joints":
             batch = {"action_joints": output, "proprioception_joints": state}
@@ -190,5 +190,11 @@ def as_steps(
     augment: Augmentation | Sequence[Augmentation] | None, cameras: Sequence[str]
 ) -> tuple[Augmentation, ...]:
     """What a user has passed as `augment`, for batches with these cameras."""
-    steps = [augment] if callable(augment) else list(augment or ())
-    return tuple(s.for_cameras(cameras) if isinstance(s, RandomStep) else s for s in steps)
+    if callable(augment):
+        augment = [augment]
+    steps = []
+    for step in augment or ():
+        if isinstance(step, RandomStep):
+            step = step.for_cameras(cameras)
+        steps.append(step)
+    return tuple(steps)

@@ -83,10 +83,9 @@ class Recipe(Pipeline):
         """The steps that made the model's target. With no `action`, that is `action_joints`."""
         if "action" in self.arrays or "action_joints" not in self.arrays:
             return self
+        statistics = {}
         if self.statistics:
             statistics = {"action": self.statistics["action_joints"]}
-        else:
-            statistics = {}
         return Pipeline(action_space="joints", statistics=statistics)
 
     def without_own_steps(self) -> "Recipe":

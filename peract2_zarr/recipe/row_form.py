@@ -84,19 +84,21 @@ def _layout(store: Store, specs: dict[str, ArraySpec]) -> Layout:
         height, width = nominal_size(intrinsics.astype(float))
     joints = specs.get("proprioception_joints") or specs.get("action_joints")
     fingers = specs.get("finger_positions")
+    blank = tuple(filter(store._is_blank, frames))
+    uncalibrated = store.cameras
+    if has_calibration:
+        uncalibrated = tuple(store._cameras_without("extrinsics"))
     return Layout(
         hands=store.hands,
         cameras=store.cameras if frames or has_calibration else (),
-        kinds=tuple(name for name in frames if not store._is_blank(name)),
-        blank=tuple(name for name in frames if store._is_blank(name)),
+        kinds=tuple(name for name in frames if name not in blank),
+        blank=blank,
         size=(height, width),
         joints=joints.shape[-1] - 1 if joints else 7,
         fingers=fingers.shape[-1] if fingers else 2,
         commanded=tuple(store.metadata.commanded or ()),
         without_depth=tuple(store._cameras_without("depth")),
-        uncalibrated=tuple(
-            store._cameras_without("extrinsics") if has_calibration else store.cameras
-        ),
+        uncalibrated=uncalibrated,
     )
 
 
@@ -122,15 +124,16 @@ def _recorded_settings(store: Store) -> dict[str, Any]:
     """Those that decide an observation's values. An edit that drops them keeps its inputs'."""
     known = store.metadata.known_settings()
     found = {}
-    for name in marked(Settings, Use.LIVE) if known else ():
-        values = [settings[name] for settings in known]
-        if values.count(values[0]) == len(values):
-            found[name] = values[0]
-        elif name == "continuous_quaternions":
-            raise UsageError(
-                f"Only part of {store.path} has continuous quaternions, so no observation can be "
-                "encoded like all of it. Convert its parts alike."
-            )
+    if known:
+        for name in marked(Settings, Use.LIVE):
+            values = [settings[name] for settings in known]
+            if values.count(values[0]) == len(values):
+                found[name] = values[0]
+            elif name == "continuous_quaternions":
+                raise UsageError(
+                    f"Only part of {store.path} has continuous quaternions, so no observation can "
+                    "be encoded like all of it. Convert its parts alike."
+                )
     # One observation cannot show that its gripper_pose is frozen.
     if any(Mend.MATRIX_POSE in (record.mended or ()) for record in store.metadata.episodes):
         found["pose_from"] = "matrix"

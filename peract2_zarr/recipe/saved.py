@@ -17,8 +17,13 @@ from peract2_zarr.recipe.row_form import RowForm, for_live_depth
 from peract2_zarr.recipe.scaling import Mode, Scaling
 
 OPTIONS = (
-    *("relative_actions", "rotation", "point_clouds", "action_space"),
-    *("action_horizon", "frame_history", "normalise"),
+    "relative_actions",
+    "rotation",
+    "point_clouds",
+    "action_space",
+    "action_horizon",
+    "frame_history",
+    "normalise",
 )
 _VERSION_KEY = "peract2_zarr_recipe"
 _VERSION = 1
@@ -80,7 +85,7 @@ def from_plain(state: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `Recipe`."""
     state = dict(state.get("recipe", state))
     if "peract2_zarr_adapter" in state:
-        state = _from_first_adapter(state)
+        state = _from_adapter_state(state)
     version = state.pop(_VERSION_KEY)
     if version != _VERSION:
         raise UsageError(f"The recipe has the version {version}. Upgrade peract2-zarr to read it.")
@@ -103,8 +108,8 @@ def _step(arguments: dict[str, Any]) -> Any:
     return getattr(transforms, name)(**arguments)
 
 
-def _from_first_adapter(state: Mapping[str, Any]) -> dict[str, Any]:
-    """From the form in which adapters were saved before there were recipes."""
+def _from_adapter_state(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Users hold saved adapters of this form, which has no recipe."""
     inputs = state["inputs"]
     return {
         _VERSION_KEY: _VERSION,

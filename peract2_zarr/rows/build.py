@@ -84,12 +84,12 @@ def _pose_rows(
             first = states.on_the_side_of(track[:1], np.array(layout.first_side))
             track = np.concatenate([first, track[1:]])
         track = states.make_continuous(track, is_key)
-        if aims is None:
-            aims = None
-        else:
+        if aims is not None:
             aims = states.on_the_side_of(aims, track[..., QUATERNION])
     history, actions = _chain(track, settings, is_key)
-    return history, actions if aims is None else _chain(aims, settings, is_key)[1]
+    if aims is not None:
+        _, actions = _chain(aims, settings, is_key)
+    return history, actions
 
 
 def _chain(track: Array, settings: Settings, is_key: Array | None) -> tuple[Array, Array]:
@@ -129,6 +129,10 @@ def _chained_rows(
     if settings.joints and episode.joint_positions is not None:
         track = sampled(as_targets(episode, settings, "joint_positions"), False)
         track = narrowed(track, _FLOAT32, "joint_positions")
-        yield "action_joints", states.chain_paths(track, 1, horizon)[1] if path else track[targets]
+        if path:
+            _, actions = states.chain_paths(track, 1, horizon)
+        else:
+            actions = track[targets]
+        yield "action_joints", actions
     if settings.ignore_collisions and episode.ignore_collisions is not None:
         yield "ignore_collisions", episode.ignore_collisions[steps[targets[:, 0]]]

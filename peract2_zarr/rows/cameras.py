@@ -123,13 +123,10 @@ def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> i
     """One checksum over the recorded frames that the rows are made of."""
     checksums = list[int]()
     for kind in layout.kinds:
-        by_step = []
+        by_camera: dict[str, list[int]] = {camera: [] for camera in layout.cameras_with(kind)}
         for step in announced(episode, layout, kind, steps):
-            by_step.append(
-                [
-                    episode.cameras.checksum(camera, kind, step)
-                    for camera in layout.cameras_with(kind)
-                ]
-            )
-        checksums += [value for camera in zip(*by_step, strict=True) for value in camera]
+            for camera, found in by_camera.items():
+                found.append(episode.cameras.checksum(camera, kind, step))
+        for found in by_camera.values():
+            checksums += found
     return deflate.crc32(np.array(checksums, "<u4").tobytes())

@@ -107,41 +107,37 @@ def _rig_differences(episode: Episode, layout: Layout, settings: Settings) -> li
             f"it differs from the other episodes in whether {listing(odd)} has calibration. Give "
             "that for all episodes or for none."
         )
-    for kind in ("rgb", "depth") if layout.kinds and settings.images == "auto" else ():
-        if kind in layout.kinds:
-            stored = layout.cameras_with(kind)
-        else:
-            stored = ()
-        dropped = [c for c in layout.cameras if cameras.has_frames(c, kind) and c not in stored]
-        if dropped and cameras.may_lack:
-            problems.append(
-                f"it has {kind} for {listing(dropped)}, which the other episodes lack. Pass "
-                f"`images={layout.kinds[0]!r}` to convert all without."
-            )
+    if layout.kinds and settings.images == "auto":
+        for kind in ("rgb", "depth"):
+            if kind in layout.kinds:
+                stored = layout.cameras_with(kind)
+            else:
+                stored = ()
+            dropped = [c for c in layout.cameras if cameras.has_frames(c, kind) and c not in stored]
+            if dropped and cameras.may_lack:
+                problems.append(
+                    f"it has {kind} for {listing(dropped)}, which the other episodes lack. Pass "
+                    f"`images={layout.kinds[0]!r}` to convert all without."
+                )
     return problems
 
 
 def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> list[str]:
     cameras = episode.cameras
-    missing = {
-        (camera, kind): text
-        for camera in layout.cameras
-        for kind in layout.kinds
-        if camera in cameras.names and camera in layout.cameras_with(kind)
-        if (text := cameras.describe_missing(camera, kind, steps))
-    }
+    missing = {}
+    for camera, kind in itertools.product(layout.cameras, layout.kinds):
+        if camera in cameras.names and camera in layout.cameras_with(kind):
+            text = cameras.describe_missing(camera, kind, steps)
+            if text:
+                missing[camera, kind] = text
     if not missing:
         return []
-    whole = []
-    for kind in layout.kinds:
-        if all(kind != lost for _, lost in missing):
-            whole.append(kind)
-    left = []
-    for c in layout.cameras:
-        if c in cameras.names and all(c != at for at, _ in missing):
-            left.append(c)
+    lost_cameras = {camera for camera, _ in missing}
+    lost_kinds = {kind for _, kind in missing}
+    whole = [kind for kind in layout.kinds if kind not in lost_kinds]
+    left = [name for name in layout.cameras if name in cameras.names and name not in lost_cameras]
     pictures = [kind for kind in whole if kind != "mask"]
-    if len(whole) == len(layout.kinds) - 1 and "mask" in set(layout.kinds) - set(whole):
+    if lost_kinds == {"mask"}:
         option = "leave out `masks=True`"
     elif left:
         option = f"pass `cameras={left}`"
@@ -154,7 +150,9 @@ def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> li
         return [f"{first}{more}{remedy}"]
     if all(not cameras.has_frames(*which) for which in missing):
         remedy = f"If it was recorded, unpack the task again; or {option} to convert the rest."
-    elif fitting := _fitting_preset(episode, layout):
+        return [f"{first}{more}{remedy}"]
+    fitting = _fitting_preset(episode, layout)
+    if fitting:
         preset, exactly = fitting
         remedy = "" if exactly else f"{remedy} "
         remedy += f"The frames that exist fit the keyframes of {preset}: pass `preset={preset!r}`."
@@ -170,8 +168,9 @@ def _fitting_preset(episode: Episode, layout: Layout) -> tuple[str, bool] | None
 
     present = {step for step in range(len(episode)) if filmed([step])}
     found = []
-    for preset in PRESET_RULES if len(present) <= len(episode) * 0.75 else ():
-        steps = [key.step for key in find_keyframes(episode, Settings(preset=preset))]
-        if present >= set(steps[:-1]):
-            found.append((preset, present <= set(steps)))
+    if len(present) <= len(episode) * 0.75:
+        for preset in PRESET_RULES:
+            steps = [key.step for key in find_keyframes(episode, Settings(preset=preset))]
+            if present >= set(steps[:-1]):
+                found.append((preset, present <= set(steps)))
     return max(found, key=lambda fit: fit[1], default=None)

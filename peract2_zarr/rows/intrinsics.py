@@ -10,8 +10,18 @@ from peract2_zarr.schema import Array
 _OFF_CENTRE = 0.2  # How far a real principal point may be from the centre, in half frames.
 _NEAR_A_SENSOR = 0.08
 _SENSORS = (
-    *((240, 320), (240, 424), (360, 640), (480, 640), (480, 848), (540, 960), (576, 640)),
-    *((600, 800), (720, 1280), (768, 1024), (960, 1280), (1080, 1920)),
+    (240, 320),
+    (240, 424),
+    (360, 640),
+    (480, 640),
+    (480, 848),
+    (540, 960),
+    (576, 640),
+    (600, 800),
+    (720, 1280),
+    (768, 1024),
+    (960, 1280),
+    (1080, 1920),
 )
 _SQUARES = tuple((2**power, 2**power) for power in range(5, 12))  # What simulators render.
 
@@ -41,15 +51,14 @@ def _proven_size(intrinsics: Array, size: Size) -> Size | None:
             rival = (height + 1, width + 1)  # On square frames both ways of counting fit.
             if not is_usual and rival in _SQUARES:
                 return rival
-            return (height, width)
+            return height, width
     return None
 
 
 def intrinsics_fit(intrinsics: Array, size: Size) -> bool:
     """Whether the principal point is about in the middle of a frame of (height, width)."""
-    if _is_from_pyrep(intrinsics):
-        allowed = 1
-    else:
+    allowed = 1
+    if not _is_from_pyrep(intrinsics):
         allowed = np.maximum(_OFF_CENTRE * np.array(size), 1)
     is_central = (np.abs(_implied(intrinsics) - size) <= allowed).all()
     return bool(is_central) and _proven_size(intrinsics, size) is None
@@ -95,7 +104,7 @@ def _likely_size(intrinsics: Array, size: Size) -> Size | None:
     if _is_from_pyrep(intrinsics):
         height, width = _implied(intrinsics)
         if min(height, width) >= 1:
-            return (int(height), int(width))
+            return int(height), int(width)
         return None
     factors = (2, 3, 4, 5, 6, 8, 1 / 2, 1 / 4)
     multiples = [(max(round(size[0] * f), 1), max(round(size[1] * f), 1)) for f in factors]

@@ -88,14 +88,12 @@ class Layout:
         wanted["observed_ignore_collisions"] = settings.observed_ignore_collisions
         wanted["finger_positions"] = settings.fingers
         wanted["repeats"] = settings.observe_every is not None
-        return {
-            name: ArraySpec(
-                tuple(lengths[axis] if isinstance(axis, str) else axis for axis in field.axes),
-                np.dtype(dtypes.get(name, field.dtypes[0])),
-            )
-            for name, field in FIELDS.items()
-            if wanted.get(name, True)
-        }
+        specs = {}
+        for name, kind in FIELDS.items():
+            if wanted.get(name, True):
+                shape = [lengths[axis] if isinstance(axis, str) else axis for axis in kind.axes]
+                specs[name] = ArraySpec(tuple(shape), np.dtype(dtypes.get(name, kind.dtypes[0])))
+        return specs
 
     def absent(self, settings: Settings) -> dict[str, str]:
         """Each documented array that the store lacks, and why."""
@@ -111,9 +109,11 @@ class Layout:
 
 def filmed_cameras(episode: Episode) -> tuple[str, ...]:
     cameras = episode.cameras
-    return tuple(
-        c for c in cameras.names if any(cameras.has_frames(c, k) for k in IMAGE_ARRAYS[:2])
-    )
+    filmed = []
+    for camera in cameras.names:
+        if cameras.has_frames(camera, "rgb") or cameras.has_frames(camera, "depth"):
+            filmed.append(camera)
+    return tuple(filmed)
 
 
 def usual_cameras(episode: Episode) -> tuple[str, ...]:
@@ -125,10 +125,8 @@ def usual_cameras(episode: Episode) -> tuple[str, ...]:
 
 
 def in_usual_order(episode: Episode, own: Sequence[str]) -> tuple[str, ...]:
-    known = []
-    for camera in BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS:
-        if camera in own:
-            known.append(camera)
+    usual = BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS
+    known = [camera for camera in usual if camera in own]
     return tuple(dict.fromkeys([*known, *own]))
 
 
@@ -138,7 +136,7 @@ def nominal_size(intrinsics: Array) -> tuple[int, int]:
     width = 2 * intrinsics[0, 2]
     plausible = all(side.is_integer() and 1 <= side <= 8192 for side in (height, width))
     if plausible:
-        return (int(height), int(width))
+        return int(height), int(width)
     return IMAGE_SIZE
 
 
@@ -214,7 +212,11 @@ def _kinds(
     both = ("rgb", "depth")
     recorded = episode.cameras
     if recorded.may_lack:
-        return tuple(kind for kind in both if any(recorded.has_frames(c, kind) for c in cameras))
+        kinds = []
+        for kind in both:
+            if any(recorded.has_frames(camera, kind) for camera in cameras):
+                kinds.append(kind)
+        return tuple(kinds)
     if filmed_cameras(episode) or source_has_frames:
         return both
     return ()

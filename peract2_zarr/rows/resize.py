@@ -19,11 +19,13 @@ def scale_intrinsics(intrinsics: Array, old: Size, new: Size) -> Array:
 
 def resize_nearest(frame: Array, size: Size) -> Array:
     """For depth and masks, where a blend of two surfaces is a point on neither."""
-    rows, columns = (
-        np.minimum((2 * np.arange(new) * old + new) // (2 * new), old - 1)
-        for old, new in zip(frame.shape, size, strict=False)
-    )
+    rows = _nearest(frame.shape[0], size[0])
+    columns = _nearest(frame.shape[1], size[1])
     return frame[rows[:, None], columns]
+
+
+def _nearest(old: int, new: int) -> Array:
+    return np.minimum((2 * np.arange(new) * old + new) // (2 * new), old - 1)
 
 
 def resize_colour(frame: Array, size: Size) -> Array:

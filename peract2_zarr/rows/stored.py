@@ -35,16 +35,19 @@ def idle_rows(store: Store) -> Array:
     now = store.read("proprioception")[:, -1]
     targets = store._next_keyframes()
     grips_move = differ(now[..., GRIPPER], targets[..., GRIPPER], stored_limits(store, ""))
-    for episode in store.episodes if store.has_episodes else ():
-        rows = episode.rows
-        record = store.record(episode.id)
-        if record is None or record.rows == len(rows):  # A part of it does not show its moves.
-            keys = np.flatnonzero(store.is_keyframe(episode))
-            ahead = keys[np.searchsorted(keys, np.arange(len(rows)), "right")]
-            progress = stored_grips(store, rows, record).progress
-            grips_move[rows] = progress[ahead] != progress[:-1]
-            if record is None:  # Its actions may be commands, which no later row shows.
-                grips_move[rows] |= _is_command(now[rows], targets[rows], stored_limits(store, ""))
+    if store.has_episodes:
+        for episode in store.episodes:
+            rows = episode.rows
+            record = store.record(episode.id)
+            if record is None or record.rows == len(rows):  # A part of it does not show its moves.
+                keys = np.flatnonzero(store.is_keyframe(episode))
+                ahead = keys[np.searchsorted(keys, np.arange(len(rows)), "right")]
+                progress = stored_grips(store, rows, record).progress
+                grips_move[rows] = progress[ahead] != progress[:-1]
+                if record is None:  # Its actions may be commands, which no later row shows.
+                    grips_move[rows] |= _is_command(
+                        now[rows], targets[rows], stored_limits(store, "")
+                    )
     return is_idle(now, targets, grips_move)
 
 

@@ -21,7 +21,8 @@ _SHOULDERS = np.array([[-0.28, 0.34, 1.05], [-0.28, -0.34, 1.05]])
 _LINK = 0.46  # Upper arm and forearm.
 _HAND = 0.20  # From the wrist down to the fingertips.
 _LEG_STEPS = (11, 7, 10)
-_WHITE, _DARK = (238, 238, 240), (58, 60, 66)
+_WHITE = (238, 238, 240)
+_DARK = (58, 60, 66)
 
 
 @dataclass(frozen=True, eq=False)

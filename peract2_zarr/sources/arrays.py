@@ -98,22 +98,20 @@ def array_cameras(
         )
 
     def each_step(name: str, matrices: ByCamera, side: int) -> dict[str, Array]:
-        return {
-            camera: shaped(
-                f"{name}[{camera!r}]",
-                np.repeat([value], steps, axis=0) if np.ndim(value) == 2 else value,
-                (steps, side, side),
-            )
-            for camera, value in (matrices or {}).items()
-        }
+        by_camera = {}
+        for camera, value in (matrices or {}).items():
+            if np.ndim(value) == 2:
+                value = np.repeat([value], steps, axis=0)
+            by_camera[camera] = shaped(f"{name}[{camera!r}]", value, (steps, side, side))
+        return by_camera
 
-    by_name = {(c, kind): v for kind, given in videos.items() for c, v in (given or {}).items()}
     findings = Findings()
     films = {}
-    for (camera, kind), frames in by_name.items():
-        if len(frames) != steps:
-            raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
-        films[camera, kind] = _GivenFilm(frames, camera, kind, settings, findings)
+    for kind, given in videos.items():
+        for camera, frames in (given or {}).items():
+            if len(frames) != steps:
+                raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
+            films[camera, kind] = _GivenFilm(frames, camera, kind, settings, findings)
     poses = each_step("extrinsics", extrinsics, 4)
     matrices = each_step("intrinsics", intrinsics, 3)
     calibrations = {camera: Calibration(poses[camera], matrices[camera]) for camera in poses}
@@ -222,10 +220,9 @@ def shaped(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:
         array = np.asarray(value).astype(np.float64)
     except (TypeError, ValueError) as error:
         raise UsageError(f"{name} is not an array of numbers: {error}") from error
-    if array.ndim != len(shape) or any(
-        isinstance(want, int) and want != have
-        for want, have in zip(shape, array.shape, strict=True)
-    ):
+    pairs = zip(shape, array.shape, strict=False)
+    lengths_fit = all(wanted == length for wanted, length in pairs if isinstance(wanted, int))
+    if array.ndim != len(shape) or not lengths_fit:
         expected = ", ".join(map(str, shape))
         raise UsageError(f"{name} has the shape {array.shape}, but has to be ({expected}).")
     return array

@@ -39,12 +39,14 @@ def walk(root: Path, strict: bool = True) -> Iterator[Folder]:
             folders.clear()
             continue
         visited.add(real)
-        for name in filter(_may_hold_recordings, files) if strict else ():
-            if "." not in name and not os.path.exists(link := Path(at, name)):
-                raise DataError(
-                    f"{link} is a link to {os.readlink(link)}, which does not exist. Mount or "
-                    "restore that, or remove the link."
-                )
+        if strict:
+            for name in filter(_may_hold_recordings, files):
+                if "." not in name and not os.path.exists(os.path.join(at, name)):
+                    link = Path(at, name)
+                    raise DataError(
+                        f"{link} is a link to {os.readlink(link)}, which does not exist. Mount or "
+                        "restore that, or remove the link."
+                    )
         folders[:] = sorted(filter(_may_hold_recordings, folders))
         yield Folder(Path(at), folders, sorted(name for name in files if name[0] != "."))
 

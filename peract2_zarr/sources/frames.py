@@ -22,7 +22,8 @@ def as_frame(array: Array, kind: str, what: str) -> Array:
         array = array[..., 0]
     coloured = array.ndim == 3 and array.shape[2] in (3, 4) and array.size > 0
     plain = array.ndim == 2 and array.size > 0
-    if kind != "depth" and coloured and (pixels := _as_bytes(array[..., :3])) is not None:
+    pixels = _as_bytes(array[..., :3]) if kind != "depth" and coloured else None
+    if pixels is not None:
         if kind == "rgb":
             return pixels
         return pixels_to_handles(pixels)

@@ -9,7 +9,8 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, hand_names
 
 # How far readings may pass the ends. A range that was stated is known to be about right.
-_OVERSHOOT, _STATED_OVERSHOOT = 0.1, 0.25
+_OVERSHOOT = 0.1
+_STATED_OVERSHOOT = 0.25
 _WIDEST_METRES = 0.15  # No gripper opens further, and none is used only so little of its range.
 _LEAST_METRES = 0.015
 
@@ -73,7 +74,8 @@ def looks_like_a_width(values: Array) -> bool:
 
 
 def _describe(name: str, readings: Array, stated: object) -> str:
-    low, high = (float(f"{value:.4g}") for value in (readings.min(), readings.max()))
+    low = float(f"{readings.min():.4g}")
+    high = float(f"{readings.max():.4g}")
     found = f"{name} runs from {low:g} to {high:g}"
     if stated:
         return f"{found}, which does not fit the range {stated}. Correct `gripper_range=`."

@@ -10,7 +10,9 @@ from peract2_zarr.messages.extras import require
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 
-_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_JPEG_START = b"\xff\xd8"
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
 
 
 _STARTS = (_JPEG_START, b"\x89PNG", b"II*\0", b"MM\0*")

@@ -41,7 +41,8 @@ def decode_png(data: bytes, is_depth: bool = False) -> Array:
             f"it is {width}x{height} pixels; the limit is {limits.FRAME_SIDE} a side"
         )
     counts = is_depth and colour in _GREY
-    if colour not in _CHANNELS or (bits != 16 if counts else bits > 8):
+    has_usable_bits = bits == 16 if counts else bits <= 8
+    if colour not in _CHANNELS or not has_usable_bits:
         kind = "grey" if colour in _GREY else "colour"
         raise UnsupportedError(f"it is {bits}-bit {kind}, not 8-bit colour or 16-bit grey depth")
     try:

@@ -32,9 +32,9 @@ class Found(NamedTuple):
 def find_episodes(paths: list[Place], settings: Settings) -> Found:
     refs = discover(paths, settings)
     suffixes = unique_suffixes([ref.named(settings) for ref in refs])
-    refs = [
-        dataclasses.replace(r, suffix=s) if s else r for r, s in zip(refs, suffixes, strict=True)
-    ]
+    for at, suffix in enumerate(suffixes):
+        if suffix:
+            refs[at] = dataclasses.replace(refs[at], suffix=suffix)
     present = sorted({ref.task for ref in refs})
     for task in settings.task_keyframes:
         if task not in (*present, *TASKS, *settings.task_list):
@@ -52,7 +52,8 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
     if settings.keyframes_file is not None:
         chosen = _with_listed_steps(chosen, others, settings.keyframes_file, settings)
     if settings.instructions is not None:
-        labels, other_labels = ([_label(ref, settings) for ref in own] for own in (chosen, others))
+        labels = [_label(ref, settings) for ref in chosen]
+        other_labels = [_label(ref, settings) for ref in others]
         supplied = Supplied.read(settings.instructions).matched(labels, other_labels, tasks)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
     return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]], others)
@@ -75,17 +76,21 @@ def _point_out_lacking_tasks(refs: Sequence[EpisodeRef]) -> None:
     by_split = defaultdict(set)
     for ref in refs:
         by_split[ref.split].add(ref.task)
+    in_any_split = {ref.task for ref in refs if ref.split}
     for split, tasks in by_split.items():
-        if split and (lacking := sorted({ref.task for ref in refs if ref.split} - tasks)):
+        lacking = sorted(in_any_split - tasks)
+        if split and lacking:
             notice(f"The split {split} has no episode of {listing(lacking, 6)}, which another has.")
 
 
 def natural_key(path: str) -> list[list[str | int]]:
     """Sorts episode2 before episode10."""
-    return [
-        [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
-        for part in path.split("/")
-    ]
+    key = []
+    for part in path.split("/"):
+        pieces = re.split(r"([0-9]+)", part)
+        pieces[1::2] = map(int, pieces[1::2])
+        key.append(pieces)
+    return key
 
 
 def _task_names(refs: Sequence[EpisodeRef], settings: Settings) -> list[str]:
@@ -128,18 +133,21 @@ def survey(refs: Sequence[EpisodeRef]) -> list[str]:
     numbers = defaultdict(set)
     for ref in refs:
         folder, _, name = ref.path.rpartition("/")
-        if len(refs) > 1 and (match := EPISODE_NAME.fullmatch(name)) and len(match[1]) < 7:
+        match = EPISODE_NAME.fullmatch(name)
+        if len(refs) > 1 and match and len(match[1]) < 7:
             numbers[folder].add(int(match[1]))
-    gaps = [
-        f"{folder} lacks {spans(set(range(max(seen))) - seen, 4)}"
-        for folder, seen in numbers.items()
-        if len(seen) <= max(seen)
-    ]
+    gaps = []
+    for folder, seen in numbers.items():
+        lacking = set(range(max(seen))) - seen
+        if lacking:
+            gaps.append(f"{folder} lacks {spans(lacking, 4)}")
     counts = Counter(ref.task for ref in refs)
     usual = sorted(counts.values())[len(counts) // 2]
     few = [f"{task} has {count}" for task, count in counts.items() if count < usual]
-    renamed = {(old, ref.task) for ref in refs if (old := ref.origin.split("/")[0]) != ref.task}
-    twice = [name for name, count in Counter(ref.path for ref in refs).items() if count > 1]
+    folders = {(ref.origin.split("/")[0], ref.task) for ref in refs}
+    renamed = {(folder, task) for folder, task in folders if folder != task}
+    paths = Counter(ref.path for ref in refs)
+    twice = [path for path, count in paths.items() if count > 1]
     found = {
         "Gaps in the episode numbers": gaps,
         f"Fewer episodes than the usual {usual}": few,

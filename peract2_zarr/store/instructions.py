@@ -1,5 +1,7 @@
 """The `instructions.json` that lies beside stores, where existing training code looks for it."""
 
+import msgspec
+
 from peract2_zarr.filetree import open_folder
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
 from peract2_zarr.filetree.places import Place
@@ -13,14 +15,12 @@ def read_instructions(folder: Place) -> Instructions:
     """Empty if there is no such file. Raises `DataError`, with no remedy, if it is unusable."""
     try:
         table = parse_json(open_folder(folder).read(FILE_NAME, JSON_BYTES), unique_keys=True)
-        texts = [texts for variations in table.values() for texts in variations.values()]
-        if not all(isinstance(t, list) and all(isinstance(s, str) for s in t) for t in texts):
-            raise ValueError("expected lists of texts")
+        msgspec.convert(table, Instructions)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except RefusedError as error:  # A signature for the store need not cover its neighbours.
         raise DataError(str(error)) from error
-    except (OSError, ValueError, AttributeError) as error:
+    except (OSError, ValueError, msgspec.ValidationError) as error:
         raise DataError(
             f"{folder / FILE_NAME} is no UTF-8 table of task, variation and texts ({error})."
         ) from error

@@ -69,17 +69,18 @@ def digest_of(values: Array) -> tuple[Hashable, bytes]:
 
 def is_same_recording(one: Traits, other: Traits) -> bool:
     """Of two with the same motion: whether nothing that can be compared differs."""
-    return all(
-        one.contents[key] == other.contents[key]
-        for key in one.contents.keys() & other.contents.keys()
-    )
+    comparable = one.contents.keys() & other.contents.keys()
+    return all(one.contents[key] == other.contents[key] for key in comparable)
 
 
 def same_motions(episodes: Sequence[Traits]) -> Iterator[tuple[int, list[int]]]:
     """The position of each that has an earlier one's motion, and the positions of those."""
     by_clue: defaultdict[Hashable, list[int]] = defaultdict(list)
     for at, episode in enumerate(episodes):
-        candidates = sorted({other for clue in episode.clues for other in by_clue[clue]})
+        sharing = set()
+        for clue in episode.clues:
+            sharing.update(by_clue[clue])
+        candidates = sorted(sharing)
         earlier = [other for other in candidates if not _differ(episode, episodes[other])]
         for clue in episode.clues:
             by_clue[clue].append(at)

@@ -34,10 +34,9 @@ class BatchMaker:
         if applied.pipeline.point_clouds:
             cameras, *size = specs["depth"].shape
             large[POINT_CLOUD] = ArraySpec((cameras, 3, *size), np.dtype(np.float32))
-        self._pools = {
-            name: BufferPool(spec, pinned and name not in self._unselected)
-            for name, spec in large.items()
-        }
+        self._pools = {}
+        for name, spec in large.items():
+            self._pools[name] = BufferPool(spec, pinned and name not in self._unselected)
         self._try_steps()
 
     def _try_steps(self) -> None:
@@ -79,7 +78,9 @@ class BatchMaker:
                     array, owner = buffers[name]
                     batch[name] = array if owner is None else owner
                 elif isinstance(first, list):
-                    batch[name] = [value for piece in pieces for value in piece[name]]
+                    batch[name] = []
+                    for piece in pieces:
+                        batch[name] += piece[name]
                 else:
                     batch[name] = np.concatenate([piece[name] for piece in pieces])
             frame_history = self.applied.pipeline.frame_history

@@ -12,7 +12,7 @@ from peract2_zarr.recipe.scaling import Scaling
 
 def check_same_recipe(state: Mapping[str, Any], recipe: Recipe) -> None:
     """Raise unless the model gets what it got. Augmentation may change if the statistics stay."""
-    if "recipe" not in state:  # It was saved before loaders had one.
+    if "recipe" not in state:  # Users hold states without one.
         return
     saved = state["recipe"]
     now = recipe.described()

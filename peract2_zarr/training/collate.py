@@ -27,21 +27,27 @@ def _stacked(values: list[Any]) -> Any:
     whole: Any = getattr(values[0], "_base", None)
     if whole is None or whole.shape[:1] != (len(values),):
         return default_collate(values)
+    if not whole.is_contiguous():
+        return default_collate(values)
+    for at, value in enumerate(values):
+        if not _is_row_of(whole, at, value):
+            return default_collate(values)
+    return whole
+
+
+def _is_row_of(whole: torch.Tensor, at: int, value: Any) -> bool:
+    if not isinstance(value, torch.Tensor) or value._base is not whole:
+        return False
     row = (whole.dtype, whole.shape[1:], whole.stride()[1:])
-    intact = all(
-        isinstance(value, torch.Tensor)
-        and id(value._base) == id(whole)
-        and (value.dtype, value.shape, value.stride()) == row
-        and value.storage_offset() == whole.storage_offset() + at * whole.stride(0)
-        for at, value in enumerate(values)
-    )
-    if intact and whole.is_contiguous():
-        return whole
-    return default_collate(values)
+    start = whole.storage_offset() + at * whole.stride(0)
+    return (value.dtype, value.shape, value.stride()) == row and value.storage_offset() == start
 
 
 def _collate(items: Sequence[Item], **_options: Any) -> dict[str, Any]:
-    return {name: _stacked([item[name] for item in items]) for name in items[0]}
+    batch = {}
+    for name in items[0]:
+        batch[name] = _stacked([item[name] for item in items])
+    return batch
 
 
 default_collate_fn_map[Item] = _collate

@@ -144,9 +144,8 @@ class KeyframeDataset(Dataset[Any]):
         rows = np.asarray(indices, np.int64)
         self.store._resolve(rows)  # Refuses a row that is not there.
         # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
-        if get_worker_info():
-            threads = 1
-        else:
+        threads = 1
+        if not get_worker_info():
             threads = min(usable_cores(), MOST_THREADS)
         parts = max(1, min(threads, len(rows) // _ROWS_PER_THREAD))
         jobs, finish = self._maker.begin(self._draws(rows, is_look), parts)

@@ -149,7 +149,7 @@ class Loader:
         return _describe(self.store._with(arrays=self._maker.applied.arrays))
 
     def _shared_settings(self) -> dict[str, Any]:
-        """Those that are not used are left out, as they are in older states."""
+        """Those that are not used are left out, since a saved state may lack them."""
         settings = dict(vars(self._sampling))
         del settings["rank"]
         if not settings["even_batches"]:

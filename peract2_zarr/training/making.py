@@ -119,9 +119,8 @@ def make_loader(
     )
     by_row = None if weights is None else row_weights(store, weights)
     shares = shares_of(store, by_row, store_weights, balance_tasks)
-    if shares is None:
-        epoch = None
-    else:
+    epoch = None
+    if shares is not None:
         epoch = functools.partial(sampling.own_rows, shares=shares)
     applied = with_statistics(applied, epoch)
     running = Running(

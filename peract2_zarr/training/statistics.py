@@ -75,8 +75,11 @@ class _Pass:
 
     def _pipeline(self, steps: tuple[Augmentation, ...]) -> Pipeline:
         """Without the steps that need real frames, which change no pose."""
-        kept = tuple(_blank_points(s) if isinstance(s, SamplePoints) else s for s in steps)
-        return self._applied.pipeline.pipeline(augment=kept, point_clouds=False, normalise=None)
+        kept = []
+        for step in steps:
+            kept.append(_blank_points(step) if isinstance(step, SamplePoints) else step)
+        pipeline = self._applied.pipeline
+        return pipeline.pipeline(augment=tuple(kept), point_clouds=False, normalise=None)
 
     def _rows(self, epoch: Epoch | None, is_random: bool) -> Array:
         total = len(self._applied.store)

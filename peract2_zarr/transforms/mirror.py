@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace
-from peract2_zarr.geometry.poses import POSITION, QUATERNION
+from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, unknown
@@ -83,9 +83,9 @@ class Mirror(RandomStep):
             batch[name] = xp.where(like(mask, mirrored) > 0, mirrored, like(batch[name], mirrored))
         texts = batch.get("instruction")
         if isinstance(texts, list):
-            batch["instruction"] = [
-                other_side(text) if flip else text for text, flip in zip(texts, chosen, strict=True)
-            ]
+            batch["instruction"] = list(texts)
+            for row in np.flatnonzero(chosen):
+                batch["instruction"][row] = other_side(texts[row])
         return batch
 
     def _mirrored(self, batch: Batch, rows: int) -> Batch:
@@ -119,10 +119,9 @@ class Mirror(RandomStep):
                 last = 2 * matrix[..., :1, 2:] - 1
             flip = like([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]], matrix)
             new["intrinsics"] = matrix * flip + last * like([[0, 0, 1], [0] * 3, [0] * 3], matrix)
+        order = []
         if filmed:
             order = self._camera_order(new[filmed[0]].shape[1], hands)
-        else:
-            order = []
         return new | {name: new[name][:, order] for name in filmed}
 
     def _camera_order(self, count: int, hands: int) -> list[int]:
@@ -162,6 +161,7 @@ def _mirrored_pose(pose: Tensor, worlds: Array, normal: Array) -> Tensor:
 
     Each of the two reflections is a half turn about its normal and a change of sign.
     """
-    first, last = (like([*axis, 0], pose) for axis in (normal, (0, 1, 0)))
+    first = like([*normal, 0], pose)
+    last = like([*(0, 1, 0), 0], pose)
     quat = compose(first, compose(pose[..., QUATERNION], last))
-    return join(moved_points(pose[..., POSITION], worlds), quat, pose[..., 7:])
+    return join(moved_points(pose[..., POSITION], worlds), quat, pose[..., GRIPPER:])

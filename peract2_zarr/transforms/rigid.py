@@ -8,7 +8,7 @@ import numpy as np
 
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespace, product, to_numpy
-from peract2_zarr.geometry.poses import POSITION, QUATERNION
+from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
@@ -70,7 +70,9 @@ class RandomRigid(RandomStep):
         for name in filter(batch.__contains__, POSE_ARRAYS):
             pose = floating(batch[name])
             turned = compose(like(quats[:, None, None], pose), pose[..., QUATERNION])
-            batch[name] = join(moved_points(pose[..., POSITION], world), turned, pose[..., 7:])
+            batch[name] = join(
+                moved_points(pose[..., POSITION], world), turned, pose[..., GRIPPER:]
+            )
         move_scene(batch, world)
         return batch
 

@@ -15,7 +15,8 @@ Batch = dict[str, Any]
 Random = np.random.Generator | Sequence[np.random.Generator]
 """One generator for the batch, or one for each row."""
 
-POINT_CLOUD, POINTS = "point_cloud", "points"
+POINT_CLOUD = "point_cloud"
+POINTS = "points"
 CLOUDS = (POINT_CLOUD, "pcd")  # (rows, cameras, 3, H, W); 3D FlowMatch Actor stores the second.
 _UNDERSTOOD = {*FIELDS, *CLOUDS, POINTS, "task", "instruction"}
 
@@ -61,10 +62,9 @@ class RandomStep:
         lacking = [array for array in self.needs if array not in batch]
         if lacking:
             raise UsageError(f"{name} needs {listing(lacking)}, which the batch lacks.")
+        doubtful = []
         if self.changes_the_scene:
             doubtful = self._doubtful(batch)
-        else:
-            doubtful = []
         if doubtful:
             raise UsageError(
                 f"{name} cannot tell whether {listing(doubtful)} stays true. Leave it out with "

@@ -135,3 +135,18 @@ def test_holes_and_a_unit_for_each_camera(out):
     assert depth[:, 0, :4].tolist() == [[0, 0, 0, 0.75], [0, 0, 0, 0.5], [0, 0, 0, 0.25]]
     live = PolicyAdapter(out, tensors=False).encode(**first_step(episode))
     np.testing.assert_array_equal(live["depth"], depth)
+
+
+def test_a_resumed_writer_does_not_drop_the_colour_that_its_first_episodes_lacked(tmp_path):
+    poses = np.tile([0.0, 0, 0, 0, 0, 0, 1], (4, 1, 1))
+    poses[:, 0, 0] = [0, 0.1, 0.2, 0.3]
+    episode = {"poses": poses, "gripper_open": np.ones((4, 1))}
+    episode["depth"] = {"front": np.full((4, 8, 8), 1.5)}
+    with pytest.raises(KeyboardInterrupt), StoreWriter(tmp_path / "a.zarr") as writer:
+        writer.add_arrays("reach", **episode)
+        raise KeyboardInterrupt
+    colour = {"front": np.full((4, 8, 8, 3), 90, np.uint8)}
+    with StoreWriter(tmp_path / "a.zarr", resume=True) as writer:
+        with pytest.raises(DataError, match="it has rgb for front"):
+            writer.add_arrays("reach", rgb=colour, **episode)
+        assert writer.episodes == 1

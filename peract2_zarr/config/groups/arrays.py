@@ -43,7 +43,7 @@ class ArraySettings:
     @property
     def image_size(self) -> tuple[int, int] | None:
         if isinstance(self.size, int):
-            return (self.size, self.size)
+            return self.size, self.size
         return self.size
 
 

@@ -44,9 +44,9 @@ class Picture:
 
     def describe(self, fps: int) -> dict[str, Any]:
         is_depth = self.array == "depth"
-        info: dict[str, Any] = {"is_depth_map": is_depth} | (
-            {"depth_unit": "m"} if is_depth else {}
-        )
+        info: dict[str, Any] = {"is_depth_map": is_depth}
+        if is_depth:
+            info["depth_unit"] = "m"
         if self.is_video:
             video = {"height": self.size[0], "width": self.size[1], "channels": 3, "fps": fps}
             video_format = {"codec": "h264", "pix_fmt": self.pixel_format}
@@ -61,15 +61,21 @@ class Picture:
 
 
 def choose_pictures(rows: ExportTable, frames: Frames, depth: bool) -> list[Picture]:
-    kinds: list[Any] = [("images", "rgb")] * rows.has("rgb") + [("depth", "depth")] * depth
-    return [
-        Picture(f"observation.{word}.{camera}", array, at, (height, width), is_video)
-        for word, array in kinds
-        for height, width in [rows.store.spec(array).shape[-2:]]
-        for is_video in [frames == "video" and array == "rgb"]
-        for at, camera in enumerate(camera_keys(rows.cameras))
-        if rows.cameras[at] not in rows.store._cameras_without(array)
-    ]
+    arrays: list[Literal["rgb", "depth"]] = []
+    if rows.has("rgb"):
+        arrays.append("rgb")
+    if depth:
+        arrays.append("depth")
+    pictures = []
+    for array in arrays:
+        height, width = rows.store.spec(array).shape[-2:]
+        is_video = frames == "video" and array == "rgb"
+        word = "images" if array == "rgb" else "depth"
+        for at, key in enumerate(camera_keys(rows.cameras)):
+            if rows.cameras[at] not in rows.store._cameras_without(array):
+                name = f"observation.{word}.{key}"
+                pictures.append(Picture(name, array, at, (height, width), is_video))
+    return pictures
 
 
 def true_fps(rows: ExportTable) -> int | None:
@@ -83,9 +89,14 @@ def true_fps(rows: ExportTable) -> int | None:
         if fps is None:
             return None
         gaps = np.unique(np.diff(store.read("frame_id", rows.rows(at))))
-        rates |= {round(fps / gap, 6) if gap else 0.0 for gap in gaps.tolist()}
-    if len(rates) == 1 and min(rates) % 1 == 0 < min(rates):
-        return int(min(rates))
+        if not gaps.all():
+            return None
+        rates |= {round(fps / gap, 6) for gap in gaps.tolist()}
+    if len(rates) != 1:
+        return None
+    (rate,) = rates
+    if rate > 0 and rate % 1 == 0:
+        return int(rate)
     return None
 
 
@@ -113,11 +124,14 @@ def number_columns(
         values = store.read(name).reshape(total, -1)
         values = values.astype({"b": bool, "f": np.float32}.get(values.dtype.kind, np.int64))
         columns[_EXTRAS[name]] = values[:, 0] if values.shape[1] == 1 else values
-    for name in ("extrinsics", "intrinsics") if calibration else ():
-        matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
-        for camera, key, own in zip(rows.cameras, camera_keys(rows.cameras), matrices, strict=True):
-            if camera not in store._cameras_without(name):
-                columns[f"{name}.{key}"] = own.reshape(total, -1)
+    if calibration:
+        for name in ("extrinsics", "intrinsics"):
+            matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
+            for camera, key, own in zip(
+                rows.cameras, camera_keys(rows.cameras), matrices, strict=True
+            ):
+                if camera not in store._cameras_without(name):
+                    columns[f"{name}.{key}"] = own.reshape(total, -1)
     index = np.arange(total, dtype=np.int64)
     episodes = np.searchsorted(rows.ends, index, "right").astype(np.int64)
     within = index - np.append(0, rows.ends)[episodes]

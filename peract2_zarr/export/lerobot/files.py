@@ -21,7 +21,8 @@ Version = Literal["3.0", "2.1"]
 
 FILES_IN_A_FOLDER = 1000
 _PLACE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
-_FOLDER, _EPISODE = "chunk-{episode_chunk:03d}", "episode_{episode_index:06d}"
+_FOLDER = "chunk-{episode_chunk:03d}"
+_EPISODE = "episode_{episode_index:06d}"
 PATHS = {
     "3.0": {
         "data_path": f"data/{_PLACE}.parquet",
@@ -74,20 +75,18 @@ class Dataset:
         listed = []
         with contextlib.ExitStack() as stack:
             videos = {}
-            for p in self.pictures:
-                if p.is_video:
-                    videos[p.key] = stack.enter_context(
-                        _video(self._path(paths["video_path"], number, p.key), p, self.fps)
-                    )
+            for picture in self.pictures:
+                if picture.is_video:
+                    path = self._path(paths["video_path"], number, picture.key)
+                    videos[picture.key] = stack.enter_context(_video(path, picture, self.fps))
             schema = self._table(range(0), defaultdict(list)).schema
             data = parquet.ParquetWriter(self._path(paths["data_path"], number), schema)
             stack.enter_context(data)
             for episode in episodes:
                 rows = self.rows.rows(episode)
                 own = defaultdict[str, Any](int)
-                for group in _runs(
-                    rows, len(rows) if len(videos) == len(self.pictures) else _GROUP_ROWS
-                ):
+                has_only_videos = len(videos) == len(self.pictures)
+                for group in _runs(rows, len(rows) if has_only_videos else _GROUP_ROWS):
                     data.write_table(self._table(group, self._encode(group, videos, own)))
                 listed.append(self._describe(episode, own))
                 for key, counts in own.items():
@@ -152,29 +151,22 @@ class Dataset:
     def _index(self, number: int, listed: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         """Where format 3.0 finds each episode within the files."""
         videos = [f"videos/{picture.key}" for picture in self.pictures if picture.is_video]
-        place = dict(
-            zip(("chunk_index", "file_index"), divmod(number, FILES_IN_A_FOLDER), strict=True)
-        )
+        chunk, file = divmod(number, FILES_IN_A_FOLDER)
         first = self.rows.rows(listed[0]["episode_index"]).start
         for episode in listed:
             rows = self.rows.rows(episode["episode_index"])
             stats = episode.pop("stats")
-            ends = {"from": rows.start, "to": rows.stop}
-            yield {
-                **episode,
-                **{f"dataset_{end}_index": row for end, row in ends.items()},
-                **{
-                    f"{f}/{k}": v
-                    for f in ("data", "meta/episodes", *videos)
-                    for k, v in place.items()
-                },
-                **{
-                    f"{video}/{end}_timestamp": (row - first) / self.fps
-                    for video in videos
-                    for end, row in ends.items()
-                },
-                **{f"stats/{key}/{n}": v for key, own in stats.items() for n, v in own.items()},
-            }
+            entry = episode | {"dataset_from_index": rows.start, "dataset_to_index": rows.stop}
+            for prefix in ("data", "meta/episodes", *videos):
+                entry[f"{prefix}/chunk_index"] = chunk
+                entry[f"{prefix}/file_index"] = file
+            for video in videos:
+                entry[f"{video}/from_timestamp"] = (rows.start - first) / self.fps
+                entry[f"{video}/to_timestamp"] = (rows.stop - first) / self.fps
+            for feature, measures in stats.items():
+                for measure, value in measures.items():
+                    entry[f"stats/{feature}/{measure}"] = value
+            yield entry
 
 
 def _runs(rows: range, most: int) -> Iterator[range]:
@@ -188,7 +180,7 @@ def _video(path: Path, picture: Picture, fps: int) -> Iterator[Callable[[Array],
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", fps, _X264)
         codec = stream.codec_context
-        (codec.height, codec.width) = picture.size
+        codec.height, codec.width = picture.size
         codec.pix_fmt = picture.pixel_format
 
         def add(frame: Array) -> None:

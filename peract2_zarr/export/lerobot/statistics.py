@@ -51,4 +51,7 @@ def describe(columns: Mapping[str, Array], pixels: Mapping[str, Array], rows: sl
     found = {key: _of_numbers(values[rows]) for key, values in columns.items()}
     found |= {key: _of_pixels(counts) for key, counts in pixels.items()}
     count = {"count": [len(columns["index"][rows])]}
-    return {key: {n: v.tolist() for n, v in own.items()} | count for key, own in found.items()}
+    described = {}
+    for key, measures in found.items():
+        described[key] = {name: values.tolist() for name, values in measures.items()} | count
+    return described

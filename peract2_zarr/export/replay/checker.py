@@ -123,8 +123,9 @@ class _EpisodeChecker:
             self._steps += 1
             if not isinstance(record.get("events", []), list):
                 yield "events is not a list"
-            for name, agent in record["agents"].items() if not broken else ():
-                yield from (f"{name}: {message}" for message in self._check_agent(name, agent))
+            if not broken:
+                for name, agent in record["agents"].items():
+                    yield from (f"{name}: {message}" for message in self._check_agent(name, agent))
 
     def _check_agent(self, name: str, agent: Any) -> Iterator[str]:
         if not isinstance(agent, dict):

@@ -76,7 +76,8 @@ def export_replay(
     with publishing([out], Kind("a replay", _unknown_files), collection.paths, overwrite) as (
         staging,
     ):
-        (folder := staging.new).mkdir()
+        folder = staging.new
+        folder.mkdir()
         for number, episode in enumerate(
             chosen_episodes(collection, episodes, per_task, progress), 1
         ):
@@ -127,16 +128,18 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
     quats = states[..., QUATERNION]
     lengths = np.linalg.norm(quats, axis=-1, keepdims=True)
     quats = np.where(np.abs(lengths - 1) > form.UNIT_TOLERANCE / 2, quats / lengths, quats)
-    moves = np.diff(states[..., POSITION], axis=0), rotation_vector(quats[:-1], quats[1:])
-    scales = [float(np.abs(move).max()) or 1.0 for move in moves]
-    control = np.concatenate([move / scale for move, scale in zip(moves, scales, strict=True)], -1)
+    shifts = np.diff(states[..., POSITION], axis=0)
+    turns = rotation_vector(quats[:-1], quats[1:])
+    metres = float(np.abs(shifts).max()) or 1.0
+    radians = float(np.abs(turns).max()) or 1.0
+    control = np.concatenate([shifts / metres, turns / radians], axis=-1)
+    seconds = np.diff(times)[:, None, None]
     onward = np.minimum(np.arange(last + 1), last - 1)
-    v, w = ((move / np.diff(times)[:, None, None])[onward] for move in moves)
     fields = {
         "p": _numbers(states[..., POSITION]),
         "q": _numbers(quat_xyzw_to_wxyz(quats)),
-        "v": _numbers(v),
-        "w": _numbers(w),
+        "v": _numbers((shifts / seconds)[onward]),
+        "w": _numbers((turns / seconds)[onward]),
         "u": _numbers(np.concatenate([control, np.zeros_like(control[:1])])),
         "gripper_open": _numbers(states[..., GRIPPER]),
     }
@@ -150,7 +153,7 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
         "origin": episode.name,
         "identity": episode.identity or None,
         "instructions": list(episode.instructions),
-        "u_scale": {"position_m": scales[0], "rotation_rad": scales[1], "frame": "world"},
+        "u_scale": {"position_m": metres, "rotation_rad": radians, "frame": "world"},
     }
     yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
 
@@ -158,20 +161,19 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
     for at, time in enumerate(times.tolist()):
         events: list[Json] = []
         if at in episode.rows.keyframes:
-            if episode.rows.steps is None:
-                step = {}
-            else:
+            step = {}
+            if episode.rows.steps is not None:
                 step = {"step": int(episode.rows.steps[at])}
             events.append({"type": "keyframe", **step, "reasons": list(episode.rows.keyframes[at])})
-        for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]):
+        for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]).tolist():
             events.append(
                 {"type": "release" if is_open[at, hand] else "grasp", "agent": agents[hand]}
             )
         status = "finished" if at == last else "active"
-        each = {
-            agent: {key: values[at][hand] for key, values in fields.items()} | {"status": status}
-            for hand, agent in enumerate(agents)
-        }
+        each = {}
+        for hand, agent in enumerate(agents):
+            each[agent] = {key: values[at][hand] for key, values in fields.items()}
+            each[agent]["status"] = status
         yield {"t": time, "agents": each, "events": events}
     duration = round(float(times[-1] - times[0]), 9)
     counts = {"records": last + 1, "keyframes": len(episode.rows.keyframes)}

@@ -44,7 +44,8 @@ class RemoteFile:
 
     def prefetch(self, spans: Iterable[tuple[int, int]]) -> None:
         wanted = list(dict.fromkeys(n for span in spans for n in self._numbers(*span)))
-        held = self._held(wanted := wanted[: _KEPT_PAGES * 3 // 4])
+        wanted = wanted[: _KEPT_PAGES * 3 // 4]
+        held = self._held(wanted)
         self._fetch(sorted(number for number in wanted if number not in held))
 
     def _held(self, numbers: Iterable[int]) -> dict[int, bytes]:
@@ -63,11 +64,10 @@ class RemoteFile:
                 runs.append(range(number, number + 1))
         spans = [range(run.start * _PAGE, min(run.stop * _PAGE, self.size)) for run in runs]
         answers = concurrently(lambda span: fetch(self.path, span)[0], spans)
-        pages = {
-            number: data[at * _PAGE : (at + 1) * _PAGE]
-            for run, data in zip(runs, answers, strict=True)
-            for at, number in enumerate(run)
-        }
+        pages = {}
+        for run, data in zip(runs, answers, strict=True):
+            for at, number in enumerate(run):
+                pages[number] = data[at * _PAGE : (at + 1) * _PAGE]
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             self._pages.update(pages)
             while len(self._pages) > _KEPT_PAGES:

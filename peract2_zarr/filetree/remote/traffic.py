@@ -3,7 +3,8 @@
 import os
 import threading
 
-_lock, _count = threading.Lock(), 0
+_lock = threading.Lock()
+_count = 0
 
 
 def add(size: int) -> int:

@@ -27,8 +27,10 @@ class Rig:
         self.cameras = cameras_in(moments)
         self.pairs: dict[tuple[str, str], Overlap] = {}
         for pair in itertools.combinations(self.cameras, 2):
-            is_known = like is not None and set(changed).isdisjoint(pair)
-            self.pairs[pair] = like.pairs[pair] if like and is_known else overlap_of(moments, *pair)
+            if like is not None and set(changed).isdisjoint(pair):
+                self.pairs[pair] = like.pairs[pair]
+            else:
+                self.pairs[pair] = overlap_of(moments, *pair)
 
     def overlaps(self, group: Collection[str], among: Collection[str] = ()) -> list[Overlap]:
         """Between the group's cameras and any others, or only those `among`."""
@@ -41,11 +43,10 @@ class Rig:
 
     def agrees(self, camera: str) -> bool:
         """With another camera, unless more that agree with any others contradict it."""
-        supported = set()
+        supported: set[str] = set()
         for pair, overlap in self.pairs.items():
             if overlap.agrees:
-                for name in pair:
-                    supported.add(name)
+                supported.update(pair)
         overlaps = self.overlaps([camera], among=supported)
         agreeing = sum(overlap.agrees for overlap in overlaps)
         return agreeing > 0 and sum(overlap.conflicts for overlap in overlaps) <= agreeing
@@ -78,10 +79,9 @@ def disagreements(rig: Rig) -> Iterator[Problem]:
     agreeing = [camera for camera in rig.cameras if rig.agrees(camera)]
     unexplained = []
     for camera in (camera for camera in suspect if camera not in agreeing):
+        remedies = []
         if agreeing:
             remedies = _remedies(rig, [(camera,)], among=agreeing)
-        else:
-            remedies = []
         if remedies:
             yield _explained(rig, remedies)
         elif rig.conflicts(camera):
@@ -137,13 +137,13 @@ def _explained(rig: Rig, remedies: Sequence[_Remedy]) -> Problem:
         has_few_conflicts = other.counts.in_empty_space <= 2 * best.counts.in_empty_space + 5
         if has_few_conflicts and other.counts.on_surface > 0.7 * best.counts.on_surface:
             rivals.append(other)
-    named = set()
+    named: set[str] = set()
     for remedy in (best, *rivals):
-        for camera in remedy.group:
-            named.add(camera)
+        named.update(remedy.group)
     group = tuple(camera for camera in rig.cameras if camera in named)
-    is_clear = all(rival.cause == best.cause for rival in rivals)
-    return _problem(rig, best.group if is_clear else group, best.cause if is_clear else None)
+    if all(rival.cause == best.cause for rival in rivals):
+        return _problem(rig, best.group, best.cause)
+    return _problem(rig, group, None)
 
 
 def _problem(rig: Rig, group: Group, cause: str | None) -> Problem:

@@ -52,9 +52,8 @@ def examine(collection: EpisodeCollection, position: int) -> Examination:
         checks.add("mounts")
     if fingers is not None:
         checks.add("fingers")
-    if episode.rows.steps is None:
-        last_step = None
-    else:
+    last_step = None
+    if episode.rows.steps is not None:
         last_step = int(episode.rows.steps[max(episode.rows.keyframes)])
     digest = keyframes_digest(episode.states[list(episode.rows.keyframes)], last_step)
     return Examination(

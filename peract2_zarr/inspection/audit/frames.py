@@ -54,18 +54,16 @@ def _has_depth(shot: Shot) -> bool:
 
 
 def _without(moments: Sequence[Moment], problems: Sequence[Problem]) -> list[Moment]:
-    faulty = set()
+    faulty: set[str] = set()
     for problem in problems:
-        for camera in problem.cameras:
-            faulty.add(camera)
+        faulty.update(problem.cameras)
     return only(moments, lambda shot: shot.camera not in faulty)
 
 
 def _misfits(moments: Sequence[Moment]) -> list[Problem]:
-    shots = {}
+    shots: dict[str, Shot] = {}
     for moment in moments:
-        for camera, shot in moment.shots.items():
-            shots[camera] = shot
+        shots |= moment.shots
     misfits = [shot for shot in shots.values() if not intrinsics_fit(shot.intrinsics, shot.size)]
     if not misfits:
         return []

@@ -56,8 +56,9 @@ def judge_fingers(episodes: Sequence[Fingers | None]) -> Iterator[tuple[int, Pro
     if high - low <= high / 4:
         return
     for at, fingers in enumerate(episodes):
-        for problem in () if fingers is None else _judge(fingers, low, high):
-            yield at, problem
+        if fingers is not None:
+            for problem in _judge(fingers, low, high):
+                yield at, problem
 
 
 def _share_wrong(shares: Array, is_open: Array) -> float:

@@ -40,7 +40,10 @@ def only(moments: Sequence[Moment], is_kept: Callable[[Shot], bool]) -> list[Mom
 
 
 def cameras_in(moments: Sequence[Moment]) -> list[str]:
-    return list(dict.fromkeys(camera for moment in moments for camera in moment.shots))
+    shots: dict[str, Shot] = {}
+    for moment in moments:
+        shots |= moment.shots
+    return list(shots)
 
 
 def of_camera(moments: Sequence[Moment], camera: str) -> list[tuple[Array, Shot]]:

@@ -1,5 +1,6 @@
 """How well the depth of two cameras describes one and the same scene."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from peract2_zarr.inspection.audit.moments import Moment, project
 from peract2_zarr.schema import Array
 
 _GRID = 32  # Points a side that each camera offers to the other.
-_AROUND = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
+_AROUND = list(itertools.product((-1, 0, 1), repeat=2))  # Down and across.
 ENOUGH = 40
 
 

@@ -81,7 +81,9 @@ def audit_collections(
     inputs: Sequence[EpisodeCollection], workers: int | None, progress: bool
 ) -> tuple[AuditReport, list[int]]:
     """The report, and for each finding the position of its episode among all the inputs'."""
-    refs = [ref for collection in inputs for ref in collection.refs]
+    refs = []
+    for collection in inputs:
+        refs += collection.refs
     examined: list[Examination] = []
     notes: list[str] = []
     with progress_bar(len(refs), "audit", "episode", progress) as bar:
@@ -176,8 +178,8 @@ def _repeats(
     duplicates = repeats(traits)
     for at, earlier in same_motions(traits):
         twin = duplicates.get(at, earlier[0])
-        (ref, collection) = refs[at]
-        (other, theirs) = refs[twin]
+        ref, collection = refs[at]
+        other, theirs = refs[twin]
         where = "" if collection is theirs else f" in {theirs.title}"
         found = f"Every pose equals that of {names[twin]}{where}"
         if at not in duplicates:

@@ -48,18 +48,21 @@ def dead_signals(moments: Sequence[Moment]) -> tuple[list[Problem], Stillness]:
         found = found or list(_frozen(seen, fixed, stillness))
         problems += [problem._replace(cameras=[camera]) for problem in found]
     buffers = [problem.cameras[0] for problem in problems if problem.kind == "depth_buffer"]
-    for camera in cameras_in(moments) if buffers else ():  # One renderer has made them all.
-        found = list(_depth_buffer(of_camera(moments, camera), False, is_likely=True))
-        problems += [
-            problem._replace(cameras=[camera]) for problem in found if camera not in buffers
-        ]
+    if buffers:  # One renderer has made them all.
+        for camera in cameras_in(moments):
+            if camera not in buffers:
+                found = list(_depth_buffer(of_camera(moments, camera), False, is_likely=True))
+                problems += [problem._replace(cameras=[camera]) for problem in found]
     return problems, stillness
 
 
 def judge_stillness(episodes: Sequence[Stillness]) -> Iterator[tuple[int, Problem]]:
     """A fixed camera may simply not see the hands, unless it does in most other episodes."""
-    changing = Counter(camera for own in episodes for camera in own.changing)
-    unchanged = Counter(camera for own in episodes for camera in own.unchanged)
+    changing = Counter[str]()
+    unchanged = Counter[str]()
+    for own in episodes:
+        changing.update(own.changing)
+        unchanged.update(own.unchanged.keys())
     for at, own in enumerate(episodes):
         for camera, problem in own.unchanged.items():
             if changing[camera] >= unchanged[camera]:
@@ -114,8 +117,7 @@ def _depth_buffer(seen: Sequence[Seen], fixed: bool, is_likely: bool = False) ->
     hands = [project(*own) for own in seen if can_project(own[1])]
     distances = []
     for own in hands:
-        for depth in own.depths[own.are_in_frame].tolist():
-            distances.append(depth)
+        distances.extend(own.depths[own.are_in_frame].tolist())
     hides_the_hands = fixed and bool(distances) and np.median(distances) > 1.1
     if values.min() > 0.9 or hides_the_hands or (is_likely and np.median(values) > 0.8):
         yield Problem(

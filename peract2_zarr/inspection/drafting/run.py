@@ -74,9 +74,8 @@ def draft_robot(
         tables, episodes = reader.samples(path)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
-    if model is None:
-        model_path = None
-    else:
+    model_path = None
+    if model is not None:
         model_path = Path(os.path.abspath(local_path(model)))
     with publishing([out], _FILE, [path], overwrite) as (staging,):
         lines = _lines(tables, episodes, model_path, staging.out.parent)
@@ -136,7 +135,8 @@ def _source_lines(
         yield f"state = {_TODO}  # the array of what was measured; each arm may name its own"
     else:
         yield f"state = {_value(state.name)}  # what was measured"
-    if state is not None and (command := survey.command_of(arrays, state)):
+    command = state and survey.command_of(arrays, state)
+    if command:
         name, objection = command
         if objection is None:
             yield f"command = {_value(name)}  # what was commanded, in the same columns"

@@ -36,8 +36,8 @@ class Surveyed:
         values = self.values[:, list(map(self.columns.index, columns))]
         finite = values[np.isfinite(values)]
         if len(finite):
-            return (finite.min(), finite.max())
-        return (np.nan, np.nan)
+            return finite.min(), finite.max()
+        return np.nan, np.nan
 
 
 def survey(tables: Sequence[Table]) -> dict[str, Surveyed]:

@@ -81,7 +81,10 @@ def inspect_keyframes(
     ):
         job = functools.partial(_analyse, chosen, rule, other)
         for result in workers.map(job, zip(refs, pictures, strict=True)):
-            (skipped if isinstance(result, str) else episodes).append(result)
+            if isinstance(result, str):
+                skipped.append(result)
+            else:
+                episodes.append(result)
             bar.update()
     if not episodes:
         raise DataError(f"No episode could be read:{bullets(skipped).rstrip()}")
@@ -94,7 +97,9 @@ def _picture_paths(folder: Path, refs: list[EpisodeRef]) -> list[Path]:
     for ref in refs:
         name = one_line("_".join(part for part in ref.name.split("/") if part != "episodes"))[-200:]
         seen[name] += 1
-        paths.append(folder / f"{name}{f'_{seen[name]}' if seen[name] > 1 else ''}.png")
+        if seen[name] > 1:
+            name += f"_{seen[name]}"
+        paths.append(folder / f"{name}.png")
     return paths
 
 
@@ -136,21 +141,22 @@ def _measure(episode: Episode) -> dict[str, Any]:
     targets = episode.rows.targets
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
     idle = np.append(False, idle_rows_of(episode)[np.isin(seen, steps)])
+    keyframes = []
+    for at, step in enumerate(steps):
+        keyframe = {
+            "step": step,
+            "reasons": list(episode.rows.keyframes[step]),
+            "distance": metres[at].tolist(),
+            "rotation": degrees[at].tolist(),
+            "gripper_open": states[at, :, GRIPPER].tolist(),
+            "is_open": is_open[at].tolist(),
+            "idle": bool(idle[at]),
+        }
+        keyframes.append(keyframe)
     return {
         "rows": len(seen),
         "idle_rows": int(idle_rows_of(episode).sum()),
         "moving_targets": int(in_flight(episode.states, targets, episode.fps).sum()),
         "path_error": path_error(episode.states, steps),
-        "keyframes": [
-            {
-                "step": step,
-                "reasons": list(episode.rows.keyframes[step]),
-                "distance": metres[at].tolist(),
-                "rotation": degrees[at].tolist(),
-                "gripper_open": states[at, :, GRIPPER].tolist(),
-                "is_open": is_open[at].tolist(),
-                "idle": bool(idle[at]),
-            }
-            for at, step in enumerate(steps)
-        ],
+        "keyframes": keyframes,
     }

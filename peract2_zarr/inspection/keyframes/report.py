@@ -29,21 +29,24 @@ class KeyframeReport:
         return groups
 
     def _totals(self, episodes: list[Json]) -> Json:
+        compared = {}
         if self.compare:
             compared = {"compared": _sum([e["compared"] for e in episodes])}
-        else:
-            compared = {}
         return {"episodes": len(episodes), **_sum(episodes), **compared}
 
     def to_json(self) -> Json:
         """The totals, and each episode's keyframes, as `keyframes --json` prints them."""
-        groups = self._by_task()
+        tasks = {}
+        unusual = []
+        for task, episodes in self._by_task().items():
+            tasks[task] = self._totals(episodes)
+            unusual += _unusual(episodes)
         return {
             "preset": self.preset,
             "compare": self.compare,
             "total": self._totals(self.episodes),
-            "tasks": {task: self._totals(episodes) for task, episodes in groups.items()},
-            "unusual": [found for episodes in groups.values() for found in _unusual(episodes)],
+            "tasks": tasks,
+            "unusual": unusual,
             "skipped": list(map(worded, self.skipped)),
             "episodes": self.episodes,
         }
@@ -68,7 +71,8 @@ class KeyframeReport:
         )
         unusual = [f"{entry['name']}: {entry['reason']}" for entry in found["unusual"]]
         for title, items in (("Unusual for their task", unusual), ("Skipped", found["skipped"])):
-            text += f"\n\n{title}:{bullets(items, 200).rstrip()}" if items else ""
+            if items:
+                text += f"\n\n{title}:{bullets(items, 200).rstrip()}"
         return printable(text)
 
     def __str__(self) -> str:
@@ -81,7 +85,8 @@ class KeyframeReport:
         lines = []
         for step in sorted({*own, *other}):
             line = [step, _reasons(own.get(step))]
-            line += [_reasons(other.get(step))] if self.compare else []
+            if self.compare:
+                line += [_reasons(other.get(step))]
             for h in range(len(hands)):
                 key = own.get(step)
                 if key:
@@ -91,7 +96,8 @@ class KeyframeReport:
                     line += ["", "", ""]
             lines.append(line)
         header = ["step", *([self.preset, self.compare] if self.compare else ["reasons"])]
-        header += [title for hand in hands for title in (f"{hand} m", "deg", "gripper")]
+        for hand in hands:
+            header += [f"{hand} m", "deg", "gripper"]
         return (
             f"{one_line(episode['name'])}: variation {episode['variation']}, "
             f"{episode['steps']} steps, {counted(episode['rows'], 'row')}\n{table(header, lines)}"

@@ -20,13 +20,11 @@ from peract2_zarr.store.reading.episodes import (
 from peract2_zarr.store.reading.group import Group
 
 _UNCHAINED = "the history does not continue the rows before it"
+_COMMAND = "the action is not the next state, so it is taken to be a command"
 _DESIGNS = {
     _UNCHAINED: "the history is not the keyframes before, so it is taken to be the steps before",
-    **{
-        f"the target is not the next row's {state}": "the action is not the next state, so it is "
-        "taken to be a command"
-        for state in ("proprioception", "proprioception_joints")
-    },
+    "the target is not the next row's proprioception": _COMMAND,
+    "the target is not the next row's proprioception_joints": _COMMAND,
 }
 
 
@@ -47,13 +45,15 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
     damaged = not whole.all()
     found = defaultdict[tuple[str, str, bool], list[int]](list)
     links = 0
-    for rows in group_rows(ids, values.get("frame_id") if len(ids) else None):
+    steps = values.get("frame_id") if len(ids) else None
+    for rows in group_rows(ids, steps):
         # An episode that has lost rows would only repeat the fault in other words.
         if ids[rows[0]] >= 0 and whole[rows].all() and not (damaged and (ids < 0).any()):
             episode = {name: array[rows] for name, array in values.items()}
             record = metadata.episodes[int(ids[rows[0]]) : int(ids[rows[0]]) + 1]
             theirs = not (record and record[0].fingerprint) and not metadata.settings
-            links += theirs * (len(rows) - 1)
+            if theirs:
+                links += len(rows) - 1
             for name, bad, message in _check_rows(episode, metadata, *record):
                 found[name, message, theirs] += rows[bad].tolist()
     for (name, message, theirs), bad_rows in found.items():
@@ -174,7 +174,8 @@ def _check_episode(
 def _reached_part(target: str, metadata: StoreMetadata) -> slice:
     """Those of a target's numbers that are the next state, and no command."""
     commanded = metadata.commanded or []
-    if ("poses" if target == "action" else "joint_positions") in commanded:
+    part = "poses" if target == "action" else "joint_positions"
+    if part in commanded:
         return slice(0)
     return slice(-1 if commanded else None)
 

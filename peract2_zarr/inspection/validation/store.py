@@ -34,9 +34,8 @@ def validate_store(
     if group.texts_fault is not None:
         report.faults.append(Fault(FILE_NAME, group.texts_fault))
     report.notes += [f"{name} is not checked: {why}." for name, why in group.unreadable.items()]
-    rows = max(
-        lengths := [a.meta.rows for a in group.arrays.values()], key=lengths.count, default=0
-    )
+    lengths = [array.meta.rows for array in group.arrays.values()]
+    rows = max(lengths, key=lengths.count, default=0)
     report.faults += _check_structure(group, rows)
     misshapen = {fault.place for fault in report.faults}
 
@@ -60,11 +59,11 @@ def validate_store(
     ids = check_chaining(loaded, group, report)
     records = group.metadata.episodes if "episode_id" in loaded else []
     for at, fault in enumerate(report.faults):
-        if fault.row is not None and fault.row < len(ids) and (episode := int(ids[fault.row])) >= 0:
-            origin = None
-            if episode < len(records):
-                origin = records[episode].name
-            report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
+        if fault.row is None or fault.row >= len(ids) or ids[fault.row] < 0:
+            continue
+        episode = int(ids[fault.row])
+        origin = records[episode].name if episode < len(records) else None
+        report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
 
     unchecked = [name for name, a in group.arrays.items() if len(a.checksums) < a.meta.chunks]
     if deep and unchecked:
@@ -78,7 +77,8 @@ def validate_store(
         depth = "every chunk decoded"
     has_frames = any(not is_small(name, array.spec) for name, array in group.arrays.items())
     report.content = f"{counted(rows, 'row')} in {counted(len(group.arrays), 'array')}"
-    report.content += f", {depth}" if deep or has_frames else ""
+    if deep or has_frames:
+        report.content += f", {depth}"
     return report
 
 
@@ -96,9 +96,8 @@ def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
         is_any_integer = name in ID_ARRAYS and spec.dtype.kind in "iu"
         if spec.dtype.name not in dtypes and not is_any_integer:
             yield Fault(name, f"its dtype is {spec.dtype}, not {' or '.join(dtypes)}")
-    if group.foreign:
-        known = {}
-    else:
+    known = {}
+    if not group.foreign:
         known = {"camera": len(group.metadata.cameras)}
     yield from misshapen_arrays(specs, known)
 

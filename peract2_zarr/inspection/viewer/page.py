@@ -33,8 +33,18 @@ from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
 
 _SCRIPTS = (
-    *("dom", "geometry", "frames", "pen", "scene", "cameras", "panels"),
-    *("search", "ticks", "lists", "keys", "main"),
+    "dom",
+    "geometry",
+    "frames",
+    "pen",
+    "scene",
+    "cameras",
+    "panels",
+    "search",
+    "ticks",
+    "lists",
+    "keys",
+    "main",
 )
 _PAGE = signed_file("a viewer page", b"<title>peract2-zarr</title>\n<style>", ".html", ".htm")
 _FLAGS = SETTING_FLAGS | flags_of(["episodes", "per_task", "max_mb"])  # A page speaks in flags.

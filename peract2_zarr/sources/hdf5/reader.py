@@ -114,7 +114,8 @@ class Hdf5Reader:
 
 def _files_in(source: Path, strict: bool = True) -> Iterator[Path]:
     if source.is_file():
-        yield from [source] if source.suffix.lower() in _SUFFIXES else []
+        if source.suffix.lower() in _SUFFIXES:
+            yield source
         return
     for folder in walk(source, strict):
         if is_lerobot_dataset(folder.path):
@@ -164,12 +165,12 @@ def _splits_by_group(path: Path, pattern: str) -> dict[str, str | None]:
 def _matching(file: Any, pattern: str) -> list[str]:
     found = [""]
     for part in pattern.strip("/").split("/"):
-        found = [
-            f"{parent}/{name}".lstrip("/")
-            for parent in found
-            for name in _groups_in(file[parent or "/"])
-            if fnmatch.fnmatchcase(name, part)
-        ]
+        parents = found
+        found = []
+        for parent in parents:
+            for name in _groups_in(file[parent or "/"]):
+                if fnmatch.fnmatchcase(name, part):
+                    found.append(f"{parent}/{name}".lstrip("/"))
     return found
 
 

@@ -132,25 +132,22 @@ class Hdf5Table:
             self._group = file[group or "/"]
             self._datasets = _datasets_in(self._group)
             self._files = [name for name, own in self._datasets.items() if _holds_files(own)]
-        self.picture_arrays = [
-            name
-            for name, dataset in self._datasets.items()
-            if name in self._files or _holds_pixels(dataset)
-        ]
-        self.number_arrays = [
-            name
-            for name, dataset in self._datasets.items()
-            if dataset.dtype.kind in "fiub" and name not in self.picture_arrays
-        ]
+        self.picture_arrays = []
+        self.number_arrays = []
+        for name, dataset in self._datasets.items():
+            if name in self._files or _holds_pixels(dataset):
+                self.picture_arrays.append(name)
+            elif dataset.dtype.kind in "fiub":
+                self.number_arrays.append(name)
 
     @property
     def usual_cameras(self) -> dict[str, Camera]:
-        matches = filter(None, map(_USUAL_COLOUR.fullmatch, self.picture_arrays))
-        return {
-            match[match.lastindex or 0]: Camera(rgb=match[0])
-            for match in matches
-            if "depth" not in match[0].lower()
-        }
+        cameras = {}
+        for array in self.picture_arrays:
+            match = _USUAL_COLOUR.fullmatch(array)
+            if match and "depth" not in array.lower():
+                cameras[match[match.lastindex or 0]] = Camera(rgb=array)
+        return cameras
 
     def numbers(self, name: str) -> Array:
         dataset = self._datasets[name]

@@ -101,7 +101,8 @@ def episode_from_export(
     table: LeRobotTable, exported: ExportEntry, settings: Settings, texts: tuple[str, ...] | None
 ) -> Episode:
     """Each row is a step, and one more step is the last row's target, which has no frame."""
-    states, actions = (_by_hand(table, name) for name in ("observation.state", "action"))
+    states = _by_hand(table, "observation.state")
+    actions = _by_hand(table, "action")
     if states.shape != actions.shape:
         raise DataError("its states and actions differ in shape. Export the store again.")
     track = np.concatenate([states, actions[-1:]])

@@ -54,8 +54,7 @@ class Feature(msgspec.Struct, frozen=True):
             return None
         flat = []
         for item in names:
-            for name in item if isinstance(item, list) else [item]:
-                flat.append(name)
+            flat += item if isinstance(item, list) else [item]
         if [len(flat)] == self.shape:
             return list(map(str, flat))
         return None
@@ -146,10 +145,8 @@ def read_entries(root: Path, info: Info) -> list[Entry]:
             f"The list of episodes or tasks in {root / 'meta'} lacks or has a wrong {error}. "
             f"{_RESTORE}"
         ) from error
-    twice = []
-    for at, count in Counter(e.index for e in entries).items():
-        if count > 1:
-            twice.append(at)
+    counts = Counter(entry.index for entry in entries)
+    twice = [index for index, count in counts.items() if count > 1]
     if twice:
         raise DataError(f"{root / 'meta'} lists episode {twice[0]} twice. {_RESTORE}")
     if len(entries) < (info.total_episodes or 1):
@@ -201,7 +198,8 @@ def _entries_3(root: Path, info: Info) -> list[Entry]:
         clips = {}
         for key in info.videos:
             video = member(row, info.video_path, f"videos/{key}", key)
-            start, end = (float(row[f"videos/{key}/{side}_timestamp"]) for side in ("from", "to"))
+            start = float(row[f"videos/{key}/from_timestamp"])
+            end = float(row[f"videos/{key}/to_timestamp"])
             if not 0 <= start <= end < 1e9:
                 raise ValueError("timestamp")
             clips[key] = Clip(video, start, end, ends[video])

@@ -90,9 +90,8 @@ class LeRobotReader:
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
         require("pyarrow")
-        if settings.robot is None:
-            robot = None
-        else:
+        robot = None
+        if settings.robot is not None:
             robot = read_robot(settings.robot)
         if robot is not None and robot.form.episodes is not None:
             raise UsageError(f"{robot.path}: episodes is for HDF5 files. Leave it out.")
@@ -134,10 +133,11 @@ class LeRobotReader:
 
 
 def _roots_in(source: Path, strict: bool = True) -> Iterator[Path]:
-    for folder in walk(source, strict) if source.is_dir() else ():
-        if is_lerobot_dataset(folder.path):
-            folder.folders.clear()
-            yield folder.path
+    if source.is_dir():
+        for folder in walk(source, strict):
+            if is_lerobot_dataset(folder.path):
+                folder.folders.clear()
+                yield folder.path
 
 
 def _open_dataset(root: Path) -> tuple[Dataset, list[Entry]]:

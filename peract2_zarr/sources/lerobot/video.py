@@ -100,7 +100,8 @@ class Video:
             if clip.start is not None and clip.end is not None:
                 self._check_file_length(stream)
                 zero = stream.start_time or 0
-                low, high = (zero + (t * self._fps - 0.5) * tick for t in (clip.start, clip.end))
+                low = zero + (clip.start * self._fps - 0.5) * tick
+                high = zero + (clip.end * self._fps - 0.5) * tick
                 stream.container.seek(int(low - _SEEK_MARGIN_FRAMES * tick), stream=stream)
             own: list[_Packet] = []
             for packet in stream.container.demux(stream):

@@ -48,11 +48,11 @@ class RecordedCameras:
         self.findings = Findings()
         self._modulo: dict[str, bool] = {}  # By camera, once its PNGs have been judged.
         self._steps = steps
-        self.names = tuple(
-            key.removesuffix(_EXTRINSICS)
-            for key, value in self.miscs[0].items()
-            if isinstance(key, str) and key.endswith(_EXTRINSICS) and value is not None
-        )
+        names = []
+        for key, value in self.miscs[0].items():
+            if isinstance(key, str) and key.endswith(_EXTRINSICS) and value is not None:
+                names.append(key.removesuffix(_EXTRINSICS))
+        self.names = tuple(names)
 
     @property
     def uncalibrated(self) -> list[str]:
@@ -89,7 +89,8 @@ class RecordedCameras:
         )
 
     def _planes(self, camera: str, step: int) -> tuple[float, float]:
-        near, far = (float(self._misc(camera, what, step, ())) for what in ("near", "far"))
+        near = float(self._misc(camera, "near", step, ()))
+        far = float(self._misc(camera, "far", step, ()))
         if not -1e9 < near < far < 1e9:
             raise DataError(
                 f"the {camera} camera's clipping planes at step {step} are {near} and {far}, "
@@ -167,7 +168,7 @@ class RecordedCameras:
         files = self._files_of(name)
         if files:
             return files.values(name, step)
-        return (self._embedded_array(name, step), False)
+        return self._embedded_array(name, step), False
 
     def _embedded_array(self, name: str, step: int) -> Array:
         try:
@@ -196,7 +197,6 @@ class RecordedCameras:
             )
         if recovering:
             self.findings.mended.add(Mend.MODULO_DEPTH)
-        if recovering:
             levels = recovered_levels(pixels)
         else:
             levels = pixels_to_levels(pixels)

@@ -54,19 +54,24 @@ def episode_from_demo(
     if velocities is None:
         source = "hand poses" if joints is None else "joint positions"
         notes.append(f"no joint velocities are recorded, so they are derived from the {source}")
-    if settings.cameras is None and (blind := cameras.uncalibrated):
+    blind = cameras.uncalibrated
+    if settings.cameras is None and blind:
         notes.append(f"{', '.join(blind)} has frames but no calibration, so it is left out")
+    if variation is None:
+        variation = _variation(demo, miscs, settings, arms)
+    arrivals = None
+    if legs:  # A waypoint is noted on the first step towards it, so the step before is an arrival.
+        arrivals = tuple(sorted({step - 1 for step in legs if step}))
     return Episode(
         task=task,
-        variation=_variation(demo, miscs, settings, arms) if variation is None else variation,
+        variation=variation,
         poses=read_poses(arms, settings.pose_from, cameras.findings),
         gripper_open=as_shares(arms.required("gripper_open", 1)[..., 0], settings, "gripper_open"),
         cameras=cameras,
         joint_positions=joints,
         joint_velocities=velocities,
         ignore_collisions=None if collisions is None else collisions[..., 0] != 0,
-        # A waypoint is noted on the first step towards it, so the step before is an arrival.
-        arrivals=tuple(sorted({step - 1 for step in legs if step})) if legs else None,
+        arrivals=arrivals,
         instructions=tuple(instructions),
         checksum=checksum,
         notes=tuple(notes),

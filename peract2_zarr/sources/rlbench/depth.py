@@ -49,10 +49,8 @@ def recovered_levels(pixels: Array) -> Array:
             near = known[waiting + offsets]
             far = known[waiting + 2 * offsets]
             guesses = np.concatenate([2 * near - far, (near + near[::-1]) / 2, near])
-            low, high = (
-                np.fmin.reduce(np.abs(guesses - lower[waiting] - shift))
-                for shift in (0, _AMBIGUITY)
-            )
+            low = np.fmin.reduce(np.abs(guesses - lower[waiting] - 0))
+            high = np.fmin.reduce(np.abs(guesses - lower[waiting] - _AMBIGUITY))
             sure = np.fmin(low, high) < tolerance
             known[waiting[sure]] = (lower[waiting] + _AMBIGUITY * (high < low))[sure]
             beside = np.unique(waiting[sure] + offsets)
@@ -69,9 +67,8 @@ def looks_modulo(pixels: Array) -> bool:
     # Read the wrong way, a smooth surface has steps in it wherever a byte wraps round.
     levels, ambiguous = _lower_levels(pixels)
     clear = ~(ambiguous[2:] | ambiguous[1:-1] | ambiguous[:-2])
-    as_usual, as_modulo = (
-        np.abs(np.diff(x, 2, axis=0))[clear] < _AMBIGUITY / 3 for x in (usual, levels)
-    )
+    as_usual = np.abs(np.diff(usual, 2, axis=0))[clear] < _AMBIGUITY / 3
+    as_modulo = np.abs(np.diff(levels, 2, axis=0))[clear] < _AMBIGUITY / 3
     mended = (as_modulo & ~as_usual).sum()
     spoilt = (as_usual & ~as_modulo).sum()
     # Of so many different values, some would have a 255 but for a chance of one in a million.

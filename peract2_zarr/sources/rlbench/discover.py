@@ -36,8 +36,10 @@ class RLBenchReader:
             return True
         if not path.is_dir():
             return _may_hold_episodes(path.name)
-        folders = walk_folders(path, strict=False)
-        return any(_may_hold_episodes(name) for folder in folders for name in folder.files)
+        for folder in walk_folders(path, strict=False):
+            if any(map(_may_hold_episodes, folder.files)):
+                return True
+        return False
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
         search = _Search(settings)
@@ -79,7 +81,8 @@ class _Search:
             if unpacked and archive.suffix.lower() == ".zip" and not _starts_as_zip(archive):
                 notice(f"{archive} is left alone, since it is no zip file.")
                 continue
-            inside = self._episodes(packed := open_tree(archive), Walk(packed), depth)
+            packed = open_tree(archive)
+            inside = self._episodes(packed, Walk(packed), depth)
             taken = self._not_unpacked(archive, [item.ref for item, _ in inside], unpacked)
             found += [(item, real) for item, real in inside if item.ref.task in taken]
         self._check_links(walk.dead_links, [item.ref for item, _ in found])
@@ -123,10 +126,9 @@ class _Search:
         """One that stands beside the tasks or the splits, and is none of those chosen, may be."""
         chosen = {*(self._settings.tasks or ()), *(self._settings.splits or ())}
         for link in dead:
-            is_unchosen = chosen.isdisjoint(link.name.split(".")) and any(
-                ref.location.startswith(f"{link.parent}/{name}") for ref in refs for name in chosen
-            )
-            if is_unchosen:
+            siblings = tuple(f"{link.parent}/{name}" for name in chosen)
+            is_beside_the_chosen = any(ref.location.startswith(siblings) for ref in refs)
+            if is_beside_the_chosen and chosen.isdisjoint(link.name.split(".")):
                 continue
             problem = f"{link} is a link to {os.readlink(link)}, which does not exist."
             if self._settings.on_error == "stop":
@@ -172,16 +174,23 @@ class _Search:
                 linked.append((item, home if same else real))
             else:
                 found.append((item, real))
-        above_episodes = {
-            str(up) for real in walk.real.values() for up in (real, *Path(real).parents)
-        }
-        self.repeats += [
-            str(tree.path / alias)
-            for alias, real in walk.aliases.items()
-            if real in above_episodes
-            and not Path(os.path.realpath(str((tree.path / alias).parent))).is_relative_to(real)
-        ]
+        self.repeats += _other_ways_to_episodes(tree, walk)
         return found + linked
+
+
+def _other_ways_to_episodes(tree: Tree, walk: Walk) -> list[str]:
+    """The links that were not followed, other than those that lead back to their own parents."""
+    above_episodes = set()
+    for real in walk.real.values():
+        above_episodes.add(real)
+        above_episodes.update(map(str, Path(real).parents))
+    links = []
+    for alias, real in walk.aliases.items():
+        link = tree.path / alias
+        is_loop = Path(os.path.realpath(str(link.parent))).is_relative_to(real)
+        if real in above_episodes and not is_loop:
+            links.append(str(link))
+    return links
 
 
 def _starts_as_zip(path: Path) -> bool:

@@ -70,9 +70,11 @@ class Arms:
         self._steps = steps
         self._nested = {}
         if has(*_SIDES):
-            self._nested = {side: [getattr(step, side, None) for step in steps] for side in _SIDES}
-            if isinstance(self._nested["left"][0], Mapping):
-                self._nested = {s: list(map(with_attributes, a)) for s, a in self._nested.items()}
+            for side in _SIDES:
+                arms = [getattr(step, side, None) for step in steps]
+                if isinstance(arms[0], Mapping):
+                    arms = list(map(with_attributes, arms))
+                self._nested[side] = arms
         posed = [
             has(*_spellings("gripper_pose", s), *_spellings("gripper_matrix", s)) for s in _SIDES
         ]
@@ -86,14 +88,13 @@ class Arms:
 
     def _columns(self, name: str) -> dict[str, list[Any]]:
         """For each arm, the field's name as it is recorded, and its value at every step."""
+        columns = {}
         if self._nested:
-            return {
-                f"{side}.{name}": [getattr(arm, name, None) for arm in arms]
-                for side, arms in self._nested.items()
-            }
+            for side, arms in self._nested.items():
+                columns[f"{side}.{name}"] = [getattr(arm, name, None) for arm in arms]
+            return columns
         if not self._sided:
             return {name: [getattr(step, name, None) for step in self._steps]}
-        columns = {}
         for side in _SIDES:
             names = _spellings(name, side)
             own = next((n for n in names if getattr(self._steps[0], n, None) is not None), names[0])

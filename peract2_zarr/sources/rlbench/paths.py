@@ -56,7 +56,8 @@ def place(
     below = whole[at + 1 :]
     split = None
     level = at
-    if inner := next((name for name in below[:-1] if _is_split(name)), None):  # TASK/SPLIT/...
+    inner = next(filter(_is_split, below[:-1]), None)
+    if inner:  # TASK/SPLIT/...
         split = inner
         level = at + 1 + below.index(inner)
     stem, _, suffix = task.rpartition(".")
@@ -65,7 +66,8 @@ def place(
     # Outside the source, only the folder right above the task can name a split.
     for up in reversed(range(max(min(depth, len(parts)) - 1, 0), len(parts))):
         name = parts[up].rpartition(".")[2]
-        if split is None and (_is_split(name) if up < depth else is_split_name(name)):
+        names_a_split = _is_split(name) if up < depth else is_split_name(name)
+        if split is None and names_a_split:
             split = name
             level = depth if "." in parts[up] else up
     variations = [(up, name) for up, name in enumerate(reversed(below)) if _is_variation(name)]
@@ -109,9 +111,10 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
         ref = item.ref
         places[ref.path if ref.split_is_inside else ref.origin].add(item.parents)
     repeated = any(len(parents) > 1 for parents in places.values())
-    loose = [i for i in found if i.parents[shared:] and not (i.ref.split and i.ref.split_is_inside)]
-    ambiguous = [i for i in found if i.parents[shared:] and not is_split_name(i.parents[-1])]
-    ambiguous = [item for item in ambiguous if not item.is_certain]
+    nested = [item for item in found if item.parents[shared:]]
+    ambiguous = [
+        item for item in nested if not (item.is_certain or is_split_name(item.parents[-1]))
+    ]
     if ambiguous and not any("_".join(i.parents[shared:]) in chosen_splits for i in ambiguous):
         upper = listing(sorted({item.parents[-1] for item in ambiguous}), 4)
         lower = listing(sorted({i.ref.task for i in ambiguous}), 4)
@@ -121,10 +124,11 @@ def with_splits(found: Sequence[Placed], chosen_splits: Sequence[str]) -> list[E
             f"{ambiguous[0].ref.location}: the path does not show which folder is the task. "
             f"{choice}, or `task_level={level}` if they are {lower}."
         )
-    renamed = {id(item) for item in loose} if repeated else set()
-    return [
-        dataclasses.replace(item.ref, split="_".join(item.parents[shared:]), split_is_inside=True)
-        if id(item) in renamed
-        else item.ref
-        for item in found
-    ]
+    refs = []
+    for item in found:
+        ref = item.ref
+        folders = item.parents[shared:]
+        if repeated and folders and not (ref.split and ref.split_is_inside):
+            ref = dataclasses.replace(ref, split="_".join(folders), split_is_inside=True)
+        refs.append(ref)
+    return refs

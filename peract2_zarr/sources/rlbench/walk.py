@@ -61,8 +61,9 @@ class Walk:
             names = {}
         wrapper = named_as_episode and any(names.get(n) for n in names if EPISODE_NAME.fullmatch(n))
         if RECORDING in names or (named_as_episode and not wrapper):
-            for name in () if RECORDING in names else names:
-                self._check_stray(f"{folder}/{name}")
+            if RECORDING not in names:
+                for name in names:
+                    self._check_stray(f"{folder}/{name}")
             self.real[folder] = real
             yield folder, names
         elif folder.count("/") < _MAX_DEPTH and not {".zgroup", "zarr.json"} & set(names):

@@ -20,7 +20,8 @@ from peract2_zarr.sources.robot.signals import Signals
 from peract2_zarr.sources.robot.table import MisfitError
 
 # An arm follows its commands more closely than this for most of the time.
-_LAG_RADIANS, _LAG_METRES = 0.35, 0.15
+_LAG_RADIANS = 0.35
+_LAG_METRES = 0.15
 
 
 class States(NamedTuple):
@@ -96,7 +97,9 @@ def _commanded(
         _check_followed(joints, measured.joint_positions, _LAG_RADIANS, "rad")
     if joints is not None and chain is not None:
         poses = in_the_world(chain.poses(joints), arm.base)
-    elif arm.pose is not None and (values := signals.commanded(arm.pose)) is not None:
+    elif arm.pose is not None and arm.pose.command is not None:
+        values = signals.commanded(arm.pose)
+        assert values is not None
         poses = in_the_world(recorded_poses(values, arm.pose, findings), arm.base)
         assert measured.poses is not None
         _check_followed(poses[:, POSITION], measured.poses[:, POSITION], _LAG_METRES, "m")
@@ -183,9 +186,14 @@ def hand_poses(robot: str | os.PathLike[str], joint_positions: Any) -> Array:
         (hands, 7) or (steps, hands, 7): the position in the world, and an xyzw quaternion.
     """
     described = read_robot(robot)
-    chains = {name: chain for name in described.arms if (chain := described.chain(name))}
-    if len(chains) < len(described.arms):
-        raise UsageError(f"{described.path} has recorded poses. Give it a model, joints and tips.")
+    chains = {}
+    for name in described.arms:
+        chain = described.chain(name)
+        if chain is None:
+            raise UsageError(
+                f"{described.path} has recorded poses. Give it a model, joints and tips."
+            )
+        chains[name] = chain
     counts = {len(chain.joints) for chain in chains.values()}
     if len(counts) > 1:
         raise UsageError(f"{described.path} gives the arms {listing(counts)} joints. Keep one.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.arms import read_arms
 from peract2_zarr.sources.robot.cameras import read_cameras
 from peract2_zarr.sources.robot.file import Robot
+from peract2_zarr.sources.robot.form import Camera
 from peract2_zarr.sources.robot.signals import Signals
 from peract2_zarr.sources.robot.table import MisfitError, Table
 
@@ -41,19 +42,14 @@ def episode_from_table(
         described = table.usual_cameras
     else:
         described = robot.form.cameras
-    named = set()
+    named: set[str | None] = set()
     for camera in described.values():
-        for array in (camera.rgb, camera.depth):
-            named.add(array)
+        named.update((camera.rgb, camera.depth))
     is_unfilmed = not table.picture_arrays and named.isdisjoint(table.number_arrays)
     if is_unfilmed or settings.cameras == ():
         described = {}
     elif settings.images == "none":
-        described = {
-            name: dataclasses.replace(camera, rgb=None, depth=None)
-            for name, camera in described.items()
-            if camera.extrinsics is not None
-        }
+        described = _without_frames(described)
     elif settings.cameras is not None and set(settings.cameras) <= set(described):
         described = {name: described[name] for name in settings.cameras}
     try:
@@ -89,6 +85,15 @@ def episode_from_table(
         fps=settings.fps or robot.form.fps or table.fps(),
         command=command,
     )
+
+
+def _without_frames(cameras: Mapping[str, Camera]) -> dict[str, Camera]:
+    """Those that still have their calibration to give."""
+    left = {}
+    for name, camera in cameras.items():
+        if camera.extrinsics is not None:
+            left[name] = dataclasses.replace(camera, rgb=None, depth=None)
+    return left
 
 
 def needs_robot_file(source: Path, what: str) -> UsageError:

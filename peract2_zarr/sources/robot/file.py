@@ -62,11 +62,13 @@ class Robot:
 
 
 def _stated(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _stated(value) if isinstance(value, dict) else value
-        for key, value in table.items()
-        if value is not None
-    }
+    stated = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            stated[key] = _stated(value)
+        elif value is not None:
+            stated[key] = value
+    return stated
 
 
 def read_robot(given: str | os.PathLike[str]) -> Robot:
@@ -85,7 +87,11 @@ def read_robot(given: str | os.PathLike[str]) -> Robot:
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
-    arms = {name: _with_arrays(arm, form) for name in ARMS if (arm := getattr(form, name))}
+    arms = {}
+    for name in ARMS:
+        arm = getattr(form, name)
+        if arm is not None:
+            arms[name] = _with_arrays(arm, form)
     problems = list(_problems(form, arms))
     if problems:
         raise UsageError(f"{path} cannot be used:{bullets(problems).rstrip()}")

@@ -17,11 +17,25 @@ from peract2_zarr.schema import Array
 _MODEL_BYTES = 20_000_000
 # What kinematics does not need, and what may name files or each other. Geoms go last.
 _UNNEEDED = (
-    *("keys", "sensors", "actuators", "equalities", "tendons", "pairs", "excludes", "skins"),
-    *("lights", "cameras", "geoms", "meshes", "hfields", "materials", "textures"),
+    "keys",
+    "sensors",
+    "actuators",
+    "equalities",
+    "tendons",
+    "pairs",
+    "excludes",
+    "skins",
+    "lights",
+    "cameras",
+    "geoms",
+    "meshes",
+    "hfields",
+    "materials",
+    "textures",
 )
 # How far a joint may be past its limits, since calibration is rough and limits are cautious.
-_SPARE_RADIANS, _SPARE_METRES = 1.0, 0.2
+_SPARE_RADIANS = 1.0
+_SPARE_METRES = 0.2
 ENDLESS_RADIANS = 8 * np.pi
 
 

@@ -86,7 +86,10 @@ class Signals:
         return len(self._every_place(arrays))
 
     def _every_place(self, arrays: Arrays) -> list[tuple[str, int]]:
-        return [(name, at) for name in arrays for at in range(self._array(name).shape[1])]
+        places = []
+        for name in arrays:
+            places += [(name, at) for at in range(self._array(name).shape[1])]
+        return places
 
     def _column_name(self, name: str, at: int) -> str | None:
         names = self._table.column_names(name)

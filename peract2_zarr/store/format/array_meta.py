@@ -130,21 +130,23 @@ class ArrayMeta:
         if self.zarr_format == 3:
             return {"zarr.json": self._format_3()}
         dtype = self.spec.dtype
-        has_compressor = bool(self.codecs) and self.codecs[-1]["id"] in COMPRESSORS
+        filters = list(self.codecs)
+        compressor = None
+        if filters and filters[-1]["id"] in COMPRESSORS:
+            compressor = filters.pop()
         array = {
             "chunks": [self.chunk_rows, *self.spec.shape],
-            "compressor": self.codecs[-1] if has_compressor else None,
+            "compressor": compressor,
             "dtype": dtype.descr if dtype.names else dtype.str,
             "fill_value": None if self.fill_value is None else self._written_fill(),
-            "filters": list(self.codecs[: -1 if has_compressor else None]) or None,
+            "filters": filters or None,
             "order": "C",
             "shape": [self.rows, *self.spec.shape],
             "zarr_format": 2,
         }
+        named = {}
         if self.dimension_names:
             named = {DIMENSIONS: list(self.dimension_names)}
-        else:
-            named = {}
         attributes = named | self.attributes
         return {".zarray": array} | ({".zattrs": attributes} if attributes else {})
 
@@ -262,7 +264,9 @@ def _from_format_2(document: Json, attributes: Json) -> ArrayMeta:
     codecs = (*(document.get("filters") or ()), *filter(None, [document["compressor"]]))
     if any(codec["id"] == "pickle" for codec in codecs):
         raise ValueError("its codec is pickle, which could run code")
-    dtype = np.dtype(dtype if isinstance(dtype, str) else [tuple(part) for part in dtype])
+    if not isinstance(dtype, str):
+        dtype = [tuple(part) for part in dtype]
+    dtype = np.dtype(dtype)
     return ArrayMeta(
         spec=ArraySpec(tuple(shape[1:]), dtype.newbyteorder("=")),
         rows=int(shape[0]),

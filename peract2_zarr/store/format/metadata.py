@@ -129,10 +129,10 @@ class StoreMetadata:
 
     def rate_of(self, record: EpisodeRecord | None) -> float | None:
         """An episode's steps a second, if that is known. Older records leave it to the settings."""
-        if record is None or record.fps is not None:
-            if record:
-                return record.fps
+        if record is None:
             return None
+        if record.fps is not None:
+            return record.fps
         rates = {settings["fps"] for settings in self.known_settings()}
         if len(rates) == 1:
             return rates.pop()
@@ -154,9 +154,11 @@ class StoreMetadata:
 
     def describe_warnings(self) -> list[str]:
         """Each warning once, with the episodes that drew it."""
-        found = [record.warnings or [] for record in self.episodes]
-        # Older stores have this one, which asks for nothing.
-        found = [[text for text in texts if not text.startswith("no task wayp")] for texts in found]
+        found = []
+        for record in self.episodes:
+            # A store on a user's disk may have this one, which asks for nothing.
+            texts = record.warnings or []
+            found.append([text for text in texts if not text.startswith("no task wayp")])
         return self._grouped("Warning, for", found)
 
     def describe_mends(self) -> list[str]:
@@ -181,8 +183,7 @@ class StoreMetadata:
             return [self.settings]
         inputs = []
         for edit in self.edits:
-            for entry in edit.get("inputs", ()):
-                inputs.append(entry)
+            inputs.extend(edit.get("inputs", ()))
         return [completed(entry["settings"]) for entry in inputs if entry.get("settings")]
 
     def gripper_limits(self, task: str, record: EpisodeRecord | None = None) -> dict[str, Any]:
@@ -197,12 +198,11 @@ class StoreMetadata:
         }
 
     def to_json(self) -> dict[str, Any]:
-        lists = {"episodes": self.episodes, "removed": self.removed}
-        return _without_defaults(self, "removed", "commanded", "lacking", "left_out") | {
-            key: [record.to_json() for record in records]
-            for key, records in lists.items()
-            if records is not None
-        }
+        document = _without_defaults(self, "removed", "commanded", "lacking", "left_out")
+        document["episodes"] = [record.to_json() for record in self.episodes]
+        if self.removed is not None:
+            document["removed"] = [record.to_json() for record in self.removed]
+        return document
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "StoreMetadata":
@@ -286,4 +286,7 @@ def unite_instructions(tables: Iterable[Instructions]) -> Instructions:
         for task, variations in table.items():
             for variation, texts in variations.items():
                 united.setdefault(task, {}).setdefault(variation, {}).update(dict.fromkeys(texts))
-    return {task: {v: list(texts) for v, texts in own.items()} for task, own in united.items()}
+    result: Instructions = {}
+    for task, known in united.items():
+        result[task] = {variation: list(texts) for variation, texts in known.items()}
+    return result

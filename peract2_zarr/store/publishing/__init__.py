@@ -46,7 +46,10 @@ def publishing(
             yield stagings
             for staging in stagings:
                 check_free(staging.out, kind, overwrite)
-            (publish_stores if kind in _STORES else publish)(stagings, kind.durable)
+            if kind in _STORES:
+                publish_stores(stagings, kind.durable)
+            else:
+                publish(stagings, kind.durable)
         finally:
             for staging in stagings:
                 if not staging.marker.exists():

@@ -69,14 +69,16 @@ def _inside(tree: Tree, root: str) -> Iterator[str]:
     prefix = f"{root}/".lstrip("/")
     metadata = read_own_attribute(tree, prefix)
     ours = {*FIELDS, *(metadata.arrays if metadata else ())}
-    for edit in reversed(metadata.edits) if metadata else ():
-        if edit["command"] != "annotate":
-            break
-        ours.discard(edit.get("array", ""))
+    if metadata:
+        for edit in reversed(metadata.edits):
+            if edit["command"] != "annotate":
+                break
+            ours.discard(edit.get("array", ""))
     packed = bool(metadata and metadata.edits and metadata.edits[-1]["command"] == "pack")
     for name, is_folder in tree.list(root).items():
         if not is_folder:
-            yield from () if name in _ROOT_FILES else [name]
+            if name not in _ROOT_FILES:
+                yield name
             continue
         files = tree.list(prefix + name)
         if packed and not files.keys().isdisjoint(_ARRAY_FILES):

@@ -64,7 +64,8 @@ def checked_path(out: str | os.PathLike[str], kind: Kind, inputs: Sequence[Place
                 f"{remedy if kind.resumable else 'Choose another name'}."
             )
         check_apart(path, inputs)
-        if path.is_dir() and (obstacle := _why_unmovable(path)):
+        obstacle = path.is_dir() and _why_unmovable(path)
+        if obstacle:
             raise UsageError(
                 f"The output {path} {obstacle}, so it cannot be replaced by the finished result. "
                 "Name a new folder inside it, or another place."

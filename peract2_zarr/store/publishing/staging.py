@@ -122,7 +122,8 @@ class Staging:
 
     def set_aside(self) -> Path:
         """Move the whole folder out of the way, and go on in an empty one."""
-        os.rename(self.folder, aside := self.aside_path())
+        aside = self.aside_path()
+        os.rename(self.folder, aside)
         self._release()
         self._acquire()
         return aside

@@ -81,8 +81,9 @@ def publish(stagings: Sequence[Staging], durable: bool = False) -> None:
             os.rename(leader.new, leader.out)
         for staging in others:
             os.rename(staging.new, staging.out)
-        for staging in order if durable else ():
-            force_to_disk(staging.out.parent, staging.folder)
+        if durable:
+            for staging in order:
+                force_to_disk(staging.out.parent, staging.folder)
     except BaseException:
         for staging in order:
             with contextlib.suppress(OSError):  # The next run then does it.

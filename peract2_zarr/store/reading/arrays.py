@@ -236,8 +236,10 @@ class StoredArray:
         data = None
         if self._cache:
             data = self._cache.get(self.name, chunk)
-        if data is None and (data := self.packed(chunk)) and self._cache:
-            self._cache.offer(self.name, chunk, data)
+        if data is None:
+            data = self.packed(chunk)
+            if data and self._cache:
+                self._cache.offer(self.name, chunk, data)
         self._decode(chunk, data, out)
         return data is not None
 

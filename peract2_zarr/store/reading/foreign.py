@@ -88,7 +88,8 @@ def holds_later_keyframes(arrays: Mapping[str, StoredArray]) -> bool:
         rows = range(min(arrays["action"].meta.rows, _ROWS_TO_JUDGE))
         action = arrays["action"].read(rows)[:-1]
         reached = arrays["proprioception"].read(rows)[1:, -1]
-        first, last = (same_state(action[:, at], reached).sum() for at in (0, -1))
+        first = same_state(action[:, 0], reached).sum()
+        last = same_state(action[:, -1], reached).sum()
     except (DataError, LookupError, ValueError):  # Reported when the store is read.
         return False
     return bool(first > last)
@@ -108,6 +109,8 @@ def camera_wise(metas: Mapping[str, ArrayMeta], cameras: Sequence[str]) -> set[s
             pictures = len(shape) > 2 and bool({shape[-2:], shape[1:3]} & sizes)
             by_name = name.lower() in _CAMERA_WISE and len(shape) > 2
             named = len(axes) > 1 and axes != dimension_names(name, meta.spec)
-            if axes[1] in ("camera", "cameras") if named else pictures or by_name:
+            if named and axes[1] in ("camera", "cameras"):
+                found.add(name)
+            if not named and (pictures or by_name):
                 found.add(name)
     return found

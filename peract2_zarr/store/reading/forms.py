@@ -41,7 +41,8 @@ def spacings_of(metadata: StoreMetadata) -> list[float | str]:
         if rules["rules"] != ["stride"]:
             spacings.add("keyframes")
             continue
-        for rate in {settings["fps"]} if settings["fps"] else rates:
+        own_rates = {settings["fps"]} if settings["fps"] else rates
+        for rate in own_rates:
             spacings.add("steps" if rate is None else rules["stride"] / rate)
     return sorted(spacings, key=str)
 

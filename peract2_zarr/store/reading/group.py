@@ -121,9 +121,7 @@ def _read_group(
 ) -> Group:
     root = find_root(tree)
     if root is None:
-        what = other_format(tree, "")
-        if what:
-            raise DataError(f"{path} is {what}.")
+        _refuse_other_format(path, tree, "")
         inside = [name for name in tree.list("") if name.endswith(".zarr")]
         remedy = "Convert it first."
         if inside:
@@ -135,8 +133,8 @@ def _read_group(
     own = attributes.pop(ATTRIBUTE, None)
     metadata = None if own is None else _own_metadata(path, own)
 
-    if metadata is None and (what := other_format(tree, root)):
-        raise DataError(f"{path} is {what}.")
+    if metadata is None:
+        _refuse_other_format(path, tree, root)
 
     arrays = {}
     others = []
@@ -160,9 +158,8 @@ def _read_group(
                 others.append(name)
                 continue
             meta = meta.without_channel() if name == "depth" else meta
-            array = (StoredArray if meta.direct else ZarrArray)(
-                tree, prefix + name, meta, name in ours
-            )
+            kind = StoredArray if meta.direct else ZarrArray
+            array = kind(tree, prefix + name, meta, name in ours)
             if name not in FIELDS:
                 array.check_readable()
         except DataError as error:
@@ -192,6 +189,12 @@ def _read_group(
         zarr_format=zarr_format,
         stamps=stamps,
     )
+
+
+def _refuse_other_format(path: Place, tree: Tree, root: str) -> None:
+    what = other_format(tree, root)
+    if what:
+        raise DataError(f"{path} is {what}.")
 
 
 def _assume_metadata(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -46,9 +47,14 @@ class JoinedTable:
         self.paths = [part.path for part in parts]
         self.rows = int(self.starts[-1])
         self.hands = first.hands
-        self.names = tuple(n for n in first._table.names if all(p._holds(n) for p in parts))
+        names = first._table.names
+        tasks: list[str] = []
+        for part in parts:
+            names = tuple(filter(part._holds, names))
+            tasks = extend_tasks(tasks, part.tasks)
+        self.names = names
         self.camera_wise = first._table.camera_wise
-        self.tasks = tuple(extend_tasks((), (task for part in parts for task in part.tasks)))
+        self.tasks = tuple(tasks)
         self._specs: dict[str, ArraySpec] = {}
         self._loaded: dict[str, Array] = {}
         self.metadata = self._joined_metadata()
@@ -81,7 +87,8 @@ class JoinedTable:
     def _check_spacings(self) -> None:
         spacings = [(part.path, spacings_of(part.metadata)) for part in self.parts]
         known = [(path, own) for path, own in spacings if own]
-        if all(have_one_spacing(a, b) for _, a in known for _, b in known):
+        pairs = itertools.combinations([own for _, own in known], 2)
+        if all(have_one_spacing(*pair) for pair in pairs):
             return
         lines = [f"{path}: {describe_spacings(own)}" for path, own in known]
         raise UsageError(
@@ -193,9 +200,14 @@ class JoinedTable:
             for part in self.parts:
                 records += [without_settings(record, part.metadata) for record in _records(part)]
         inputs = []
+        removed: list[EpisodeRecord] = []
+        skipped = []
+        left_out: list[str] = []
         for own in known:
-            for settings in own.known_settings():
-                inputs.append({"settings": settings})
+            inputs += [{"settings": settings} for settings in own.known_settings()]
+            removed += own.removed or ()
+            skipped += own.skipped
+            left_out += own.left_out or ()
         are_alike = all(binding(own.settings) == binding(known[0].settings) for own in known)
         joined = dataclasses.replace(
             known[0],
@@ -204,9 +216,9 @@ class JoinedTable:
             settings=known[0].settings if are_alike else None,
             instructions=unite_instructions(own.instructions for own in known),
             episodes=records,
-            removed=still_removed([r for own in known for r in own.removed or ()], records),
-            skipped=[entry for own in known for entry in own.skipped],
-            left_out=[path for own in known for path in own.left_out or ()],
+            removed=still_removed(removed, records),
+            skipped=skipped,
+            left_out=left_out,
             edits=[{"command": "merge", "inputs": inputs}],
         )
         return joined.with_names()
@@ -227,7 +239,7 @@ def _records(part: Store) -> list[EpisodeRecord]:
 
 def join(stores: Sequence[Store]) -> Store:
     """The selected rows of each store in turn. Any of them may be joined itself."""
-    stores = [part for store in stores for part in parts_of(store)]
+    stores = list(itertools.chain.from_iterable(map(parts_of, stores)))
     table = JoinedTable([store._with(rows=None) for store in stores])
     table.check_alike([store.arrays for store in stores])
     rows = [s._source_rows + start for s, start in zip(stores, table.starts, strict=False)]

@@ -109,9 +109,8 @@ def _open_one(path: StoreLike, options: ReadOptions, own_arrays: Sequence[str] |
     if isinstance(path, Store):
         store = path
     else:
-        if own_arrays is None:
-            names = None
-        else:
+        names = None
+        if own_arrays is not None:
             names = [n for n in several(own_arrays) if n != "none"]
         group = open_group(path, names)
         store = Store(Table(group))

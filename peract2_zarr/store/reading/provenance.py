@@ -126,10 +126,9 @@ def fingerprint_of(store: Store) -> str:
     Loaders' saved states hold it, so it must not change.
     """
     digest = hashlib.blake2b(store._source_rows.astype("<i8").tobytes(), digest_size=8)
+    used = []
     if store.record(0):
         used = np.unique(store.episode_ids()).tolist()
-    else:
-        used = []
     records = filter(None, map(store.record, used))
     recordings = [record.fingerprint for record in records]
     digest.update(ascii((store.cameras, sorted(store.arrays), recordings)).encode())

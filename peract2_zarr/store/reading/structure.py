@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.faults import Fault
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import FIELDS, POSE_ARRAYS, REQUIRED_ARRAYS, ArraySpec
+from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS, ArraySpec
 from peract2_zarr.store.format.metadata import ATTRIBUTE
 from peract2_zarr.store.reading.group import Group
 
@@ -55,7 +55,7 @@ def check_readable(group: Group) -> None:
         )
     for name in REQUIRED_ARRAYS:
         spec = group.arrays[name].spec
-        if len(spec.shape) != (3 if name in POSE_ARRAYS else 0):
+        if len(spec.shape) != len(FIELDS[name].axes):
             raise DataError(
                 f"{group.path}: {name} is {spec}, which is not the documented shape. "
                 "Run `peract2-zarr validate` on it."

@@ -28,7 +28,8 @@ from peract2_zarr.store.reading.group import Group
 from peract2_zarr.store.reading.structure import check_readable
 
 # So many chunks of an array are read in a few hundredths of a second.
-_FEW_FILES, _FEW_REQUESTS = 2048, 8
+_FEW_FILES = 2048
+_FEW_REQUESTS = 8
 _ROWS_AT_ONCE = 8  # Of frames from which cameras are picked.
 
 
@@ -259,12 +260,11 @@ class Table:
                 f"{self.group.texts_fault} {self.group.path.name} has no other instructions. "
                 "Correct the file, or open the store with `instructions=`, which may be empty."
             )
-        if not self.group.foreign and isinstance(path := self.group.path, Path):
-            labels = {
-                (record.task, str(record.variation)) for record in self.group.metadata.episodes
-            }
-            labels |= {(task, variation) for task, texts in table.items() for variation in texts}
-            point_out_edits(path, table, sorted(labels))
+        if not self.is_foreign and isinstance(self.path, Path):
+            labels = {(record.task, str(record.variation)) for record in self.metadata.episodes}
+            for task, by_variation in table.items():
+                labels |= {(task, variation) for variation in by_variation}
+            point_out_edits(self.path, table, sorted(labels))
         return table
 
     def next_keyframes(self, name: str = "action") -> Array:
@@ -273,10 +273,9 @@ class Table:
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         """An episode's provenance. Recovered ids have none: the records go by the stored ones."""
+        records = []
         if "episode_id" in self.arrays:
             records = self.group.metadata.episodes
-        else:
-            records = []
         if 0 <= episode_id < len(records):
             return records[episode_id]
         return None

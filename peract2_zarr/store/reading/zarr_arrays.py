@@ -27,11 +27,12 @@ class ZarrArray(StoredArray):
         import zarr.storage
 
         self.check_readable()
-        if isinstance(
-            self._tree.path, Url
-        ):  # zarr could take a failed request for an absent chunk.
+        # zarr could take a failed request for an absent chunk.
+        if isinstance(self._tree.path, Url):
             with tempfile.TemporaryDirectory() as folder:
-                names = [self._document, *(m for chunk in chunks for m in self._members(chunk))]
+                names = [self._document]
+                for chunk in chunks:
+                    names += self._members(chunk)
                 for_each(self._tree, functools.partial(self._download, Path(folder)), names)
                 yield self._open(store=f"{folder}/{self._folder}")
             return

@@ -123,7 +123,9 @@ class StoreBuilder:
                 own = [self._id_codecs[name].encode(ids[:1])] * record.rows
             pieces[name] = own
             checksums[name] = list(map(deflate.crc32, own))
-        written = [path for name in pieces for path in self._write(name, pieces[name])]
+        written = []
+        for name in pieces:
+            written += self._write(name, pieces[name])
         if self._durable:
             force_to_disk(*written, *{os.path.dirname(path) for path in written})
         entry = {
@@ -135,7 +137,9 @@ class StoreBuilder:
             "checksums": {name: checksum_text(crcs) for name, crcs in checksums.items()},
         }
         self._journal(entry)
-        self.rows, self.episodes, self.tasks = self.rows + record.rows, self.episodes + 1, tasks
+        self.rows += record.rows
+        self.episodes += 1
+        self.tasks = tasks
         if self._durable:
             os.unlink(self._folder / ADDING)
         self._settled = True

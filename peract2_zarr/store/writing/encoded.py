@@ -38,11 +38,13 @@ def encode_rows(
         pieces = encoded.pieces.setdefault(name, [])
         checksums = encoded.checksums.setdefault(name, [])
         raw = metas[name].chunk_rows > 1
-        for data in [rows.tobytes()] if raw else codecs[name].encode_each(rows):
+        packed = [rows.tobytes()] if raw else codecs[name].encode_each(rows)
+        for data in packed:
             encoded.size += len(data)
             checksums.append(deflate.crc32(data))
             if keep and spool is not None and not raw and len(data) > _SPOOL_BYTES:
-                pieces.append(path := f"{spool}/{attempt}.{name}.{len(pieces)}")
+                path = f"{spool}/{attempt}.{name}.{len(pieces)}"
+                pieces.append(path)
                 write_file(path, data)
             elif keep:
                 pieces.append(data)

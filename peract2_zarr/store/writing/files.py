@@ -20,7 +20,8 @@ def write_file(path: str, data: bytes, append: bool = False) -> None:
 
 def replace_file(path: Path, data: bytes, durable: bool = False) -> None:
     """The file is at every moment either as it was or complete."""
-    write_file(temporary := f"{path}.new", data)
+    temporary = f"{path}.new"
+    write_file(temporary, data)
     if durable:
         force_to_disk(temporary)
     os.replace(temporary, path)

@@ -105,7 +105,8 @@ class StagedRun:
             else:
                 encoded.pieces[name] = []
                 for at, chunk in enumerate(self._chunks(entry, name)):
-                    share_file(self.journal.folder / chunk, link := f"{builder.spool}/{name}.{at}")
+                    link = f"{builder.spool}/{name}.{at}"
+                    share_file(self.journal.folder / chunk, link)
                     encoded.pieces[name].append(link)
             checksums = bytes.fromhex(entry["checksums"][name])
             encoded.checksums[name] = np.frombuffer(checksums, "<u4").tolist()
