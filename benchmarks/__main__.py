@@ -6,7 +6,17 @@ import platform
 import sys
 from pathlib import Path
 
-from benchmarks import auditing, conversion, editing, exporting, loading, remote, replay, video
+from benchmarks import (
+    auditing,
+    choices,
+    conversion,
+    editing,
+    exporting,
+    loading,
+    remote,
+    replay,
+    video,
+)
 from benchmarks.measure import ROOT, Unavailable, run
 from benchmarks.workspace import Workspace
 from peract2_zarr.workers.pool import usable_cores
@@ -25,6 +35,7 @@ BENCHMARKS = {
     "audit": auditing.audit,
     "stages": conversion.stages,
     "committer": conversion.committer,
+    "choices": choices.choices,
     "video": video.video,
     "replay": replay.replay,
 }

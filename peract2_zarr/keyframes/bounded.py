@@ -20,7 +20,8 @@ _STRETCH = 500  # The most steps over which `few_keyframes` looks for the true m
 class _Path:
     def __init__(self, poses: Array, metres: float, degrees: float | None) -> None:
         self._positions = np.ascontiguousarray(poses[..., POSITION])
-        self._quats = unit(poses[..., QUATERNION])
+        if degrees is not None:
+            self._quats = unit(poses[..., QUATERNION])
         self._metres = metres
         self._degrees = degrees
 
@@ -31,6 +32,11 @@ class _Path:
         if self._degrees is not None:
             bad |= arc_angle(*(self._quats.take(i, 0) for i in at)) > self._degrees
         return bad.any(axis=1) & (step > start)  # Rounding must not make a start stray.
+
+    def is_straight(self) -> bool:
+        """Whether one edge from the first step to the last is admissible, as it mostly is."""
+        steps = np.arange(len(self._positions))
+        return not self.strays(steps[:-1], steps[:1], steps[-1:]).any()
 
     def witnesses(self, start: Array, end: Array) -> Array:
         """For each edge, a step that strays from it, or -1 if it is admissible."""
@@ -93,6 +99,8 @@ def fewest_keyframes(poses: Array, metres: float, degrees: float | None = None) 
     """The steps to add between the first and the last of `poses` (steps, hands, 7)."""
     path = _Path(poses, metres, degrees)
     last = len(poses) - 1
+    if path.is_straight():
+        return []
     parent = np.full(last + 1, -1)
     parent[0] = 0
     frontier = np.array([0])

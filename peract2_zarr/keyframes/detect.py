@@ -11,6 +11,7 @@ import numpy as np
 from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.groups.keyframes import PRESET_RULES
 from peract2_zarr.episode import Episode, Grip
+from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, keyframes_of, states_at
@@ -151,6 +152,10 @@ def _first_away(
 ) -> int | None:
     """The first of the sorted `steps` after `start`, up to `end`, at which a hand has moved."""
     first, stop = np.searchsorted(steps, [start, end], "right")
+    if first < stop:  # Mostly the first will do, and its distance shows that without any angle.
+        shift = poses[steps[first], :, POSITION] - poses[start, :, POSITION]
+        if np.linalg.norm(shift, axis=-1).max() >= limits.min_distance:
+            return int(steps[first])
     for at in range(first, stop, _STEPS_AT_ONCE):
         some = steps[at : min(at + _STEPS_AT_ONCE, stop)]
         moved = has_moved(poses[some], poses[start], limits)

@@ -1,8 +1,6 @@
 """What can be found and measured in one episode by itself."""
 
 import contextlib
-import dataclasses
-import functools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -21,7 +19,7 @@ from peract2_zarr.inspection.audit.signals import Stillness
 from peract2_zarr.inspection.audit.unusual import Shape, measure_shape
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.sources.protocol import EpisodeRef
+from peract2_zarr.rows.layout import filmed_cameras
 from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
 
 
@@ -30,6 +28,7 @@ class Examination:
     problems: list[Problem]
     checks: set[str] = field(default_factory=set)  # Those that could be made.
     traits: Traits = field(default_factory=lambda: Traits(None))
+    contents: Contents | None = None  # Known at once if there are no frames to read for it.
     shape: Shape | None = None
     mounts: dict[str, Mount] = field(default_factory=dict)
     fingers: Fingers | None = None
@@ -60,6 +59,7 @@ def examine(collection: EpisodeCollection, position: int) -> Examination:
         problems=[*problems, *_recording_problems(episode)],
         checks=checks,
         traits=Traits(episode.identity or None, episode.rows.recorded_steps, digest),
+        contents=None if filmed_cameras(episode) else _contents_of(episode),
         shape=measure_shape(episode),
         mounts=mounts,
         fingers=fingers,
@@ -81,19 +81,23 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def with_contents(traits: Traits, collection: EpisodeCollection, ref: EpisodeRef) -> Traits:
-    """With a way to read its frames again, should another episode have its motion."""
-    return dataclasses.replace(traits, read_contents=functools.partial(_contents, collection, ref))
+def read_contents(collection: EpisodeCollection, position: int) -> Contents:
+    try:
+        return _contents_of(collection.load(collection.refs[position]))
+    except DataError:
+        return {}
 
 
-def _contents(collection: EpisodeCollection, ref: EpisodeRef) -> Contents:
+def _contents_of(episode: Episode) -> Contents:
     """The grippers and frames of its rows, as far as those can be read."""
     contents: dict[Hashable, object] = {}
+    has_frames = bool(filmed_cameras(episode))
     with contextlib.suppress(DataError):
-        episode = collection.load(ref)
         for at in episode.rows.observed.tolist():
             moment = _moment_of(episode, at)
             contents["grippers", moment] = episode.rows.is_open[at].tolist()
+            if not has_frames:
+                continue
             for shot in shots_at(episode, at, for_audit=True):
                 for frame in (shot.rgb, shot.depth):
                     if frame is not None:

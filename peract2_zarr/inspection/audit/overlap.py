@@ -1,5 +1,6 @@
 """How well the depth of two cameras describes one and the same scene."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,6 +72,7 @@ def overlap_of(moments: Sequence[Moment], one: str, other: str) -> Overlap:
     return Overlap(counts)
 
 
+@functools.lru_cache(32)  # Trying a remedy leaves the other cameras' shots as they are.
 def points_of(shot: Shot, side: int = _GRID) -> Array:
     """(n, 3) in the world, from a grid of about `side` pixels a side."""
     assert shot.depth is not None

@@ -1,15 +1,16 @@
 """Examine each episode by itself, and then judge them together."""
 
+import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import unique_suffixes
 from peract2_zarr.episodes.collection import EpisodeCollection
 from peract2_zarr.episodes.opening import StoresOrSources, open_each
-from peract2_zarr.inspection.audit.episode import Examination, examine, with_contents
+from peract2_zarr.inspection.audit.episode import Examination, examine, read_contents
 from peract2_zarr.inspection.audit.findings import (
     FAULT_KINDS,
     AuditReport,
@@ -26,7 +27,7 @@ from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.sameness import Traits, repeats, same_motions
+from peract2_zarr.store.sameness import Contents, Traits, repeats, same_motions
 from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
@@ -102,7 +103,7 @@ def audit_collections(
     found: list[tuple[int, Problem]] = []
     for at, examination in enumerate(examined):
         found += [(at, problem) for problem in joined(examination.problems)]
-    found += _repeats(inputs, names, [own.traits for own in examined])
+    found += _repeats(inputs, names, _with_contents(inputs, examined, workers))
     found.sort(key=lambda entry: (entry[1].kind not in FAULT_KINDS, entry[0]))
     oddities, milder = judge_shapes([own.shape for own in examined])
     found += [(oddity.at, oddity.problem) for oddity in oddities]
@@ -165,16 +166,35 @@ def _names(inputs: Sequence[EpisodeCollection]) -> list[str]:
     return names
 
 
+def _with_contents(
+    inputs: Sequence[EpisodeCollection], examined: Sequence[Examination], workers: int | None
+) -> list[Traits]:
+    """Each episode's traits. All its frames are read only if another episode has its motion."""
+    traits = [own.traits for own in examined]
+    contents = [own.contents for own in examined]
+    twins = set()
+    for at, earlier in same_motions(traits):
+        twins.update([at, *earlier])
+    first = 0
+    for collection in inputs:
+        places = range(first, first + len(collection.refs))
+        unread = [at - first for at in places if at in twins and contents[at] is None]
+        with in_parallel(functools.partial(read_contents, collection), unread, workers) as results:
+            for position, result in zip(unread, results, strict=True):
+                contents[first + position] = result
+        first = places.stop
+    for at in twins:
+        known: Callable[[], Contents] = functools.partial(dict, contents[at] or {})
+        traits[at] = dataclasses.replace(traits[at], read_contents=known)
+    return traits
+
+
 def _repeats(
     inputs: Sequence[EpisodeCollection], names: Sequence[str], traits: Sequence[Traits]
 ) -> Iterator[tuple[int, Problem]]:
     refs: list[tuple[EpisodeRef, EpisodeCollection]] = []
     for collection in inputs:
         refs += [(ref, collection) for ref in collection.refs]
-    readable = []
-    for own, (ref, collection) in zip(traits, refs, strict=True):
-        readable.append(with_contents(own, collection, ref))
-    traits = readable
     duplicates = repeats(traits)
     for at, earlier in same_motions(traits):
         twin = duplicates.get(at, earlier[0])
