@@ -32,8 +32,6 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - walkthrough.md
-  - your-robot.md
   - Making a store:
       - converting.md
       - sources.md
@@ -41,7 +39,6 @@ nav:
       - keyframes.md
       - recording.md
       - remote.md
-      - cluster.md
   - Checking and changing it:
       - viewing.md
       - auditing.md
@@ -51,9 +48,7 @@ nav:
       - evaluating.md
       - exporting.md
   - Reference:
-      - commands.md
       - api.md
       - format.md
-      - outputs.md
       - performance.md
       - development.md

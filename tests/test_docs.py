@@ -1,5 +1,6 @@
 """The examples in the README and the docs, each page run as a user's script would be."""
 
+import doctest
 import re
 import subprocess
 import sys
@@ -8,12 +9,12 @@ import pytest
 
 from tests.conftest import ROOT
 
-BLOCK = re.compile(r"(<!-- not run -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
-PAGES = [
-    path
-    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if any(not skip for skip, _, _ in BLOCK.findall(path.read_text()))
-]
+BLOCK = re.compile(
+    r"(?P<skip><!-- not run -->\n)?```(?P<language>sh|python)\n(?P<code>.*?)```\n"
+    r"(?:\n```text\n(?P<output>.*?)```)?",
+    re.DOTALL,
+)
+END = "-- the end of an example --"
 # As on macOS, where a script without a guard is most easily broken.
 PRELUDE = """
 import multiprocessing as _multiprocessing, os as _os, subprocess as _subprocess, sys as _sys
@@ -22,16 +23,32 @@ _os.environ["PATH"] = _os.path.dirname(_sys.executable) + _os.pathsep + _os.envi
 """
 
 
+def examples_in(page):
+    return [block for block in BLOCK.finditer(page.read_text()) if not block["skip"]]
+
+
+PAGES = list(filter(examples_in, (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.slow
-def test_the_examples_run(page, demo_folder):
-    script = PRELUDE + "".join(
-        text
-        if language == "python"
-        else f"_subprocess.run(['bash', '-ec', {text!r}], check=True)\n"
-        for skip, language, text in BLOCK.findall(page.read_text())
-        if not skip
-    )
+def test_the_examples_print_what_the_page_shows(page, demo_folder):
+    examples = examples_in(page)
+    script = PRELUDE
+    for example in examples:
+        if example["language"] == "python":
+            script += example["code"]
+        else:
+            script += f"_subprocess.run(['bash', '-ec', {example['code']!r}], check=True)\n"
+        script += f"print({END!r}, flush=True)\n"
     (demo_folder / "examples.py").write_text(script)
     done = subprocess.run([sys.executable, "examples.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    *outputs, _ = done.stdout.split(f"{END}\n")
+    for example, printed in zip(examples, outputs, strict=True):
+        if example["language"] == "sh" and example["output"] is None:
+            continue
+        shown = example["output"] or ""
+        assert doctest.OutputChecker().check_output(shown, printed, flags), printed
