@@ -14,7 +14,8 @@ _WAYS = ("as it is", "with the opcode check alone", "with spawned workers alone"
 
 
 def choices(space: Workspace) -> None:
-    for title, source in (("corpus", space.corpus), ("image-less", space.imageless)):
+    sources = {"one task": min(space.corpus.iterdir()), "image-less": space.imageless}
+    for title, source in sources.items():
         command = ("convert", source, "-o", space.out, "--preset", "3dfa", *space.settings)
         jobs = {}
         for way in _WAYS:

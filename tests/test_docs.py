@@ -4,9 +4,11 @@ import doctest
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+import peract2_zarr
 from tests.conftest import ROOT
 
 BLOCK = re.compile(
@@ -28,6 +30,15 @@ def examples_in(page):
 
 
 PAGES = list(filter(examples_in, (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))))
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """Just as scripts/demo.sh makes it, so that the pages show what a reader gets."""
+    folder = tmp_path_factory.mktemp("demo")
+    peract2_zarr.make_sample(folder / "raw", progress=False)
+    peract2_zarr.convert(folder / "raw", folder / "sample.zarr", progress=False)
+    return SimpleNamespace(source=folder / "raw", store=folder / "sample.zarr")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import math
 import zipfile
 from collections.abc import Iterator
 
@@ -69,6 +70,7 @@ def pack(
         progress_bar(len(whole.arrays), staging.out.name, "array", progress) as bar,
         zipfile.ZipFile(staging.new, "w") as archive,
     ):
+        staging.instructions = metadata.instructions
         for name, document in documents.items():
             archive.writestr(_entry(name), json.dumps(document, sort_keys=True))
         for name in [*whole.arrays, *whole._files.other_members]:
@@ -80,11 +82,11 @@ def pack(
                     else:
                         array.probe(chunk)
                 bar.update()
-            for member in (
-                _files(tree, prefix + name)
-                if can_list(tree)
-                else _asked(tree, whole._files.stored(name))
-            ):
+            if can_list(tree):
+                members = list(_files(tree, prefix + name))
+            else:
+                members = _asked(tree, whole._files.stored(name))
+            for member in members:
                 entry = _entry(member.removeprefix(prefix))
                 entry.file_size = tree.size(member)
                 with archive.open(entry, "w") as file:
@@ -105,11 +107,10 @@ def _entry(name: str) -> zipfile.ZipInfo:
 def _asked(tree: Tree, array: StoredArray) -> list[str]:
     """Of the files that an array can have, those that it has."""
     meta = array.meta
-    files = range(-(-meta.chunks // (meta.shard_chunks or 1)))
-    keys = (key for file in files for key in meta.file_keys(file))
-    members = [
-        f"{array.name}/{n}" for n in (".zarray", ".zattrs", "zarr.json", CHECKSUM_FILE, *keys)
-    ]
+    names = [".zarray", ".zattrs", "zarr.json", CHECKSUM_FILE]
+    for file in range(math.ceil(meta.chunks / (meta.shard_chunks or 1))):
+        names += meta.file_keys(file)
+    members = [f"{array.name}/{name}" for name in names]
     return list(itertools.compress(members, for_each(tree, tree.stamp, members)))
 
 

@@ -32,7 +32,10 @@ def publish_stores(stagings: Sequence[Staging], durable: bool = False) -> None:
     """Texts are added first and taken out last, so that no kill leaves a store without its own."""
     replaced = [texts_of_store(staging.out) or {} for staging in stagings]
     for staging in stagings:
-        _add(staging.out.parent, texts_of_store(staging.new) or {})
+        table = staging.instructions
+        if table is None:
+            table = texts_of_store(staging.new) or {}
+        _add(staging.out.parent, table)
     publish(stagings, durable)
     for staging, table in zip(stagings, replaced, strict=True):
         _take_out(staging.out.parent, table)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
+from peract2_zarr.store.format.metadata import Instructions
 from peract2_zarr.store.publishing.paths import is_taken
 from peract2_zarr.store.reading.arrays import PUBLISHING, staging_folder
 from peract2_zarr.store.writing.files import remove
@@ -37,7 +38,10 @@ class Staging:
     def __init__(self, out: Path) -> None:
         self.out = out
         self.folder = staging_folder(out)
-        self.new, self.replaced = self.folder / "store", self.folder / "replaced"
+        self.new = self.folder / "store"
+        self.replaced = self.folder / "replaced"
+        # A new store's texts, if its writer tells them: opening a zip again takes much memory.
+        self.instructions: Instructions | None = None
         self.marker = self.folder / PUBLISHING
         self._lock = -1
 
