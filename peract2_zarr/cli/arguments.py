@@ -78,8 +78,3 @@ class NamesTasks:
         if store._files.is_foreign:
             return self.named(store)
         return store
-
-    def store_or_sources(self, paths: tuple[str, ...]) -> Any:
-        if self.task_names is None:
-            return paths
-        return [self.named(path) for path in paths]

@@ -99,7 +99,7 @@ class ShowsEpisodes(ReadsSources, NamesTasks):
 
     def keywords(self) -> dict[str, Any]:
         return self.settings() | {
-            "source": self.store_or_sources(self.source),
+            "source": [self.named(path) for path in self.source],
             "episodes": self.episodes,
             "per_task": self.per_task,
             "progress": shows_progress(),

@@ -43,7 +43,6 @@ class Supplied:
         name = "instructions"
         if not isinstance(given, Mapping):
             name = str(given)
-        if not isinstance(given, Mapping):
             given = read_json_file(given, _EXAMPLE)
         supplied = cls(name, {})
         for key, entry in given.items():

@@ -42,7 +42,8 @@ def disagreements(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> lis
 
     A new run may settle what the old one left open, if that changes none of its episodes.
     """
-    old = binding(completed(old)) | {"cameras": completed(old)["cameras"]}
+    old = completed(old)
+    old = binding(old) | {"cameras": old["cameras"]}
     new = binding(new) | {"cameras": new["cameras"]}
     if ROBOT_FILE not in old or ROBOT_FILE not in new:  # Episodes from elsewhere are in our units.
         old[ROBOT_FILE] = new[ROBOT_FILE] = None

@@ -123,13 +123,11 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = []
-    for metadata in known:
-        earlier.extend(metadata.edits)
     skipped: dict[str, dict[str, Any]] = {}
-    for metadata in known:
-        skipped |= {str(entry): entry for entry in metadata.skipped}
     left_out: list[str] = []
     for metadata in known:
+        earlier += metadata.edits
+        skipped |= {str(entry): entry for entry in metadata.skipped}
         left_out += metadata.left_out or ()
     are_known = all(metadata.left_out is not None for metadata in known)
     combined = dataclasses.replace(

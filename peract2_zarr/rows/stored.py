@@ -6,6 +6,7 @@ from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.gripper import GripStates, differ, find_grip, states_at
 from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.rows.states import target_indices
 from peract2_zarr.schema import POSE_ARRAYS, Array
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.checks import check_axes
@@ -34,20 +35,19 @@ def idle_rows(store: Store) -> Array:
     check_axes(store, *POSE_ARRAYS)
     now = store.read("proprioception")[:, -1]
     targets = store._next_keyframes()
-    grips_move = differ(now[..., GRIPPER], targets[..., GRIPPER], stored_limits(store, ""))
+    limits = stored_limits(store, "")
+    grips_move = differ(now[..., GRIPPER], targets[..., GRIPPER], limits)
     if store.has_episodes:
         for episode in store.episodes:
             rows = episode.rows
             record = store.record(episode.id)
-            if record is None or record.rows == len(rows):  # A part of it does not show its moves.
-                keys = np.flatnonzero(store.is_keyframe(episode))
-                ahead = keys[np.searchsorted(keys, np.arange(len(rows)), "right")]
-                progress = stored_grips(store, rows, record).progress
-                grips_move[rows] = progress[ahead] != progress[:-1]
-                if record is None:  # Its actions may be commands, which no later row shows.
-                    grips_move[rows] |= _is_command(
-                        now[rows], targets[rows], stored_limits(store, "")
-                    )
+            if record is not None and record.rows != len(rows):
+                continue  # A part of it does not show its moves.
+            ahead, _ = target_indices(store.is_keyframe(episode), 1)
+            progress = stored_grips(store, rows, record).progress
+            grips_move[rows] = progress[ahead[:, 0]] != progress[:-1]
+            if record is None:  # Its actions may be commands, which no later row shows.
+                grips_move[rows] |= _is_command(now[rows], targets[rows], limits)
     return is_idle(now, targets, grips_move)
 
 

@@ -141,10 +141,10 @@ class RowReader:
         return texts
 
     def _one_of(self, texts: Sequence[str], key: list[int]) -> str:
-        if len(texts) < 2:
-            if texts:
-                return texts[0]
+        if not texts:
             return ""
+        if len(texts) == 1:
+            return texts[0]
         epoch, row, repeat = key
         words = f"{self._applied.seed} {epoch} {row}" + (f" {repeat}" if repeat else "")
         digest = hashlib.blake2b(words.encode(), digest_size=8).digest()

@@ -133,9 +133,9 @@ class Mirror(RandomStep):
         partner = {name: other_side(name) for name in names if other_side(name) in names}
         if self.swap is not None:
             partner = {}
-            for pair in self.swap:
-                for a, b in (pair, pair[::-1]):
-                    partner[a] = b
+            for one, other in self.swap:
+                partner[one] = other
+                partner[other] = one
             strange = [name for name in partner if name not in names]
             if strange:
                 raise UsageError(f"In Mirror's swap: {unknown('camera', strange[0], names)}")
@@ -162,6 +162,6 @@ def _mirrored_pose(pose: Tensor, worlds: Array, normal: Array) -> Tensor:
     Each of the two reflections is a half turn about its normal and a change of sign.
     """
     first = like([*normal, 0], pose)
-    last = like([*(0, 1, 0), 0], pose)
+    last = like([0, 1, 0, 0], pose)
     quat = compose(first, compose(pose[..., QUATERNION], last))
     return join(moved_points(pose[..., POSITION], worlds), quat, pose[..., GRIPPER:])

@@ -90,10 +90,10 @@ def _causes(moments: Sequence[Moment], camera: str) -> list[str]:
 
 def _clear_cause(moments: Sequence[Moment], camera: str, causes: Sequence[str]) -> str | None:
     """Of several, only one that brings the surfaces much nearer to the hands than the rest do."""
-    if len(causes) < 2:
-        if causes:
-            return causes[0]
+    if not causes:
         return None
+    if len(causes) == 1:
+        return causes[0]
     gaps = [_gaps(undone(moments, [camera], cause), camera) for cause in causes]
     means = sorted((float(g.mean()), c) for g, c in zip(gaps, causes, strict=True) if g is not None)
     if means and 2 * means[0][0] < means[1][0]:

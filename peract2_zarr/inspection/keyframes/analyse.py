@@ -140,7 +140,8 @@ def _measure(episode: Episode) -> dict[str, Any]:
     seen = episode.rows.observed
     targets = episode.rows.targets
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
-    idle = np.append(False, idle_rows_of(episode)[np.isin(seen, steps)])
+    idle_rows = idle_rows_of(episode)
+    idle = np.append(False, idle_rows[np.isin(seen, steps)])
     keyframes = []
     for at, step in enumerate(steps):
         keyframe = {
@@ -155,7 +156,7 @@ def _measure(episode: Episode) -> dict[str, Any]:
         keyframes.append(keyframe)
     return {
         "rows": len(seen),
-        "idle_rows": int(idle_rows_of(episode).sum()),
+        "idle_rows": int(idle_rows.sum()),
         "moving_targets": int(in_flight(episode.states, targets, episode.fps).sum()),
         "path_error": path_error(episode.states, steps),
         "keyframes": keyframes,

@@ -32,9 +32,8 @@ _PLOT = signed_file("a plot", b"Software\0Matplotlib", ".png")
 
 def plot_episode(episode: Episode, path: Path, compared: tuple[str, Episode] | None = None) -> None:
     steps = list(episode.rows.keyframes)
-    shown = []
-    for i in np.unique(np.linspace(0, len(steps) - 1, _MOST_COLUMNS).round().astype(int)):
-        shown.append(steps[i])
+    places = np.unique(np.linspace(0, len(steps) - 1, _MOST_COLUMNS).round().astype(int))
+    shown = [steps[at] for at in places]
     shots = {step: shots_at(episode, step) for step in shown}
     filmed = any(shot.rgb is not None for row in shots.values() for shot in row)
     cell = min(13 / len(shown), 2.0)

@@ -119,8 +119,9 @@ def view(
         for finding, at in zip(report.findings, places, strict=True):
             findings[collection.refs[at].number].append(finding)
         notes = [one_line(as_flags(note, _FLAGS)) for note in report.notes]
-    refs = first_of_each_task(_flagged_first(refs, findings), per_task)
-    in_turn = _flagged_first(_in_turn(refs, findings), findings)
+    flagged_first = sorted(refs, key=lambda ref: ref.number not in findings)
+    refs = first_of_each_task(flagged_first, per_task)
+    in_turn = _in_turn(refs, findings)
     head, tail = _template()
     index: dict[str, Any] = _index(collection, chosen, rule) | {"audited": audit, "notes": notes}
     fixed = len(head.encode()) + len(tail.encode()) + len(as_script(index)) + 1000
@@ -187,18 +188,14 @@ def _listed(ref: EpisodeRef, episode: Episode, findings: list[Finding]) -> dict[
     }
 
 
-def _flagged_first(refs: list[EpisodeRef], flagged: Container[int]) -> list[EpisodeRef]:
-    return sorted(refs, key=lambda ref: ref.number not in flagged)
-
-
 def _in_turn(refs: list[EpisodeRef], flagged: Container[int]) -> list[EpisodeRef]:
-    """Every task's first episode, then every task's second, and so on. Flagged ones count apart."""
-    ranks = {}
+    """Every task's first episode, then every task's second, and so on. Flagged ones go first."""
+    in_turn = []
     for is_flagged in (True, False):
         group = [ref for ref in refs if (ref.number in flagged) == is_flagged]
-        for ref, rank in zip(group, ranks_in_task(group), strict=True):
-            ranks[ref.number] = rank
-    return sorted(refs, key=lambda ref: ranks[ref.number])
+        ranked = sorted(zip(ranks_in_task(group), group, strict=True), key=lambda pair: pair[0])
+        in_turn += [ref for _, ref in ranked]
+    return in_turn
 
 
 def _rules(settings: Settings, rule: Rule | None) -> str:

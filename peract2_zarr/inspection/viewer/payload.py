@@ -53,6 +53,9 @@ def episode_payload(episode: Episode, budget: int) -> dict[str, Any]:
     marked = list(episode.rows.keyframes)
     pairs = zip(marked, [marked[0], *marked], strict=False)
     reasons = {at: _reasons(episode, at, before, marked[-1]) for at, before in pairs}
+    joints = None
+    if episode.joint_positions is not None:
+        joints = _numbers(episode.joint_positions[keys])
     payload = {
         "hands": hand_names(is_open.shape[1]),
         "instructions": episode.instructions,
@@ -69,9 +72,7 @@ def episode_payload(episode: Episode, budget: int) -> dict[str, Any]:
         ],
         "reasons": [reasons.get(at) for at in keys.tolist()],
         "rows": None if episode.rows.numbers is None else episode.rows.numbers.tolist(),
-        "joints": None
-        if episode.joint_positions is None
-        else _numbers(episode.joint_positions[keys]),
+        "joints": joints,
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
         "idle": idle_rows_of(episode).tolist(),

@@ -49,7 +49,7 @@ def recovered_levels(pixels: Array) -> Array:
             near = known[waiting + offsets]
             far = known[waiting + 2 * offsets]
             guesses = np.concatenate([2 * near - far, (near + near[::-1]) / 2, near])
-            low = np.fmin.reduce(np.abs(guesses - lower[waiting] - 0))
+            low = np.fmin.reduce(np.abs(guesses - lower[waiting]))
             high = np.fmin.reduce(np.abs(guesses - lower[waiting] - _AMBIGUITY))
             sure = np.fmin(low, high) < tolerance
             known[waiting[sure]] = (lower[waiting] + _AMBIGUITY * (high < low))[sure]

@@ -21,9 +21,8 @@ _HEAD_BYTES = 4096
 @dataclass(frozen=True)
 class Kind:
     noun: str
-    unknown_files: Callable[
-        [Path], list[str]
-    ]  # What lies at a path that we would not have written.
+    # What lies at a path that we would not have written.
+    unknown_files: Callable[[Path], list[str]]
     suffixes: tuple[str, ...] = ()  # For a file. Without any, the output is a folder.
     resumable: bool = False  # Whether a conversion writes this kind too.
     durable: bool = False  # Whether it takes the place of the only copy of its content.
