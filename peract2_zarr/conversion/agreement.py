@@ -3,14 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from peract2_zarr.config import Settings
 from peract2_zarr.config.recorded import ROBOT_FILE, binding, completed
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import differences
 from peract2_zarr.schema import Mend
+from peract2_zarr.sources.frames import SATURATED
 from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.reading.store import Store
 
 _INTRINSICS = ("calibrated_size", "rescale_intrinsics", "cropped")
 # What auto stood for in an episode that was mended, and in one that was not.
@@ -79,6 +83,34 @@ def _keeps_unit(camera: str, old: Json, new: Json, records: Sequence[EpisodeReco
         return before == now
     # Without a record of its unit, the depth came in colour PNGs, or as metres in plain arrays.
     return all((record.depth_units or {}).get(camera, "unit") == now for record in records)
+
+
+def check_store_right(store: Store, settings: Settings, mends: Collection[Mend] = ()) -> None:
+    """As `check_values_right`, and for a fault that only a finished store's frames show."""
+    path = store._files.folder
+    check_values_right(path, store.metadata.episodes, settings, mends)
+    record = _with_holes_as_distances(store)
+    if record is not None:
+        raise _wrong_values(path, record, f"a depth of {SATURATED} is a distance, and not a hole")
+
+
+def _with_holes_as_distances(store: Store) -> EpisodeRecord | None:
+    """Only an episode whose record has no `content` was scaled without regard to holes."""
+    scale = (store.metadata.settings or {}).get("depth_scale")
+    if not isinstance(scale, int | float) or "depth" not in store:
+        return None
+    dtype = store.spec("depth").dtype
+    if SATURATED * scale > float(np.finfo(dtype).max):  # Such a depth was refused.
+        return None
+    hole = dtype.type(SATURATED * scale)
+    for episode in store.episodes:
+        record = store.record(episode.id)
+        if record is None or record.content is not None:
+            continue
+        for row in episode.rows:
+            if (store.read("depth", [row]) == hole).any():
+                return record
+    return None
 
 
 def check_values_right(

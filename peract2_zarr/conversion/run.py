@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence
 
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.admission import Admission
-from peract2_zarr.conversion.agreement import check_values_right
+from peract2_zarr.conversion.agreement import check_store_right
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.job import Converted, Converter, Failed
 from peract2_zarr.conversion.plan import Plan
@@ -47,9 +47,7 @@ class Run:
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
         converter = self.plan.converter
         workers = self.workers
-        check_values_right(
-            base._files.folder, base.metadata.episodes, converter.settings, self.plan.mends
-        )
+        check_store_right(base, converter.settings, self.plan.mends)
         existing.check_same_settings(base, converter)
         todo, gone = existing.find_new(base, self.plan.refs, converter, workers)
         skipped = {entry["origin"] for entry in base.metadata.skipped}

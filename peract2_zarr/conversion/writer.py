@@ -12,7 +12,7 @@ from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.tasks import current_name, extend_tasks
 from peract2_zarr.conversion import existing
-from peract2_zarr.conversion.agreement import check_values_right
+from peract2_zarr.conversion.agreement import check_store_right, check_values_right
 from peract2_zarr.conversion.destination import complete, open_destination
 from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
 from peract2_zarr.conversion.job import Converter
@@ -100,7 +100,7 @@ class StoreWriter:
                     )
                 existing.check_extendable(destination.base)
             if destination.base is not None and not resume:  # Any unfinished run may be finished.
-                check_values_right(self.path, destination.base.metadata.episodes, self._settings)
+                check_store_right(destination.base, self._settings)
             with destination.writing():
                 self._converter = resume_live(destination, resume, self._prepare)
             self._resumed = []

@@ -11,7 +11,7 @@ from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array
 
 _NEAREST_METRES, _FARTHEST_METRES = 0.005, 20  # What a robot's camera can mostly be looking at.
-_SATURATED = 65535
+SATURATED = 65535
 _FLOAT_UNITS = ("unit", "metres")
 _EXPECTED = {"rgb": "(H, W, 3) bytes", "depth": "(H, W) numbers", "mask": "(H, W) handles"}
 
@@ -69,7 +69,7 @@ def with_holes(depth: Array) -> Array:
     """Float64, with 0 wherever a sensor says that it measured nothing."""
     with np.errstate(invalid="ignore"):  # Casting a signalling NaN.
         values = depth.astype(np.float64)
-    values[~np.isfinite(values) | (values == _SATURATED)] = 0
+    values[~np.isfinite(values) | (values == SATURATED)] = 0
     return values
 
 

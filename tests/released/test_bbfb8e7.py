@@ -108,6 +108,37 @@ def test_stale_intrinsics_are_not_mixed_with_right_ones(released, tmp_path):
     assert convert(source, path, overwrite=True).warnings == []
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("farthest", [65535, 60000])
+def test_holes_that_were_stored_as_distances_are_not_mixed(tmp_path, monkeypatch, farthest, dtype):
+    """Two things make the store like that commit's: it knew no holes, and recorded no `content`."""
+    path = tmp_path / "a.zarr"
+    poses = np.tile([0.0, 0, 0, 0, 0, 0, 1], (3, 1, 1))
+    poses[:, 0, 0] = [0, 0.1, 0.2]
+    depth = np.full((3, 8, 8), 1500, np.uint16)
+    depth[1, 2, 3] = farthest
+
+    def write(**options):
+        with StoreWriter(path, depth_scale=0.001, depth_dtype=dtype, **options) as writer:
+            arrays = {"poses": poses, "gripper_open": np.ones((3, 1)), "depth": {"front": depth}}
+            writer.add_arrays("reach", keyframes=[0, 1, 2], **arrays)
+        return writer.episodes
+
+    with monkeypatch.context() as patch:
+        patch.setattr("peract2_zarr.sources.frames.SATURATED", -1)
+        write()
+    attributes = json.loads((path / ".zattrs").read_text())
+    del attributes["peract2_zarr"]["episodes"][0]["content"]
+    (path / ".zattrs").write_text(json.dumps(attributes))
+
+    if farthest == 65535:
+        with pytest.raises(UsageError, match=r"65535 is a distance.*`overwrite=True`"):
+            write(append=True)
+        write(overwrite=True)
+        assert open_store(path)[1]["depth"][0, 2, 3] == 0
+    assert write(append=True) == 2
+
+
 def test_a_guessed_unit_is_confirmed_or_found_wrong(released, tmp_path):
     def source(number, depth):
         folder = make_episode(episode_folder(tmp_path / "raw", number), cameras=["front"], kinds=())
