@@ -1,13 +1,14 @@
 """Small recordings in RLBench's classes and layout, made without the package's own code."""
 
+import contextlib
 import functools
 import io
 import pickle
 import sys
 import types
-from unittest import mock
 
 import numpy as np
+import pytest
 from PIL import Image
 
 CAMERAS = ("front", "wrist_left", "wrist_right")
@@ -31,13 +32,22 @@ Bimanual = _rlbench_class("rlbench.backend.observation", "BimanualObservation")
 Arm = _rlbench_class("rlbench.backend.observation", "UnimanualObservationData")
 
 
+@contextlib.contextmanager
+def _rlbench_installed():
+    """Not `mock.patch.dict`, which empties `sys.modules` for a moment under other threads."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, module in MODULES.items():
+            patch.setitem(sys.modules, name, module)
+        yield
+
+
 def dumps(value, protocol=4):
-    with mock.patch.dict(sys.modules, MODULES):
+    with _rlbench_installed():
         return pickle.dumps(value, protocol)
 
 
 def load_demo(folder):
-    with mock.patch.dict(sys.modules, MODULES):
+    with _rlbench_installed():
         return pickle.loads((folder / "low_dim_obs.pkl").read_bytes())
 
 
