@@ -90,6 +90,7 @@ class StoreWriter:
         self._lacked_texts = False
         self._told: set[str] = set()
         self._closed = False
+        self._has_checked_earlier = False
         with contextlib.ExitStack() as stack:
             opening = open_destination(self.path, append, overwrite, live=True)
             self._destination = destination = stack.enter_context(opening)
@@ -99,15 +100,10 @@ class StoreWriter:
                         f"{self.path} already exists. Pass `append=True` or `overwrite=True`."
                     )
                 existing.check_extendable(destination.base)
-            if destination.base is not None and not resume:  # Any unfinished run may be finished.
-                check_store_right(destination.base, self._settings)
+            if not resume:  # Any unfinished run may be finished, so its check waits for an add.
+                self._check_earlier_episodes()
             with destination.writing():
                 self._converter = resume_live(destination, resume, self._prepare)
-            self._resumed = []
-            if destination.builder:
-                self._resumed = destination.builder.metadata().episodes
-            if resume and destination.base is not None:
-                self._resumed += destination.base.metadata.episodes
             self._lock = stack.pop_all()
 
     def __enter__(self) -> "StoreWriter":
@@ -314,6 +310,17 @@ class StoreWriter:
                 raise DataError(f"{self.path}, episode {number} ({task}): {error}") from error
             raise
 
+    def _check_earlier_episodes(self) -> None:
+        if self._has_checked_earlier:
+            return
+        destination = self._destination
+        if destination.builder is not None:
+            resumed = destination.builder.metadata().episodes
+            check_values_right(self.path, resumed, self._settings)
+        if destination.base is not None:
+            check_store_right(destination.base, self._settings)
+        self._has_checked_earlier = True
+
     def _prepare(self, layout: Layout) -> tuple[Converter, StoreMetadata]:
         base = self._destination.base
         bases = [] if base is None else [base]
@@ -359,7 +366,7 @@ class StoreWriter:
         if not isinstance(episode.task, str) or not isinstance(origin, str | None):
             raise UsageError(f"task is {episode.task!r} and origin {origin!r}, but both are text.")
         episode = self._with_supplied_texts(episode, origin)
-        check_values_right(self.path, self._resumed, self._settings)
+        self._check_earlier_episodes()
         keyframes = None if keyframes is None else list(keyframes)
         destination = self._destination
         converter = self._converter

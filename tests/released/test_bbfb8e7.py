@@ -134,6 +134,9 @@ def test_holes_that_were_stored_as_distances_are_not_mixed(tmp_path, monkeypatch
     if farthest == 65535:
         with pytest.raises(UsageError, match=r"65535 is a distance.*`overwrite=True`"):
             write(append=True)
+        with pytest.raises(UsageError, match="65535 is a distance"):
+            write(append=True, resume=True)
+        assert len(open_store(path).episodes) == 1
         write(overwrite=True)
         assert open_store(path)[1]["depth"][0, 2, 3] == 0
     assert write(append=True) == 2
