@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from peract2_zarr.conversion.report import StoreReport
-from peract2_zarr.messages.text import bullets, counted
+from peract2_zarr.messages.text import bullets, counted, one_line
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.family import other_splits
 from peract2_zarr.store.sameness import Traits, repeats
@@ -50,7 +50,7 @@ def _is_training(report: StoreReport) -> bool:
 
 
 def _describe(pairs: list[tuple[EpisodeRecord, EpisodeRecord]]) -> str:
-    lines = [f"{repeat.name} is {first.name}" for repeat, first in pairs]
+    lines = [one_line(f"{repeat.name} is {first.name}") for repeat, first in pairs]
     remedy = f"Pass `exclude={[repeat.name for repeat, _ in pairs]}`"
     if len(pairs) > _MOST_NAMES:
         remedy = "`peract2-zarr audit` writes them all into a file for `exclude_file=`"

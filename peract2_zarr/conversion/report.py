@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from peract2_zarr.messages.options import worded
-from peract2_zarr.messages.text import byte_size, counted, printable, table
+from peract2_zarr.messages.text import byte_size, counted, one_line, printable, table
 from peract2_zarr.rows.layout import NO_FRAMES
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 
@@ -94,7 +94,7 @@ class StoreReport:
             lines.append(f"{verb} {counted(len(self.skipped), 'episode')}:")
         for entry in self.metadata.skipped:
             reason = worded(entry["reason"]).replace("\n", "\n  ")
-            lines.append(f"  {entry['origin']}: {reason}")
+            lines.append(f"  {one_line(entry['origin'])}: {reason}")
         return printable("\n".join(lines))
 
 

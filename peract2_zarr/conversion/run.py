@@ -16,7 +16,7 @@ from peract2_zarr.conversion.resume import usable_entries
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import progress_bar
-from peract2_zarr.messages.text import bullets, counted, listing
+from peract2_zarr.messages.text import bullets, counted, listing, one_line
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.select import survey
 from peract2_zarr.store.reading.store import Store
@@ -56,8 +56,8 @@ class Run:
             if not any(isinstance(result, Converted) for result in results):
                 todo = []
         if not append and (todo or gone):
-            changes = [f"{ref.name}: not in the store" for ref in todo]
-            changes += [f"{record.origin}: not in the source" for record in gone]
+            changes = [f"{one_line(ref.name)}: not in the store" for ref in todo]
+            changes += [f"{one_line(record.origin)}: not in the source" for record in gone]
             raise UsageError(
                 f"{base.path} already exists, and its episodes differ from the source's:"
                 f"{bullets(changes)}Pass `append=True` to add what it lacks, or "
@@ -169,7 +169,7 @@ class Run:
 
     def _told(self) -> tuple[str, ...]:
         return tuple(
-            f"In {counted(len(names), 'episode')} (first {names[0]}): {note}."
+            f"In {counted(len(names), 'episode')} (first {one_line(names[0])}): {note}."
             for note, names in self._notes.items()
         )
 

@@ -41,11 +41,11 @@ def without_idle_rows(store: Store) -> Part:
         progress = stored_grips(store, rows, record).progress
         is_key = was_key.copy()
         if _are_reached(store, targets[rows], chain(track, 1, 1, was_key)[1][:, 0]):
-            is_key[was_key] = _moving(track[was_key], progress[was_key])
+            only_the_last = np.arange(was_key.sum()) == was_key.sum() - 1
+            is_key[was_key] = _moving(track[was_key], progress[was_key], only_the_last)
         else:  # The actions are commands, which must stay.
-            reached = np.concatenate([track[1:-1], track[-2:-1]])
-            still = is_idle(track[:-1], reached, progress[1:] != progress[:-1])
-            is_key[:-1] = ~(still & is_idle_row[rows])
+            measured = np.concatenate([track[:-1], track[-2:-1]])
+            is_key = _moving(measured, progress, np.append(~is_idle_row[rows], True))
         stays = is_key.copy()
         more = {}
         if record and record.observe_every and is_key[:-1].any():
@@ -129,13 +129,15 @@ def _chained(
     return values
 
 
-def _moving(states: Array, progress: Array) -> Array:
-    """Going backwards, the keyframes that differ from the next one kept, so slow motion adds up."""
-    keep = np.zeros(len(states), bool)
+def _moving(states: Array, progress: Array, stay: Array) -> Array:
+    """Going backwards, the keyframes that differ from the next one kept, so slow motion adds up.
+
+    Those that `stay` flags are kept whatever they do. The last has to be among them.
+    """
+    keep = stay.copy()
     ahead = len(states) - 1
-    keep[ahead] = True
     for at in reversed(range(ahead)):
-        if not is_idle(states[at], states[ahead], progress[at] != progress[ahead]):
+        if keep[at] or not is_idle(states[at], states[ahead], progress[at] != progress[ahead]):
             keep[at] = True
             ahead = at
     return keep

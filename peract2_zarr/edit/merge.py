@@ -10,7 +10,7 @@ from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import bullets, counted, differences
+from peract2_zarr.messages.text import bullets, counted, differences, one_line
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.forms import form_of
@@ -88,7 +88,7 @@ def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[st
 
     def describe(at: int) -> str:
         number, episode = episodes[at]
-        return f"{episode.path} of {inputs[number].path.name}"
+        return one_line(f"{episode.path} of {inputs[number].path.name}")
 
     found = repeats([traits_of(inputs[number], episode) for number, episode in episodes], counts)
     are_kept = [np.ones(len(store), bool) for store in inputs]

@@ -11,7 +11,7 @@ from peract2_zarr.edit.idle import without_idle_rows
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import counted
+from peract2_zarr.messages.text import counted, one_line
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.store import StoreLike
@@ -78,7 +78,7 @@ def subset(
         chosen = chosen.take(np.sort(np.concatenate([episode.rows for episode in kept])))
         for task, group in groups.items():
             if len(group) < count:
-                notes.append(f"{task} has only {counted(len(group), 'episode')}.")
+                notes.append(f"{one_line(task)} has only {counted(len(group), 'episode')}.")
     part = Part(chosen)
     if drop_idle:
         part = without_idle_rows(chosen)

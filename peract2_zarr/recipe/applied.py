@@ -9,16 +9,18 @@ from typing import Any
 from peract2_zarr.config.selection import several
 from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.messages.errors import Peract2ZarrError, UsageError
-from peract2_zarr.messages.text import bullets, differences
+from peract2_zarr.messages.text import bullets, differences, listing
 from peract2_zarr.recipe.pipeline import NORMALISED, Pipeline, as_steps
 from peract2_zarr.recipe.recipe import Recipe
 from peract2_zarr.recipe.row_form import first_side_of, row_form_of
 from peract2_zarr.recipe.saved import plain_step
-from peract2_zarr.schema import FIELDS, ID_ARRAYS, POSE_ARRAYS
+from peract2_zarr.schema import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, POSE_ARRAYS
 from peract2_zarr.store.reading.checks import check_axes, check_for_clouds
 from peract2_zarr.store.reading.forms import describe_spacings, have_one_spacing, spacings_of
 from peract2_zarr.store.reading.opening import open_selection
 from peract2_zarr.store.reading.store import Store, StoresLike
+from peract2_zarr.transforms.rigid import RandomRigid
+from peract2_zarr.transforms.step import CLOUDS
 
 _SPACINGS = "spacings"
 
@@ -195,6 +197,8 @@ def _check_store(applied: AppliedRecipe) -> None:
         raise UsageError(f"{store.path} has blank depth, so it has no point clouds.")
     if pipeline.point_clouds:
         check_for_clouds(store)
+    if any(isinstance(step, RandomRigid) for step in pipeline.augment):
+        _check_pictures_have_a_place(applied)
     if pipeline.action_horizon is not None and store.metadata.action == "path":
         raise UsageError(
             f"{store.path} holds paths as actions, whose length is fixed. Leave out "
@@ -207,3 +211,17 @@ def _check_store(applied: AppliedRecipe) -> None:
     if pipeline.normalise or pipeline.action_horizon:
         needs += [name for name in NORMALISED if name in applied.read]
     check_axes(store, *(name for name in needs if name in FIELDS))
+
+
+def _check_pictures_have_a_place(applied: AppliedRecipe) -> None:
+    """Moving the scene changes no pixel, so only calibration or a cloud can show the move."""
+    store = applied.store
+    pictures = [n for n in IMAGE_ARRAYS if n in applied.arrays and not store._is_blank(n)]
+    uncalibrated = store._cameras_without("extrinsics")
+    is_calibrated = store._holds("extrinsics") and len(uncalibrated) < len(store.cameras)
+    if pictures and not is_calibrated and not any(map(store._holds, CLOUDS)):
+        raise UsageError(
+            f"{store.path} has no calibration for {listing(store.cameras)}, so RandomRigid would "
+            "give the same pixels other targets. Leave that step out, or leave "
+            f"{listing(pictures)} out of `arrays=`."
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from peract2_zarr.geometry.backend import Tensor, floating, like
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.text import unknown
+from peract2_zarr.messages.text import counted, unknown
 from peract2_zarr.schema import Array
 
 Mode = Literal["standard", "range", "quantile"]
@@ -36,6 +36,7 @@ class Scaling:
 
     def inverse(self, values: Tensor) -> Tensor:
         values = floating(values)
+        check_shape(values, np.shape(self.centre))
         return values * like(self.scale, values) + like(self.centre, values)
 
     def is_close_to(self, other: "Scaling") -> bool:
@@ -43,6 +44,22 @@ class Scaling:
         own = np.array([self.centre, self.scale])
         theirs = np.array([other.centre, other.scale])
         return own.shape == theirs.shape and bool((abs(own - theirs) <= 1e-3 * own[1]).all())
+
+
+def check_shape(values: Tensor, statistics: tuple[int, ...]) -> None:
+    """Broadcasting would turn one arm's values into two, or scale two arms by one's statistics."""
+    hands, width = statistics
+    is_one_hand_alone = hands == 1 and values.ndim <= 2
+    if values.shape[-1] != width:
+        remedy = "Use the loader's rotation="
+    elif tuple(values.shape[-2:]) != (hands, width) and not is_one_hand_alone:
+        remedy = f"Give (..., {hands}, {width}), or use the statistics of this robot's own store"
+    else:
+        return
+    raise UsageError(
+        f"The values are {tuple(values.shape)}, but the statistics are for "
+        f"{counted(hands, 'hand')} of {width} values. {remedy}."
+    )
 
 
 def check_mode(mode: object) -> None:

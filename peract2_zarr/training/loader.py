@@ -51,6 +51,8 @@ class Loader:
         store: The `Store` that it reads.
     """
 
+    batch_sampler = None  # Lightning takes whatever has a `sampler` to have this too.
+
     def __init__(
         self, maker: BatchMaker, sampling: Sampling, shares: Shares | None, running: Running
     ) -> None:

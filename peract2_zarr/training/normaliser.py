@@ -17,7 +17,7 @@ from peract2_zarr.geometry.poses import (
 )
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.recipe.scaling import Mode, check_mode, scaling_of
+from peract2_zarr.recipe.scaling import Mode, check_mode, check_shape, scaling_of
 
 _CONSTANT = 1e-6
 _QUATERNION_MARGIN = 0.05
@@ -80,7 +80,7 @@ class Normaliser(torch.nn.Module):
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         """Scale values of the shape (..., hands, values)."""
-        self._check_width(values)
+        check_shape(values, self.centre.shape)
         if self._rows_to_check > 0 and values.shape[-2:] == self.centre.shape:
             rows = values.detach().reshape(-1, *self.centre.shape).float().cpu()
             self._check_order(rows[..., QUATERNION])
@@ -90,7 +90,7 @@ class Normaliser(torch.nn.Module):
 
     def inverse(self, values: torch.Tensor) -> torch.Tensor:
         """Bring scaled values of the shape (..., hands, values) back to their own units."""
-        self._check_width(values)
+        check_shape(values, self.centre.shape)
         return values * self.scale + self.centre
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
@@ -99,13 +99,6 @@ class Normaliser(torch.nn.Module):
         super()._load_from_state_dict(*arguments, **options)
         if not torch.equal(before, self.centre):
             self._rows_to_check = 0
-
-    def _check_width(self, values: torch.Tensor) -> None:
-        if values.shape[-1] != self.centre.shape[-1]:
-            raise UsageError(
-                f"The values are {tuple(values.shape)}, but the statistics are "
-                f"{tuple(self.centre.shape)}. Give Normaliser the loader's rotation=."
-            )
 
     def _check_order(self, quats: torch.Tensor) -> None:
         """Quaternions that fit the statistics only in the other order are in the other order."""

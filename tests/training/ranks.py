@@ -25,11 +25,14 @@ def lightning(store, folder):
     class Model(L.LightningModule):
         def __init__(self):
             super().__init__()
-            self.layer, self.seen = torch.nn.Linear(8, 1), []
+            self.layer, self.seen, self.validated = torch.nn.Linear(8, 1), [], 0
 
         def training_step(self, batch):
             self.seen.append(batch["action"].flatten().tolist())
             return self.layer(batch["action"]).mean()
+
+        def validation_step(self, batch):
+            self.validated += len(batch["action"])
 
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
@@ -50,7 +53,10 @@ def lightning(store, folder):
             enable_checkpointing=bool(callbacks),
             **quiet,
         )
-        trainer.fit(model, loader, ckpt_path=checkpoint)
+        val = make_loader(store, 3, shuffle=False, recipe=loader.recipe)
+        trainer.fit(model, loader, val, ckpt_path=checkpoint)
+        if checkpoint is None:  # Before the first epoch, Lightning tries two batches.
+            assert model.validated == 2 * 3 + EPOCHS * 18 // trainer.world_size
         return model.seen
 
     default = ModelCheckpoint(folder, "epoch_{step}", save_top_k=-1)
@@ -61,6 +67,7 @@ def lightning(store, folder):
 
 def accelerate(store, folder):
     from accelerate import Accelerator
+    from accelerate.utils import send_to_device
 
     def fit(checkpoint=None):
         accelerator, loader, seen = Accelerator(cpu=True), loader_of(store), []
@@ -72,6 +79,7 @@ def accelerate(store, folder):
             accelerator.load_state(checkpoint)
         for _ in range(loader.state_dict()["epoch"], EPOCHS):
             for batch in loader:
+                batch = send_to_device(batch, accelerator.device, non_blocking=True)
                 seen.append(batch["action"].flatten().tolist())
                 accelerator.backward(model(batch["action"]).mean())
                 if not checkpoint:

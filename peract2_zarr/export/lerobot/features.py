@@ -14,7 +14,6 @@ from peract2_zarr.schema import Array
 from peract2_zarr.sources.lerobot.exported import camera_keys
 
 Frames = Literal["video", "lossless"]
-NOMINAL_FPS = 1
 
 _EXTRAS = {
     "frame_id": "step",
@@ -76,28 +75,6 @@ def choose_pictures(rows: ExportTable, frames: Frames, depth: bool) -> list[Pict
                 name = f"observation.{word}.{key}"
                 pictures.append(Picture(name, array, at, (height, width), is_video))
     return pictures
-
-
-def true_fps(rows: ExportTable) -> int | None:
-    """Rows a second, if they are evenly spaced at a whole rate, which is all that LeRobot knows."""
-    store = rows.store
-    rates = set()
-    if not rows.knows_steps:
-        return None
-    for at, episode in enumerate(rows.episodes):
-        fps = store.metadata.rate_of(store.record(episode.id))
-        if fps is None:
-            return None
-        gaps = np.unique(np.diff(store.read("frame_id", rows.rows(at))))
-        if not gaps.all():
-            return None
-        rates |= {round(fps / gap, 6) for gap in gaps.tolist()}
-    if len(rates) != 1:
-        return None
-    (rate,) = rates
-    if rate > 0 and rate % 1 == 0:
-        return int(rate)
-    return None
 
 
 def label_rows(rows: ExportTable) -> tuple[list[str], Array]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from peract2_zarr.export.lerobot.features import describe_features
 from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, Dataset
+from peract2_zarr.export.lerobot.rate import Rate
 from peract2_zarr.export.suiting import describe_policies
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import counted, one_line
@@ -77,7 +78,7 @@ def write_tasks(dataset: Dataset) -> None:
     require("pyarrow.parquet").write_table(table, dataset.folder / "meta/tasks.parquet")
 
 
-def write_info(dataset: Dataset, is_timed: bool) -> None:
+def write_info(dataset: Dataset, rate: Rate) -> None:
     """LeRobot warns of any key that it does not know."""
     rows = dataset.rows
     episodes = len(dataset.rows.episodes)
@@ -105,9 +106,7 @@ def write_info(dataset: Dataset, is_timed: bool) -> None:
         info |= {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
     (dataset.folder / "meta/info.json").write_text(json.dumps(info, indent=1) + "\n")
 
-    timing = f"The rows were recorded at {dataset.fps} a second."
-    if not is_timed:
-        timing = f"`fps` ({dataset.fps}) and `timestamp` are nominal: they only count the rows."
+    timing = rate.describe()
     if "step" in features:
         timing += " `step` is each row's step in its recording."
     tasks = Counter(episode.task for episode in rows.episodes)

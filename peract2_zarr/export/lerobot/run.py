@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 from peract2_zarr.export.lerobot import features, meta
 from peract2_zarr.export.lerobot.features import Frames
 from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
+from peract2_zarr.export.lerobot.rate import choose_rate
 from peract2_zarr.export.lerobot.statistics import describe
 from peract2_zarr.export.suiting import describe_policies
 from peract2_zarr.export.table import choose_rows, exported_folder, write_provenance
@@ -56,8 +57,8 @@ def export_lerobot(
         joints: Give states and actions as joint angles, not as poses.
         depth: Add the depth in metres. LeRobot's policies take it for further cameras.
         calibration: Add each camera's extrinsics (camera to world) and intrinsics.
-        fps: The rate to declare. The default is the true one if the rows are evenly spaced, and
-            otherwise 1.
+        fps: The rate to declare. The default is the whole number nearest to a dense store's own,
+            and 1 for keyframes.
         per_task: Take at most this many episodes of each task.
         workers: How many processes work at once. The default is one for each usable core.
         overwrite: Replace an earlier export.
@@ -81,8 +82,8 @@ def export_lerobot(
         notice(f"{rows.store.path.name} has no colour frames, so the export has none.")
     if not rows.knows_steps:
         notice(f"{rows.store.path.name} does not know its rows' steps, so the export has no step.")
-    recorded = features.true_fps(rows)
-    fps = int(fps or recorded or features.NOMINAL_FPS)
+    rate = choose_rate(rows, fps)
+    fps = rate.fps
     texts, labels = features.label_rows(rows)
     columns = features.number_columns(rows, labels, fps, calibration)
     with (
@@ -107,9 +108,13 @@ def export_lerobot(
                 bar.update(written.rows)
         (folder / "stats.json").write_text(json.dumps(describe(columns, pixels, slice(None))))
         meta.write_tasks(dataset)
-        meta.write_info(dataset, fps == recorded)
-        timing = {"timing": "recorded" if fps == recorded else "nominal"}
+        meta.write_info(dataset, rate)
+        timing: dict[str, Any] = {"timing": "nominal"}
+        if rate.recorded is not None:
+            timing = {"timing": "recorded", "rates": rate.recorded.tolist()}
         write_provenance(staging.new, PROVENANCE, rows, timing)
+    if rate.recorded is not None:
+        notice(rate.describe())
     notice(describe_policies(rows))
     return staging.out
 

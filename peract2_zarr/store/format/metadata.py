@@ -13,7 +13,7 @@ from peract2_zarr.config.names import MARK_LENGTH, Named, parts_of, unique_suffi
 from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.episode import Grip
-from peract2_zarr.messages.text import counted
+from peract2_zarr.messages.text import counted, one_line
 from peract2_zarr.schema import FORMAT_VERSION, MEND_TEXTS
 
 ATTRIBUTE = "peract2_zarr"
@@ -173,7 +173,7 @@ class StoreMetadata:
             for text in texts:
                 names.setdefault(text, []).append(self.episodes[number].name or f"episode {number}")
         return [
-            f"{opening} {counted(len(found), 'episode')} (first {found[0]}): {text}."
+            f"{opening} {counted(len(found), 'episode')} (first {one_line(found[0])}): {text}."
             for text, found in names.items()
         ]
 

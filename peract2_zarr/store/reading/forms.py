@@ -8,6 +8,7 @@ from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.reading.store import Store
 
 ACTION_ARRAYS = ("action", "action_joints")
+SAME_RATE = 1.1  # The most by which one rate may exceed another that counts as the same.
 
 
 def form_of(store: Store, names: Iterable[str]) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def have_one_spacing(first: list[float | str], second: list[float | str]) -> boo
 def _are_alike(one: float | str, other: float | str) -> bool:
     if isinstance(one, str) or isinstance(other, str):
         return (one == "keyframes") == (other == "keyframes")
-    return max(one, other) <= 1.1 * min(one, other)
+    return max(one, other) <= SAME_RATE * min(one, other)
 
 
 def describe_spacings(spacings: list[float | str]) -> str:
