@@ -15,6 +15,7 @@ from benchmarks import (
     loading,
     remote,
     replay,
+    shared_files,
     video,
 )
 from benchmarks.measure import ROOT, Unavailable, run
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "committer": conversion.committer,
     "choices": choices.choices,
     "video": video.video,
+    "shared": shared_files.shared,
     "replay": replay.replay,
 }
 QUICK = ("convert", "remote", "load", "augment", "first", "edit", "audit")

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet as parquet
 
-from peract2_zarr.sources.lerobot.metadata import read_entries, read_info
+from peract2_zarr.sources.lerobot.entries import read_entries
+from peract2_zarr.sources.lerobot.metadata import read_info
 from peract2_zarr.workers.pool import usable_cores
 
 _DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
@@ -31,7 +32,7 @@ def repeat(source: Path, out: Path, count: int) -> None:
     listed, rows = [], 0
     for number, entry in zip(range(count), itertools.cycle(filmed)):
         place = {"episode_chunk": number // 1000, "episode_index": number}
-        table = parquet.read_table(source / entry.table)
+        table = parquet.read_table(source / entry.tables[0])
         steps = np.arange(len(table))
         numbers = {
             "episode_index": 0 * steps + number,

@@ -6,7 +6,7 @@ The public names are those in `__all__` here and in `training`, `transforms`, `g
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 # Without the subpackages, since `import *` and `help` have to work where torch is absent.

@@ -1,5 +1,6 @@
 """One demonstration, free of any file layout or simulator class."""
 
+import bisect
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -136,7 +137,8 @@ class Episode:
         joint_velocities: (steps, hands, joints).
         ignore_collisions: (steps, hands), if a setting asks for it.
         arrivals: The steps at which a waypoint of the task is reached.
-        instructions: Texts that describe the episode.
+        instructions: Texts that describe the episode, or its start if the text changes.
+        text_changes: Each step at which another text begins, with that text.
         checksum: A checksum of the recording, without its frames.
         notes: What a user should be told about how it was read.
         fps: The steps a second, if that is known.
@@ -160,6 +162,7 @@ class Episode:
     fps: float | None = None
     finger_positions: Array | None = None
     command: Command | None = None
+    text_changes: tuple[tuple[int, str], ...] = ()
     # The rest is no promise to users. An episode from a store has a step for each row, and one
     # more for the last row's target, which has no frames and no fingers.
     name: str = ""
@@ -208,6 +211,17 @@ class Episode:
         if self.rows.commands is not None:
             return self.rows.commands
         return self.states[self.rows.targets]
+
+
+def texts_at(
+    step: int, first: Sequence[str], changes: Sequence[tuple[int, str]]
+) -> tuple[str, ...]:
+    """A step's instructions, from an episode's `instructions` and `text_changes`."""
+    passed = bisect.bisect_right(changes, step, key=lambda change: change[0])
+    if not passed:
+        return tuple(first)
+    _, text = changes[passed - 1]
+    return (text,) if text else ()
 
 
 def identity_of(checksum: int, motion: Array) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The highest. A store has the lowest by which it is read rightly.
 RLBENCH_FPS = 20.0  # Steps a second.
 GRIPPER_THRESHOLD = 0.5
 GRIPPER_SWING = 0.15
@@ -61,7 +61,7 @@ class Field:
 _POSE = "x y z (m, world), qx qy qz qw, gripper_open"
 _JOINTS = "joint angles (rad), gripper_open"
 _HALF = ("float16", "float32")
-_IDS = ("uint8", "uint16", "int32")
+ID_DTYPES = ("uint8", "uint16", "int32")
 
 FIELDS = {
     "rgb": Field(("camera", "channel", "height", "width"), ("uint8",), "colour"),
@@ -80,8 +80,8 @@ FIELDS = {
         ("hand", "finger"), ("float32",), "each finger's opening, as recorded"
     ),
     "repeats": Field((), ("int32",), "how often PerAct's demo augmentation gives the row"),
-    "task_id": Field((), _IDS, "index into the task list"),
-    "variation": Field((), _IDS, "variation of the task"),
+    "task_id": Field((), ID_DTYPES, "index into the task list"),
+    "variation": Field((), ID_DTYPES, "variation of the task"),
     "episode_id": Field((), ("int32",), "index into the episode list"),
     "frame_id": Field((), ("int32",), "step in the recording"),
 }
@@ -103,6 +103,7 @@ class Mend(str, enum.Enum):
     INTRINSICS = "intrinsics_rescaled"
     MATRIX_POSE = "pose_from_matrix"
     QUATERNIONS = "quaternions_normalised"
+    UNWRITTEN_STEPS = "unwritten_steps_cut"
 
 
 MEND_TEXTS: dict[str, str] = {
@@ -111,6 +112,7 @@ MEND_TEXTS: dict[str, str] = {
     Mend.INTRINSICS: "the intrinsics were made for another size of frame, and are rescaled",
     Mend.MATRIX_POSE: "the poses are read from gripper_matrix",
     Mend.QUATERNIONS: "the quaternions are brought to unit length",
+    Mend.UNWRITTEN_STEPS: "the steps that were reserved but never written are left out",
 }
 
 

@@ -268,3 +268,34 @@ def filmed_lifts(path, count, centre_shift=0.0, style="noisy", gripper="binary",
             own.arrays[kind][name] = Film(scene, own.states, kind)
             own.arrays[kind][name].pose = rig[name]
     return write_store(scene, demonstrations, path, with_frames=False, fingers=True, **settings)
+
+
+def change_table(path, **columns):
+    """Set or add columns of a Parquet file. None removes one."""
+    table = parquet.read_table(path)
+    for name, values in columns.items():
+        if name in table.column_names:
+            table = table.drop_columns([name])
+        if values is not None:
+            table = table.append_column(name, pyarrow.array(values))
+    parquet.write_table(table, path)
+
+
+def change_info(root, **changes):
+    path = root / "meta/info.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def add_feature(root, name, feature):
+    features = json.loads((root / "meta/info.json").read_text())["features"]
+    change_info(root, features=features | {name: feature})
+
+
+def tell(root, texts, indices):
+    """Give a dataset of format 2.1 this table of tasks, and each episode its `task_index`."""
+    tasks = [{"task_index": at, "task": text} for at, text in enumerate(texts)]
+    (root / "meta/tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
+    for number, own in enumerate(indices):
+        path = root / f"data/chunk-000/episode_{number:06d}.parquet"
+        change_table(path, task_index=np.broadcast_to(own, len(states(number))).copy())
+    return root

@@ -45,7 +45,7 @@ class Lerobot(_ForTraining):
     Example: peract2-zarr export lerobot data/sample.zarr -o data/lerobot
     """
 
-    # The version of LeRobot's format. openpi reads 2.1.
+    # The version of LeRobot's format. Its releases before 0.4 read 2.1.
     version: Literal["3.0", "2.1"] = "3.0"
     # Store the frames as H.264 video, or without loss as PNG images.
     frames: Literal["video", "lossless"] = "video"

@@ -1,19 +1,23 @@
 """Compare a conversion with the finished store that is already at its output."""
 
 import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import deflate
+import numpy as np
 
 from peract2_zarr.config import Settings
+from peract2_zarr.config.coerce import update
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.conversion.agreement import describe, disagreements
 from peract2_zarr.conversion.job import Converter, Failed, fingerprint_in
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import bullets, listing
+from peract2_zarr.messages.text import bullets, listing, one_line
 from peract2_zarr.rows.layout import Layout, side_of
 from peract2_zarr.schema import FIELDS
 from peract2_zarr.sources.protocol import EpisodeRef
@@ -24,7 +28,7 @@ from peract2_zarr.store.reading.group import is_group, read_own_attribute
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.store.sameness import Traits, repeats
+from peract2_zarr.store.sameness import Traits, is_same_recording, repeats
 from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
@@ -106,6 +110,9 @@ def with_side_of(bases: Sequence[Store], layout: Layout, settings: Settings) -> 
 
 def check_same_settings(base: Store, converter: Converter) -> None:
     metas = {name: base._files.stored(name).meta for name in base.arrays if name in FIELDS}
+    for name in ("task_id", "variation"):  # An append may widen them.
+        if np.can_cast(metas[name].spec.dtype, converter.metas[name].spec.dtype):
+            metas[name] = dataclasses.replace(metas[name], spec=converter.metas[name].spec)
     old = describe(base.metadata, metas)
     new = describe(converter.metadata(), converter.metas)
     found = disagreements(old, new, base.metadata.episodes)
@@ -152,6 +159,23 @@ class _RecordsByName:
         records = self.unclaimed[self.key(ref.origin)]
         return [r for r in records if r.split == ref.split or None in (r.split, ref.split)]
 
+    def same_as(
+        self, ref: EpisodeRef, result: EpisodeRecord | Failed | None
+    ) -> EpisodeRecord | None:
+        fingerprint = fingerprint_in(result)
+        return next((r for r in self.of(ref) if fingerprint and r.fingerprint == fingerprint), None)
+
+
+def _with_earlier_frames(base: Store, converter: Converter) -> Iterator[Converter]:
+    """The fingerprints of a store that was cut to some of its frames still cover the others."""
+    for cameras, frames in base.metadata.earlier_frames():
+        changes: dict[str, Any] = {"cameras": cameras, "size": converter.layout.size}
+        if frames is not None:
+            pictures = [kind for kind in frames if kind != "mask"] or ["none"]
+            changes["images"] = pictures[0] if len(pictures) == 1 else "auto"
+            changes["masks"] = "mask" in frames
+        yield dataclasses.replace(converter, settings=update(converter.settings, changes))
+
 
 def find_new(
     base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
@@ -162,15 +186,23 @@ def find_new(
     known = [at for at, ref in enumerate(refs) if held.of(ref)]
     signatures = workers.map(converter.signature, [refs[at] for at in known])
     results = dict(zip(known, signatures, strict=True))
+    for earlier in _with_earlier_frames(base, converter):
+        unmatched = [at for at in known if not held.same_as(refs[at], results[at])]
+        job = functools.partial(earlier.signature, own_layout=True)
+        signatures = workers.map(job, [refs[at] for at in unmatched])
+        for at, result in zip(unmatched, signatures, strict=True):
+            if held.same_as(refs[at], result):
+                results[at] = result
     lacking = []
     for at, ref in enumerate(refs):
-        fingerprint = fingerprint_in(results.get(at))
-        same = [record for record in held.of(ref) if record.fingerprint == fingerprint]
-        if same and fingerprint:
-            held.unclaimed[held.key(ref.origin)].remove(same[0])
+        same = held.same_as(ref, results.get(at))
+        if same:
+            held.unclaimed[held.key(ref.origin)].remove(same)
         else:
             lacking.append(at)
-    changed = [describe_change(refs[at], results[at]) for at in lacking if held.of(refs[at])]
+    changed = []
+    for at in lacking:
+        changed += [describe_change(refs[at], results[at], old) for old in held.of(refs[at])[:1]]
     if changed:
         raise UsageError(
             f"{base.path} already exists, and holds other recordings under these names:"
@@ -230,11 +262,50 @@ def not_to_append(
     return found
 
 
-def describe_change(ref: EpisodeRef, result: object) -> str:
+def describe_change(ref: EpisodeRef, result: EpisodeRecord | Failed, old: EpisodeRecord) -> str:
     cause = "its files or keyframes have changed"
     if isinstance(result, Failed):
         cause = result.reason
-    return f"{ref.name}: {cause}"
+    elif (
+        old.instructions not in (None, result.instructions)
+        or old.text_changes != result.text_changes
+    ):
+        cause = "its instructions differ from the store's"
+    return f"{one_line(ref.name)}: {cause}"
+
+
+def excluded_records(
+    refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
+) -> list[EpisodeRecord]:
+    """What tells them from later recordings. One that cannot be read has no steps."""
+    records = []
+    for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
+        if isinstance(result, Failed):
+            result = EpisodeRecord(ref.task, 0, 0, ref.origin, ref.split, steps=0)
+        records.append(result)
+    return records
+
+
+def excluded_before(
+    base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
+) -> list[EpisodeRef]:
+    """Those of `refs` that an earlier run has excluded, also if they are called otherwise now."""
+    excluded = base.metadata.excluded_episodes()
+    if not excluded:
+        return []
+    by_name = _RecordsByName(excluded)
+    by_identity = {record.identity: Traits.of_record(record) for record in excluded}
+    found = []
+    for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
+        identity = None if isinstance(result, Failed) else result.identity
+        # The name alone decides if nothing else was recorded, or if it cannot be read.
+        is_named = any(record.steps is None or identity is None for record in by_name.of(ref))
+        is_same = False
+        if isinstance(result, EpisodeRecord) and identity in by_identity:
+            is_same = is_same_recording(by_identity[identity], Traits.of_record(result))
+        if is_named or is_same:
+            found.append(ref)
+    return found
 
 
 def _check_splits(base: Store, refs: Sequence[EpisodeRef], converter: Converter) -> None:

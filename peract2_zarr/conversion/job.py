@@ -16,7 +16,7 @@ from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
-from peract2_zarr.rows.layout import Layout
+from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import dimension_names, is_small
 from peract2_zarr.sources.garbage import one_recording
@@ -98,10 +98,9 @@ class Converter:
         findings = episode.cameras.findings
         units = {c: unit for c, unit in findings.depth_units.items() if c in self.layout.cameras}
         record = dataclasses.replace(
-            self._signature(episode, steps),
+            self._signature(episode, steps, self.layout),
             reasons=_steps_by_reason(keyframes),
             fps=episode.fps,
-            instructions=list(episode.instructions),
             keyframes=None if self.settings.observe_every is None else steps,
             observe_every=self.settings.observe_every,
             warnings=warnings_of(episode) or None,
@@ -117,12 +116,12 @@ class Converter:
             return None
         return grips_of(episode, self.settings.keyframes_for(episode.task))
 
-    def _signature(self, episode: Episode, steps: list[int]) -> EpisodeRecord:
+    def _signature(self, episode: Episode, steps: list[int], layout: Layout) -> EpisodeRecord:
         """The part of its record that tells it from other episodes."""
-        layout = self.layout
         seen = Timeline.of(steps, self.settings.observe_every).seen
+        changes = list(episode.text_changes)
         frames = frames_checksum(episode, seen, layout)
-        rest = _checksum([steps, episode.variation, episode.instructions, frames])
+        rest = _checksum([steps, episode.variation, episode.instructions, frames, *changes])
         read = _checksum([seen, layout.cameras, layout.kinds, self.settings.gripper_range])
         content = _checksum([frames, episode.gripper_open[seen].astype("f4").tolist()])
         return EpisodeRecord(
@@ -132,6 +131,8 @@ class Converter:
             steps=len(episode),
             last_step=steps[-1],
             fingerprint=f"{episode.checksum:08x}{rest}",
+            instructions=list(episode.instructions),
+            text_changes=changes or None,
             identity=episode.identity,
             content=f"{read}:{content}",
         )
@@ -144,13 +145,17 @@ class Converter:
             return Failed(str(error))
         return dataclasses.replace(done, record=_placed(done.record, ref))
 
-    def signature(self, ref: EpisodeRef) -> EpisodeRecord | Failed:
-        """What `convert` would record to tell it from others, found without decoding a frame."""
+    def signature(self, ref: EpisodeRef, own_layout: bool = False) -> EpisodeRecord | Failed:
+        """What `convert` would record to tell it from others, found without decoding a frame.
+
+        With `own_layout`, the settings and the episode decide which frames count.
+        """
         try:
             with one_recording():
                 episode = ref.load(self.settings)
                 steps = [keyframe.step for keyframe in self.keyframes(episode, ref.steps)]
-                return _placed(self._signature(episode, steps), ref)
+                layout = choose_layout(episode, self.settings) if own_layout else self.layout
+                return _placed(self._signature(episode, steps, layout), ref)
         except DataError as error:
             return Failed(str(error))
 

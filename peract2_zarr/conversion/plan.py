@@ -4,6 +4,9 @@ import dataclasses
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
@@ -18,17 +21,20 @@ from peract2_zarr.conversion.inheriting import (
 from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.probing import probe
 from peract2_zarr.conversion.task_ids import agreed_tasks
+from peract2_zarr.filetree import FolderTree
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.rows.depth_units import with_proven_units
-from peract2_zarr.schema import Mend
+from peract2_zarr.schema import ID_DTYPES, Mend
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.select import find_episodes, in_row_order
+from peract2_zarr.sources.variations import Variations, with_variations
 from peract2_zarr.store.publishing.instructions import check_instructions_file
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import checked_path, output_path
-from peract2_zarr.store.reading.group import is_group
+from peract2_zarr.store.reading.family import other_splits
+from peract2_zarr.store.reading.group import is_group, read_own_attribute
 from peract2_zarr.store.reading.store import Store
 
 
@@ -61,6 +67,10 @@ def make_plans(
         if not afresh:
             earlier[path] = of_store(path) or of_unfinished_run(path, live=False)
     of_any_split = next(filter(None, earlier.values()), None)
+    known = _known_variations(list(outputs), chosen, afresh)
+    if known:
+        numbered = with_variations([*chosen, *others], known)
+        chosen = numbered[: len(chosen)]
     proven = with_proven_units(chosen, settings_for(given, of_any_split))
     outputs = _outputs(proven, Path(out), given.settings)
     plans = []
@@ -76,7 +86,8 @@ def make_plans(
         converter = Converter(settings, look.layout, tasks, rule)
         splits = {ref.split for ref in refs}
         left_out = sorted(ref.name for ref in others if ref.split in splits)
-        plans.append(Plan(path, refs, converter, excluded, left_out, look.mends, look.rows))
+        own_excluded = [ref for ref in excluded if ref.split in splits]
+        plans.append(Plan(path, refs, converter, own_excluded, left_out, look.mends, look.rows))
     return plans
 
 
@@ -98,8 +109,37 @@ def made_to_agree(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
         layout = with_side_of(stores, layout, converter.settings)
         tasks = extend_tasks(fixed, converter.tasks)
         converter = dataclasses.replace(converter, layout=layout, tasks=tasks)
+        settings = dataclasses.replace(
+            converter.settings, id_dtype=_id_dtype(converter, plans, stores)
+        )
+        converter = dataclasses.replace(converter, settings=settings)
         agreed.append(dataclasses.replace(plan, converter=converter))
     return agreed
+
+
+def _id_dtype(converter: Converter, plans: list[Plan], bases: list[Store]) -> Any:
+    """The settings' own, or the narrowest that holds the ids that are known beforehand."""
+    variations = [ref.variation or 0 for plan in plans for ref in plan.refs]
+    most = max(len(converter.tasks) - 1, *variations)
+    known = [converter.settings.id_dtype, *(base.spec("task_id").dtype.name for base in bases)]
+    narrowest = next((name for name in ID_DTYPES if most <= np.iinfo(name).max), ID_DTYPES[-1])
+    return max({narrowest, *known} & set(ID_DTYPES), key=ID_DTYPES.index)
+
+
+def _known_variations(outs: list[Path], refs: list[EpisodeRef], afresh: bool) -> Variations:
+    """The numbers that texts have in the stores that are there, and in their other splits."""
+    if all(ref.text is None for ref in refs):
+        return {}
+    stores = [] if afresh else [read_own_attribute(FolderTree(out)) for out in outs]
+    for out in outs:
+        stores += [metadata for path, metadata in other_splits(out) if path not in outs]
+    recorded = {ref.path: ref.text for ref in refs}  # A store may have been given other texts.
+    known: Variations = {}
+    for metadata in filter(None, stores):
+        for record in metadata.episodes:
+            text = recorded.get(record.path or "") or next(iter(record.instructions or ()), "")
+            known.setdefault(record.task, {}).setdefault(text, record.variation)
+    return known
 
 
 def _outputs(refs: list[EpisodeRef], out: Path, settings: Settings) -> dict[Path, list[EpisodeRef]]:

@@ -96,7 +96,7 @@ def usable_entries(
     changed = {}
     for at, result in zip(committed, results, strict=True):
         if fingerprint_in(result) != entries[at]["episode"]["fingerprint"]:
-            changed[at] = describe_change(refs[at], result)
+            changed[at] = describe_change(refs[at], result, *_records([entries[at]]))
     allow(list(changed.values()))
 
     # An episode that was skipped stays so only if it fails in the same way.

@@ -19,9 +19,12 @@ from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import bullets, counted, listing, one_line
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.select import survey
+from peract2_zarr.store.reading.provenance import still_removed
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.builder import StoreBuilder
 from peract2_zarr.workers.pool import Workers
+
+_EXCLUDED = "it was excluded before, so it stays out. `overwrite=True` starts afresh"
 
 
 class Run:
@@ -43,6 +46,11 @@ class Run:
             self._metadata = existing.metadata_to_extend(
                 base, plan.converter, self.todo, plan.left_out
             )
+        if self.todo:
+            earlier = [] if base is None else base.metadata.excluded_episodes()
+            now = existing.excluded_records(plan.excluded, plan.converter, workers)
+            excluded = still_removed([*earlier, *now], [])
+            self._metadata = dataclasses.replace(self._metadata, excluded=excluded)
 
     def _lacking(self, base: Store, append: bool) -> list[EpisodeRef]:
         converter = self.plan.converter
@@ -50,6 +58,10 @@ class Run:
         check_store_right(base, converter.settings, self.plan.mends)
         existing.check_same_settings(base, converter)
         todo, gone = existing.find_new(base, self.plan.refs, converter, workers)
+        excluded = existing.excluded_before(base, todo, converter, workers)
+        for ref in excluded:
+            self._notes[_EXCLUDED].append(ref.name)
+        todo = [ref for ref in todo if ref not in excluded]
         skipped = {entry["origin"] for entry in base.metadata.skipped}
         if converter.settings.on_error == "skip" and {ref.origin for ref in todo} <= skipped:
             results = list(workers.map(dataclasses.replace(converter, keep=False).convert, todo))

@@ -16,12 +16,13 @@ from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import FIELDS, ID_ARRAYS, ArraySpec, is_small
+from peract2_zarr.schema import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, ArraySpec, is_small
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
 from peract2_zarr.store.reading.provenance import pooled_instructions, still_removed
+from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
 from peract2_zarr.workers.pool import usable_cores
 
@@ -113,22 +114,26 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     if all(store.has_episodes for store in stores):
         for part in parts:
             records += part.number_episodes(len(records), settings is not None)
-            if any("frame_id" in store.arrays for store in stores):
+        has_text_changes = any(record.text_changes for record in records)  # They go by the step.
+        if has_text_changes or any("frame_id" in store.arrays for store in stores):
+            for part in parts:
                 part.keep_order()
 
     used = {record.task for record in records} or set(tasks)
     own = [{r.task: {str(r.variation): r.instructions}} for r in records if r.instructions]
     instructions = unite_instructions([*(pooled_instructions(store) for store in stores), *own])
-    inputs = [{"name": s.path.name, "rows": len(s._whole())} for s in stores]
+    inputs = [_input_entry(store) for store in stores]
     if settings is None:
         inputs = [i | {"settings": m.settings} for i, m in zip(inputs, known, strict=True)]
     earlier = []
     skipped: dict[str, dict[str, Any]] = {}
     left_out: list[str] = []
+    excluded: list[EpisodeRecord] = []
     for metadata in known:
         earlier += metadata.edits
         skipped |= {str(entry): entry for entry in metadata.skipped}
         left_out += metadata.left_out or ()
+        excluded += metadata.excluded_episodes()
     are_known = all(metadata.left_out is not None for metadata in known)
     combined = dataclasses.replace(
         known[0],
@@ -139,12 +144,23 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         blank=[name for name in known[0].blank if name in stores[0].arrays],
         lacking=stores[0]._lacking() or None,
         removed=_removed(parts, records),
+        excluded=still_removed(excluded, records),
         instructions={task: texts for task, texts in instructions.items() if task in used},
         episodes=records,
         skipped=list(skipped.values()),
         edits=[*earlier, edit | {"inputs": inputs}],
     )
     return combined.with_names()
+
+
+def _input_entry(store: Store) -> dict[str, Any]:
+    """The episodes' fingerprints cover the frames that it had, also those that are left behind."""
+    whole = store._whole()
+    entry: dict[str, Any] = {"name": store.path.name, "rows": len(whole)}
+    frames = [name for name in IMAGE_ARRAYS if name in whole and not whole._is_blank(name)]
+    if store.cameras != whole.cameras or not set(frames) <= set(store.arrays):
+        entry |= {"cameras": list(whole.cameras), "frames": frames}
+    return entry
 
 
 def _removed(parts: Sequence[Part], kept: list[EpisodeRecord]) -> list[EpisodeRecord] | None:

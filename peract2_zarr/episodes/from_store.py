@@ -16,6 +16,7 @@ from peract2_zarr.messages.text import spans
 from peract2_zarr.rows.stored import stored_grips
 from peract2_zarr.schema import CALIBRATION, JOINT_ARRAYS, POSE_ARRAYS, Array
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
+from peract2_zarr.sources.robot.table import Texts
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
@@ -100,6 +101,7 @@ class StoredRecording:
             cameras=StoredCameras(store, self.rows, rows.cameras, self._findings()),
             joint_positions=joints,
             instructions=store.instructions(self.rows[0]),
+            text_changes=self._text_changes(),
             fps=None if rows.steps is None else store.metadata.rate_of(self.record),
             finger_positions=fingers,
             name=self.named.name,
@@ -112,6 +114,12 @@ class StoredRecording:
         current = self.store.read(state, self.rows)[:, -1]
         target = self.store.take(self.rows[-1:])._next_keyframes(action)
         return np.concatenate([current, target]).astype(np.float64)
+
+    def _text_changes(self) -> tuple[tuple[int, str], ...]:
+        if not (self.store._holds("instruction") or (self.record and self.record.text_changes)):
+            return ()
+        texts = [next(iter(self.store.instructions(row)), "") for row in self.rows]
+        return Texts.of_steps(texts).changes
 
     def _findings(self) -> Findings:
         findings = Findings()

@@ -145,13 +145,15 @@ def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: s
         stream.set_time("time", duration=start - 0.5)
         stream.log(entity, rr.Clear())
     stream.set_time("time", duration=times[0])
-    lines = [episode.name, f"identity {episode.identity}", *episode.instructions]
-    stream.log("episode", rr.TextDocument(printable("\n".join(lines))))
+    texts = {0: episode.instructions} | {step: (text,) for step, text in episode.text_changes}
     paths = episode.states[..., POSITION].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()
     for at, states in enumerate(episode.states):
         stream.set_time("time", duration=times[at])
+        if at in texts:
+            lines = [episode.name, f"identity {episode.identity}", *texts[at]]
+            stream.log("episode", rr.TextDocument(printable("\n".join(lines))))
         for hand, state in zip(hands, states, strict=True):
             rotation = quat_xyzw_to_matrix(state[QUATERNION])
             stream.log(

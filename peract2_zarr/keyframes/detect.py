@@ -139,6 +139,8 @@ def _fixed_marks(
         found += events.published(episode, limits.rest_speed)
     if "stride" in names:
         found += [(step, "stride") for step in range(limits.stride, len(episode), limits.stride)]
+    else:  # Rows at a stride stay evenly spaced.
+        found += [(step, "instruction") for step, _ in episode.text_changes]
     if rule is not None:
         found += [(step, "custom") for step in _checked(rule(episode), episode, "the rule")]
     marks: _Marks = defaultdict(list)
@@ -230,5 +232,5 @@ def _end_without_idling(
         still = False  # The hand has been away, and has come back.
     if not still or previous in (0, last):
         marks[last].append("last")
-    elif "gripper" not in marks[previous]:
+    elif not {"gripper", "instruction"} & set(marks[previous]):
         marks[last] = [*marks.pop(previous), "last"]

@@ -1,6 +1,8 @@
 """Look through folders for datasets and files, and read task and split off their paths."""
 
+import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +11,13 @@ from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.protocol import EpisodeRef, Recording
 
 STRAY_FOLDERS = ("__MACOSX", "__pycache__", "lost+found", "$RECYCLE.BIN", "@eaDir")
 _STORE_FILES = (".zgroup", "zarr.json")
 _POINTER = b"version https://git-lfs"
+_IN_THE_CACHE = re.compile(r"/datasets--([^/]+?)--([^/]+)(?:/snapshots(?:/[^/]+)?)?")
 
 
 class Folder(NamedTuple):
@@ -48,7 +52,25 @@ def walk(root: Path, strict: bool = True) -> Iterator[Folder]:
                         "restore that, or remove the link."
                     )
         folders[:] = sorted(filter(_may_hold_recordings, folders))
+        if len(folders) > 1 and _holds_snapshots(Path(at)):
+            folders[:] = _latest_snapshots(Path(at), folders, strict)
         yield Folder(Path(at), folders, sorted(name for name in files if name[0] != "."))
+
+
+def _holds_snapshots(folder: Path) -> bool:
+    folder = Path(os.path.abspath(folder))
+    return folder.name == "snapshots" and folder.parent.name.startswith("datasets--")
+
+
+def _latest_snapshots(folder: Path, commits: list[str], strict: bool) -> list[str]:
+    """The Hub's cache keeps each version of a dataset, and those would repeat its episodes."""
+    with contextlib.suppress(OSError, ValueError):
+        main = (folder / "../refs/main").read_text().strip()
+        if main in commits:
+            return [main]
+    if strict:
+        raise UsageError(f"{folder} has the versions {listing(commits, 4)}. Give one of those.")
+    return commits
 
 
 def _may_hold_recordings(name: str) -> bool:
@@ -68,7 +90,7 @@ def describe_unreadable(path: Path, name: str, cause: str | None) -> str:
         return cannot_read(name, error)
     if is_pointer:
         return f"{name} is only a pointer of Git LFS. Run `git lfs pull` in the dataset."
-    return f"{name} is damaged ({cause}). Download or record it again."
+    return f"{name} is damaged ({cause}). If you have a whole copy, put that in its place."
 
 
 class Placing(NamedTuple):
@@ -87,15 +109,31 @@ class Placing(NamedTuple):
         return EpisodeRef(recording, self.task, self.origin, split, is_inside, source=str(source))
 
 
-def place(episode: Path, source: Path, task_level: int | None) -> Placing:
-    """The task is the folder `task_level` above `episode`, not counting those of splits."""
-    parts = Path(os.path.abspath(episode)).parts[1:]
-    named = [at for at, name in enumerate(parts) if name.lower() not in SPLITS]
+def _parts(path: Path) -> list[str]:
+    """In the Hub's cache, datasets--USER--NAME/snapshots/COMMIT counts as USER/NAME."""
+    text = Path(os.path.abspath(path)).as_posix()
+    return _IN_THE_CACHE.sub(r"/\1/\2", text).split("/")[1:]
+
+
+def place(
+    episode: Path, source: Path, task_level: int | None, is_in_its_task: bool = False
+) -> Placing:
+    """The task is the folder `task_level` above `episode`, not counting those of splits.
+
+    With `is_in_its_task`, the episode's own folder is no split, whatever it is called.
+    """
+    parts = _parts(episode)
+    in_the_cache = _IN_THE_CACHE.search(Path(os.path.abspath(episode)).as_posix())
+    names = {len(parts) - 2} if is_in_its_task else set()
+    if in_the_cache:
+        user_at = in_the_cache.string.count("/", 0, in_the_cache.start())
+        names |= {user_at, user_at + 1}
+    named = [at for at, name in enumerate(parts) if name.lower() not in SPLITS or at in names]
     level = task_level or 1
     if level >= len(named):
         raise UsageError(f"{episode} has no folder at `task_level={level}`. Give a lower one.")
     task_at = named[-1 - level]
-    source_at = len(Path(os.path.abspath(source)).parts) - 2
+    source_at = len(_parts(source)) - 1
     # Outside the source, only the folder right above the task can name a split.
     highest = max(min(task_at - 1, source_at), 0)
     split_at = max(set(range(highest, len(parts))) - set(named), default=None)

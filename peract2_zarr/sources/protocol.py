@@ -1,5 +1,6 @@
 """What a kind of source has to offer. `readers` lists those that there are."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -62,6 +63,8 @@ class EpisodeRef:
     suffix: str = ""  # What tells its name from others with that path.
     number: int = 0  # Its position among those that were chosen, or its id in a store.
     known_as: Named | None = None  # In a store, which has settled its name and its identity.
+    text: str | None = None  # What its variation stands for, if its source only numbers texts.
+    variation: int | None = None  # The number that this text has in all splits.
 
     @property
     def location(self) -> str:
@@ -96,10 +99,13 @@ class EpisodeRef:
     def load(self, settings: Settings) -> Episode:
         episode = self.recording.load(self.task, settings, self._own_texts)
         episode.cameras.findings.depth_units |= dict.fromkeys(self.metric_cameras, "metres")
+        if self.variation not in (None, episode.variation):
+            return dataclasses.replace(episode, variation=self.variation or 0)
         return episode
 
     def _own_texts(self, variation: int) -> tuple[str, ...] | None:
         if self.supplied:
+            variation = variation if self.variation is None else self.variation
             return self.supplied.texts(self.task, variation, self.name)
         return None
 

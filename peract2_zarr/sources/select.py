@@ -20,6 +20,7 @@ from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.readers import discover
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
+from peract2_zarr.sources.variations import with_variations
 
 
 class Found(NamedTuple):
@@ -30,7 +31,7 @@ class Found(NamedTuple):
 
 
 def find_episodes(paths: list[Place], settings: Settings) -> Found:
-    refs = discover(paths, settings)
+    refs = with_variations(discover(paths, settings), {})
     suffixes = unique_suffixes([ref.named(settings) for ref in refs])
     for at, suffix in enumerate(suffixes):
         if suffix:
@@ -62,7 +63,9 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
 def _label(ref: EpisodeRef, settings: Settings) -> Label:
     def variation() -> int | None:
         try:
-            stated = ref.recording.stated_variation()
+            stated = ref.variation
+            if stated is None:
+                stated = ref.recording.stated_variation()
             if stated is None:
                 return ref.load(settings).variation
             return stated

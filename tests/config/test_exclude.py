@@ -1,13 +1,14 @@
 """An episode has one name, its path, wherever episodes are shown, chosen or left out."""
 
 import json
+import shutil
 
 import pytest
 
 from peract2_zarr import UsageError, open_store, subset, validate, view
 from peract2_zarr.export import export_replay
 from peract2_zarr.training import KeyframeDataset, make_loader
-from tests.factories import TASKS, make_tree
+from tests.factories import TASKS, make_episode, make_tree
 from tests.stores import assert_same, convert
 
 PATHS = [f"{task}/all_variations/episodes/episode{n}" for task in TASKS for n in range(3)]
@@ -77,11 +78,34 @@ def test_a_name_that_fits_none_or_several_is_an_error(clean, out, name, message)
     assert not out.exists()
 
 
-def test_names_outlive_editing_and_an_append_can_bring_an_episode_back(clean, tmp_path, out):
+def test_names_outlive_editing_and_an_append_brings_no_episode_back(clean, tmp_path, out):
     convert(clean.source, out, exclude=BAD)
     assert paths(subset(out, tmp_path / "less.zarr", exclude=KEPT[0]).path) == KEPT[1:]
     convert(clean.source, out, append=True, exclude=BAD[:1])
-    assert paths(out) == [*KEPT, BAD[1]]
+    assert paths(out) == KEPT
+    assert "excluded before, so it stays out" in str(convert(clean.source, out))
+    assert convert(clean.source, out, overwrite=True).episodes == 6
+
+
+@pytest.mark.parametrize("is_readable", [True, False])
+def test_what_was_excluded_stays_out_until_it_is_recorded_anew(source, tmp_path, out, is_readable):
+    if not is_readable:
+        (source / BAD[0] / "low_dim_obs.pkl").write_bytes(b"cut")
+    convert(source, out, exclude=BAD[0], tasks=BAD[0].split("/")[0])
+    copy = subset(out, tmp_path / "copy.zarr").path
+    for store in (out, copy):
+        convert(source, store, append=True)
+        assert sorted(paths(store)) == sorted(set(PATHS) - {BAD[0]})
+    shutil.rmtree(source / BAD[0])
+    make_episode(source / BAD[0], seed=77)
+    assert convert(source, out, append=True).episodes == 6
+
+
+def test_excluding_from_val_says_nothing_of_train(tmp_path):
+    for seed, split in enumerate(("train", "val")):
+        make_tree(tmp_path / "raw" / split, seed=seed * 1000, kinds=())
+    report = convert(tmp_path / "raw", tmp_path / "out", exclude=f"val/{PATHS[2]}")
+    assert [store.notes for store in report.stores] == [(), ()]
 
 
 def test_one_list_serves_train_and_val(tmp_path):

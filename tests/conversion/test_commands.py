@@ -159,7 +159,9 @@ def test_the_exports_and_the_viewer_know_the_grasp_and_no_rate(out, tmp_path):
         if {"type": "grasp", "agent": "right_hand"} in record["events"]
     ]
     assert (grasps, replay.header["meta"]["timing"]) == ([50], "nominal")
-    folder = export_lerobot(out, tmp_path / "lerobot")
+    with pytest.raises(UsageError, match=r"do not say how many steps a second.*`fps=`"):
+        export_lerobot(out, tmp_path / "lerobot")
+    folder = export_lerobot(out, tmp_path / "lerobot", fps=5)
     provenance = json.loads((folder / "meta/peract2_zarr.json").read_text())["peract2_zarr_export"]
     assert (provenance["timing"], len(provenance["commanded"])) == ("nominal", 3)
     assert "what was commanded at each row" in (folder / "README.md").read_text()

@@ -249,8 +249,9 @@ def test_splits_that_share_a_recording_are_refused_with_what_to_exclude(leaky, t
     remedy = refused.err.split("Pass ")[1].strip().rstrip(".").split()
     assert remedy == ["--exclude", f"train/{TASKS[0]}/all_variations/episodes/episode2"]
     assert cli("convert", leaky, "-o", out, *remedy).status == 0
+    assert convert(leaky / "train", out / "train.zarr", append=True).episodes == 2
     with pytest.raises(DataError, match="share 1 recording"):
-        convert(leaky / "train", out / "train.zarr", append=True)
+        convert(leaky / "train", out / "train.zarr", overwrite=True)
     assert "share 1 recording" in str(convert(leaky, tmp_path / "published", preset="3dfa"))
     frame = episode_folder(leaky / "val", 1) / "front_rgb/rgb_0000.png"
     shutil.copy(frame.with_name("rgb_0001.png"), frame)

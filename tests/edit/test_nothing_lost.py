@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from peract2_zarr import UsageError, annotate, merge, open_store, pack, subset
-from tests.factories import TASKS
+from peract2_zarr import StoreWriter, UsageError, annotate, merge, open_store, pack, subset
+from tests.factories import TASKS, episode_folder, live_episode
 from tests.servers import serving
-from tests.stores import add_array, open_for_writing
+from tests.stores import add_array, assert_same, convert, open_for_writing
 
 
 def test_attributes_that_differ(store, tmp_path):
@@ -46,3 +46,39 @@ def test_an_array_that_http_cannot_list(store, tmp_path, cli):
         assert "has no array rewards" in cli(*command, "--own-arrays", "rewards").err
         assert cli(*command, "--own-arrays", "reward").status == 0
     assert open_store(tmp_path / "far.zarr")[17]["reward"] == 18
+
+
+def test_a_slow_reach_with_commands_is_thinned_out_and_not_dropped(tmp_path, out):
+    poses = np.tile([0.0, 0, 0, 0, 0, 0, 1], (300, 1, 1))
+    poses[:, 0, 0] = np.interp(np.arange(300), [50, 280], [0, 0.23])
+    opened = np.ones((300, 1))
+    command = {"gripper_open": opened, "poses": np.concatenate([poses[1:], poses[-1:]])}
+    with StoreWriter(tmp_path / "s.zarr", preset="dense", compact=True) as writer:
+        writer.add_arrays("reach", poses=poses, gripper_open=opened, command=command)
+    kept = open_store(subset(tmp_path / "s.zarr", out, drop_idle=True).path)[:]
+    places = np.concatenate([[0], kept["proprioception"][:, -1, 0, 0], [0.23]])
+    assert len(places) < 50 and np.diff(places).max() < 0.0061
+    np.testing.assert_allclose(kept["action"][:, 0, 0, :7], command["poses"][kept["frame_id"], 0])
+
+
+def test_a_line_break_in_a_name_starts_no_line(tmp_path, out):
+    with StoreWriter(tmp_path / "s.zarr") as writer:
+        writer.add_arrays("wipe\nWrote", **live_episode(0) | {"origin": None})
+    reports = [subset(writer.path, out, first=2), merge([writer.path] * 2, tmp_path / "m.zarr")]
+    for report in reports:
+        assert "wipe\\nWrote" in str(report) and "\nWrote" not in str(report)
+
+
+@pytest.mark.parametrize("chosen", [None, ["wrist_left", "front"]])
+def test_a_store_that_was_cut_to_some_frames_can_be_appended_to(source, tmp_path, out, chosen):
+    convert(source, tmp_path / "whole.zarr", tasks=TASKS[0], cameras=chosen)
+    whole = open_store(tmp_path / "whole.zarr")
+    subset(whole.select(arrays=set(whole.arrays) - {"depth"}), out, cameras="front")
+    assert convert(source, out, append=True).stores[0].added == 3
+    assert convert(source, out).stores[0].status == "up to date"
+    convert(source, tmp_path / "right.zarr", cameras=["front"], images="rgb")
+    assert_same(out, tmp_path / "right.zarr")
+    frame = episode_folder(source) / "front_rgb/rgb_0000.png"
+    shutil.copy(frame.with_name("rgb_0001.png"), frame)
+    with pytest.raises(UsageError, match="episode0: its files or keyframes have changed"):
+        convert(source, out, append=True)

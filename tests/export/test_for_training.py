@@ -21,7 +21,7 @@ def test_quaternions_keep_one_sign_within_and_across_episodes(out, tmp_path):
         for own in signs:
             poses = np.column_stack([angles, angles, angles, smooth * own])[:, None]
             writer.add_arrays("turn", poses=poses, gripper_open=np.ones((12, 1)))
-    table = parquet.read_table(export_lerobot(out, tmp_path / "l") / "data").to_pydict()
+    table = parquet.read_table(export_lerobot(out, tmp_path / "l", fps=9) / "data").to_pydict()
     buffer = zarr.open(str(export_dp3(out, tmp_path / "b", points=0, horizon=2)), mode="r")["data"]
     for states, actions in (
         (table["observation.state"], table["action"]),

@@ -59,6 +59,11 @@ def test_lossless_frames_depth_and_calibration_are_exact(exported, sample):
     reading = {"depth_output_unit": "m"} if has_depth else {}
     dataset = exported(sample.store, reading, frames="lossless", depth=has_depth, calibration=True)
     store = open_store(sample.store)
+    if has_depth:
+        assert "observation.depth.front" in dataset.meta.camera_keys
+        plain = type(dataset)("local/test", root=dataset.root, video_backend="pyav")
+        plain = plain[0]["observation.depth.front"]
+        np.testing.assert_allclose(plain[0], 1000 * store[0]["depth"][0].astype(float), atol=1)
     for item, row in assert_rows(dataset, store):
         for at, camera in enumerate(store.cameras):
             np.testing.assert_array_equal(colour(item, camera), row["rgb"][at])

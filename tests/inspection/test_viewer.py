@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import UsageError, geometry, open_store, view
+from tests import rigs
 from tests.conversion.test_rig_cameras import recording, write
 from tests.factories import dumps, episode_folder, make_episode, make_tree
 from tests.stores import convert, write_foreign
@@ -337,3 +338,12 @@ def test_cameras_without_calibration_or_depth(show, tmp_path):
     page = show(open_store(tmp_path / "rig.zarr", cameras=["bare"]))
     assert page.locator("#cameras canvas").count() == 1
     assert "Without calibration" in page.inner_text("#key")
+
+
+def test_each_row_shows_its_own_instruction(show, tmp_path):
+    root = rigs.write_lerobot(tmp_path / "fold", episodes=1)
+    rigs.tell(root, ["reach", "carry"], [[0] + [1] * 29])
+    page = show(root, robot=rigs.usual_robot(tmp_path, "lerobot"))
+    assert page.inner_text("#instruction") == "reach"
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#instruction") == "carry"

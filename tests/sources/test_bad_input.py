@@ -174,8 +174,7 @@ def test_a_dry_run_reports_everything_and_writes_nothing(source, clean, out, cli
 def test_more_tasks_than_a_byte_holds(tmp_path, out, cli):
     make_tree(tmp_path / "raw", ["last"], 1, kinds=())
     command = ("convert", tmp_path / "raw", "-o", out, "--task-list", *map(str, range(250)))
-    assert "task id is 263" in cli(*command).err
-    assert cli(*command, "--id-dtype", "uint16").status == 0
+    assert cli(*command).status == 0
     assert set(arrays(out)["task_id"]) == {263}
 
 

@@ -143,7 +143,9 @@ def test_workers_an_interruption_and_an_append_give_the_same_store(case, tmp_pat
         assert case.convert(second, scheduler=executor).stores[0].resumed == 1
     assert files(second) == files(first)
 
-    case.convert(second, exclude=open_store(first).episodes[2].path, overwrite=True)
+    with monkeypatch.context() as patch:  # As if the last had not been recorded yet.
+        patch.setattr("peract2_zarr.conversion.existing.excluded_records", lambda *_: [])
+        case.convert(second, exclude=open_store(first).episodes[2].path, overwrite=True)
     assert case.convert(second, append=True).stores[0].added == 1
     assert_same(second, first)
     assert files(tmp_path / "raw") == before

@@ -1,6 +1,5 @@
 """What is particular to LeRobot datasets, and to our own export."""
 
-import json
 import shutil
 from types import SimpleNamespace
 
@@ -12,6 +11,7 @@ import pytest
 from peract2_zarr import DataError, UsageError, open_store, view
 from peract2_zarr.export import export_lerobot
 from tests import rigs
+from tests.rigs import change_info
 from tests.stores import assert_same, convert
 
 VIDEO = "videos/chunk-000/observation.images.top/episode_000001.mp4"
@@ -26,11 +26,6 @@ def robot(tmp_path):
 @pytest.fixture
 def root(tmp_path):
     return rigs.write_lerobot(tmp_path / "fold")
-
-
-def change_info(root, **changes):
-    path = root / "meta/info.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def noise(count):

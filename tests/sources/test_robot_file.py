@@ -60,7 +60,7 @@ def write_episode(path, arrays):
         ('model = "planar.urdf"', "", "has no poses"),
         ("fps = 10", 'episodes = "demo_*"', "matches no group"),
         ("fps = 10", 'cameras.top.rgb = "top"', "observations/images/top"),
-        ("fps = 10", 'cameras.top.depth = "top"', "needs a depth_scale"),
+        ("fps = 10", 'cameras.top = { depth = "top", depth_scale = 0 }', "needs a depth_scale"),
     ],
 )
 def test_a_mistake_is_named_before_any_work(source, tmp_path, out, monkeypatch, old, new, message):

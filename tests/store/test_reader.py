@@ -213,7 +213,7 @@ def test_what_is_no_whole_store(store, tmp_path):
         open_store(store)
     text = (store / ".zattrs").read_text()
     for changed, message in (
-        (text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (text.replace('"format_version": 1', '"format_version": 3'), "Upgrade"),
         (text[:50], "cannot be read"),
     ):
         (store / ".zattrs").write_text(changed)

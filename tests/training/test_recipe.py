@@ -23,7 +23,7 @@ from peract2_zarr import (
 )
 from peract2_zarr.training import KeyframeDataset, Normaliser, make_loader
 from peract2_zarr.transforms import ColourJitter, Mirror, RandomRigid, RandomZoom, SamplePoints
-from tests.factories import wandering
+from tests.factories import live_episode, wandering
 from tests.stores import arrays, convert, set_value, write_episodes
 
 MODES = ("standard", "range", "quantile")
@@ -308,3 +308,20 @@ def test_continuous_quaternions_have_one_sign_in_a_store_and_beside_it(tmp_path)
     seen = {name: episodes[1][name][0] for name in ("poses", "gripper_open", "joint_positions")}
     item = PolicyAdapter(recipe).encode(**seen)
     np.testing.assert_array_equal(item["proprioception"], arrays(train)["proprioception"][0])
+
+
+def test_the_scene_is_not_moved_under_pictures_without_calibration(out):
+    episode = {k: v for k, v in live_episode(0).items() if not k.endswith("trinsics")}
+    with StoreWriter(out) as writer:
+        writer.add_arrays("push", **episode)
+    with pytest.raises(UsageError, match=r"no calibration for top.*same pixels other targets"):
+        make_loader(out, augment=RandomRigid())
+    assert len(make_loader(out, augment=RandomRigid(), arrays=["proprioception", "action"])) == 1
+
+
+def test_statistics_of_two_arms_do_not_fit_one(clean):
+    normaliser = Normaliser(stats(clean.store, depth=False))
+    recipe = make_loader(clean.store, normalise="standard").recipe
+    for call in (normaliser, normaliser.inverse, lambda values: recipe.decode(values, {})):
+        with pytest.raises(UsageError, match="for 2 hands of 8 values"):
+            call(torch.zeros(5, 1, 1, 8))

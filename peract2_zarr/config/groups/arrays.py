@@ -55,8 +55,9 @@ class StorageSettings:
     """The type in which depth is stored."""
     calibration_dtype: Literal["float16", "float32"] = "float16"
     """The type in which extrinsics and intrinsics are stored."""
-    id_dtype: Literal["uint8", "uint16", "int32"] = "uint8"
-    """The type in which task_id and variation are stored."""
+    id_dtype: Annotated[Literal["uint8", "uint16", "int32"], Use.CHANGEABLE] = "uint8"
+    """The type in which task_id and variation are stored. A source with more tasks or texts than
+    that can number gets a wider one."""
     codec: Codec = "lz4"
     """The compressor. lz4 is faster, and zstd gives smaller files."""
     compact: bool = False

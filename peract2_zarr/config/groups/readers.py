@@ -36,6 +36,14 @@ class SourceSettings:
     ignore_extra_frames: Annotated[bool, Use.CHANGEABLE] = False
     """Frames that are numbered beyond an episode's last step are left-overs, and the others belong
     to the steps with their numbers."""
+    depth_scale: Annotated[Scale | dict[str, Scale] | None, Use.LIVE] = None
+    """The metres in one unit of depth whose unit is not recorded, such as 0.001 for
+    millimetres. In Python or a TOML file it may also be a table by camera."""
+
+    def depth_scale_of(self, camera: str) -> float | None:
+        if isinstance(self.depth_scale, dict):
+            return self.depth_scale.get(camera)
+        return self.depth_scale
 
     def calibrated_size_of(self, camera: str) -> Size | None:
         if isinstance(self.calibrated_size, dict):
@@ -59,20 +67,12 @@ class RLBenchSettings:
     metres where the source proves that."""
     depth_units: Annotated[dict[str, DepthUnit], Use.LIVE] = field(default_factory=dict)
     """The same as `embedded_depth` for single cameras, as in `depth_units={'wrist': 'unit'}`."""
-    depth_scale: Annotated[Scale | dict[str, Scale] | None, Use.LIVE] = None
-    """The metres in one unit of depth that comes as whole numbers, such as 0.001 for millimetres.
-    In Python or a TOML file it may also be a table by camera."""
     depth_encoding: Literal["auto", "standard", "mod255"] = "auto"
     """How depth PNGs were written. auto recovers those that PerAct2's earlier generator wrote
     modulo 255, except under the preset 3dfa."""
 
     def depth_unit(self, camera: str) -> DepthUnit:
         return self.depth_units.get(camera, self.embedded_depth)
-
-    def depth_scale_of(self, camera: str) -> float | None:
-        if isinstance(self.depth_scale, dict):
-            return self.depth_scale.get(camera)
-        return self.depth_scale
 
     def gripper_ranges(self, hands: int) -> list[Range] | None:
         """For each hand, what it reads when closed and when open."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from peract2_zarr.export.table import ExportTable
 from peract2_zarr.schema import Array
-from peract2_zarr.sources.lerobot.exported import camera_keys
+from peract2_zarr.sources.lerobot.exported import camera_keys, text_for
 
 Frames = Literal["video", "lossless"]
 
@@ -83,8 +83,8 @@ def label_rows(rows: ExportTable) -> tuple[list[str], Array]:
     texts = dict[str, int]()
     indices = np.empty(len(store), np.int64)
     for row in range(len(store)):
-        text = next((t for t in store.instructions(row) if t.strip()), None) or store.task_name(row)
-        indices[row] = texts.setdefault(text.encode(errors="replace").decode(), len(texts))
+        text = text_for(store.instructions(row), store.task_name(row))
+        indices[row] = texts.setdefault(text, len(texts))
     return list(texts), indices
 
 

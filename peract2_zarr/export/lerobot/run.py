@@ -52,7 +52,7 @@ def export_lerobot(
     Args:
         store: The store to read. It is not changed.
         out: The new folder. It appears only when it is complete.
-        version: The version of LeRobot's format. openpi reads 2.1.
+        version: The version of LeRobot's format. Its releases before 0.4 read 2.1.
         frames: Store the frames as H.264 video, or without loss as PNG images.
         joints: Give states and actions as joint angles, not as poses.
         depth: Add the depth in metres. LeRobot's policies take it for further cameras.

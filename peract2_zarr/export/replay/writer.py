@@ -158,6 +158,7 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
     yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
 
     is_open = episode.rows.is_open
+    text_changes = dict(episode.text_changes)
     for at, time in enumerate(times.tolist()):
         events: list[Json] = []
         if at in episode.rows.keyframes:
@@ -165,6 +166,8 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
             if episode.rows.steps is not None:
                 step = {"step": int(episode.rows.steps[at])}
             events.append({"type": "keyframe", **step, "reasons": list(episode.rows.keyframes[at])})
+        if at in text_changes:
+            events.append({"type": "instruction", "text": text_changes[at]})
         for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]).tolist():
             events.append(
                 {"type": "release" if is_open[at, hand] else "grasp", "agent": agents[hand]}

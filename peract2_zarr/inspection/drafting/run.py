@@ -156,7 +156,10 @@ def _camera_lines(table: Table) -> Iterator[str]:
     yield "[cameras]"
     usual = {camera.rgb: name for name, camera in table.usual_cameras.items()}
     for array in table.picture_arrays:
-        if array not in usual:
+        if array in table.depth_arrays:
+            if table.depth_arrays[array] is None:
+                yield f"# {one_line(array)} is depth. Give its camera a depth_scale, such as 0.001."
+        elif array not in usual:
             yield f"# {one_line(array)} has frames too. Name it as a camera's rgb or depth."
         elif table.hides_colour_order(array):
             keys = f"rgb = {_value(array)}, colour_order = {_TODO}"

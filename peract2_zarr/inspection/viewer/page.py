@@ -184,7 +184,7 @@ def _listed(ref: EpisodeRef, episode: Episode, findings: list[Finding]) -> dict[
         "task": episode.task,
         "variation": episode.variation,
         "rows": len(episode.rows.observed),
-        "text": " ".join(episode.instructions),
+        "text": " ".join([*episode.instructions, *dict(episode.text_changes).values()]),
     }
 
 

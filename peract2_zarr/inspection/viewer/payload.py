@@ -59,6 +59,7 @@ def episode_payload(episode: Episode, budget: int) -> dict[str, Any]:
     payload = {
         "hands": hand_names(is_open.shape[1]),
         "instructions": episode.instructions,
+        "text_changes": [[int(seen.searchsorted(at)), text] for at, text in episode.text_changes],
         "path": _numbers(episode.states[..., POSITION]),
         "states": _shown(episode.states[keys], is_open[keys]),
         "commands": None if episode.rows.commands is None else _shown(then, is_open[targets]),

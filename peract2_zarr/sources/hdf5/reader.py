@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ from peract2_zarr.sources.robot.episodes import (
 from peract2_zarr.sources.robot.file import Robot, read_robot
 from peract2_zarr.sources.robot.table import Table
 
+_NO_MATCH = "episodes in the robot file matches none of its groups"
 _SUFFIXES = (".hdf5", ".h5")
 _NUMBERED = re.compile(r"((?:demo|episode|ep|traj|trajectory)_?)\d+")
 
@@ -44,6 +46,7 @@ class Hdf5Episode:
     group: str
     size: int
     robot: Robot
+    folder: Path  # Within which any file that it refers to has to lie.
     fault: str | None = None  # Why the episodes of its file could not be listed.
     has_frames: bool = False
 
@@ -60,7 +63,7 @@ class Hdf5Episode:
         if self.fault is not None:
             raise DataError(self.fault)
         variation = settings.default_variation or 0
-        table = Hdf5Table(self.needs, self.group)
+        table = Hdf5Table(self.needs, self.group, self.folder)
         texts = own_texts(variation)
         return episode_from_table(table, self.robot, task, variation, settings, texts)
 
@@ -89,7 +92,7 @@ class Hdf5Reader:
                 if real not in taken:
                     taken.add(real)
                     refs += _episodes_in(file, source, robot, level)
-        if not refs:
+        if all(_matches_nothing(ref) for ref in refs):
             with open_file(Path(min(taken))) as first:
                 usual = _usual_pattern(first)
             remedy = "Correct it, or leave it out"
@@ -109,7 +112,7 @@ class Hdf5Reader:
                 pattern = pattern or _usual_pattern(file)
                 groups = _matching(file, pattern) if pattern else [""]
             places += [(own, group) for group in groups]
-        return [Hdf5Table(*place) for place in spread(places, SAMPLES)], pattern
+        return [Hdf5Table(*place, _folder_of(path)) for place in spread(places, SAMPLES)], pattern
 
 
 def _files_in(source: Path, strict: bool = True) -> Iterator[Path]:
@@ -136,47 +139,77 @@ def _episodes_in(path: Path, source: Path, robot: Robot, level: int | None) -> l
             splits = _splits_by_group(path, robot.form.episodes)
         except DataError as error:
             fault = str(error)
+    shared = Counter(group.rpartition("/")[2] for group in splits)
     refs = []
     for group, split in splits.items():
-        placing = place(path.with_suffix("") / group.rpartition("/")[2], source, level)
-        recording = Hdf5Episode(path, group, size, robot, fault)
+        *parents, name = group.split("/")
+        in_split = [parent for parent in parents if parent.lower() in SPLITS]
+        placing = place(Path(path.with_suffix(""), *in_split, name), source, level)
+        if shared[name] > 1:
+            below = [parent for parent in parents if parent not in in_split]
+            origin = "/".join([placing.origin.rpartition("/")[0], *below, name])
+            placing = placing._replace(origin=origin)
+        recording = Hdf5Episode(path, group, size, robot, _folder_of(source), fault)
         refs.append(placing.ref(recording, source, split))
     return refs
+
+
+def _folder_of(source: Path) -> Path:
+    if source.is_dir():
+        return source
+    return source.parent
+
+
+def _matches_nothing(ref: EpisodeRef) -> bool:
+    assert isinstance(ref.recording, Hdf5Episode)
+    return (ref.recording.fault or "").startswith(_NO_MATCH)
 
 
 def _splits_by_group(path: Path, pattern: str) -> dict[str, str | None]:
     """robomimic lists each split's episodes under mask/, among other lists."""
     with open_file(path) as file, reading(path):
-        groups = {group.rpartition("/")[2]: group for group in _matching(file, pattern)}
-        splits: dict[str, str | None] = dict.fromkeys(groups.values())
+        splits: dict[str, str | None] = dict.fromkeys(_matching(file, pattern))
+        if not splits:
+            raise DataError(
+                f"{_NO_MATCH}. Widen that pattern, or leave the file out with `exclude=`."
+            )
+        by_name = defaultdict(list)
+        for group in splits:
+            by_name[group].append(group)
+            by_name[group.rpartition("/")[2]].append(group)
         for split in (name for name in SPLITS if f"mask/{name}" in file):
             for name in np.ravel(file["mask"][split][()]).astype(str).tolist():
-                if name not in groups:
-                    continue
-                if splits[groups[name]] not in (None, split):
-                    raise DataError(
-                        f"{path.name} has {name} in both mask/{splits[groups[name]]} and "
-                        f"mask/{split}. Take it out of one."
-                    )
-                splits[groups[name]] = split
+                for group in by_name[name]:
+                    if splits[group] not in (None, split):
+                        raise DataError(
+                            f"{path.name} has {name} in both mask/{splits[group]} and "
+                            f"mask/{split}. Take it out of one."
+                        )
+                    splits[group] = split
     return splits
 
 
 def _matching(file: Any, pattern: str) -> list[str]:
-    found = [""]
+    """Each group once, by its own name if links to it match too."""
+    found = {file["/"].id: ""}
+    seen = set(found)
     for part in pattern.strip("/").split("/"):
-        parents = found
-        found = []
+        parents = found.values()
+        found = {}
         for parent in parents:
             for name in _groups_in(file[parent or "/"]):
-                if fnmatch.fnmatchcase(name, part):
-                    found.append(f"{parent}/{name}".lstrip("/"))
-    return found
+                member = f"{parent}/{name}".lstrip("/")
+                if fnmatch.fnmatchcase(name, part) and file[member].id not in seen:
+                    found.setdefault(file[member].id, member)
+        seen.update(found)
+    return list(found.values())
 
 
 def _groups_in(group: Any) -> list[str]:
-    kind = require("h5py").Group
-    return [name for name in group if group.get(name, getclass=True) is kind]
+    """With the links last."""
+    h5py = require("h5py")
+    names = [name for name in group if group.get(name, getclass=True) is h5py.Group]
+    return sorted(names, key=lambda name: isinstance(group.get(name, getlink=True), h5py.SoftLink))
 
 
 def _usual_pattern(file: Any) -> str | None:

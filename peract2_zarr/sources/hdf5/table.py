@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,13 @@ from peract2_zarr.config.files import read_json_file
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import byte_size, one_line, unknown
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources import limits, pictures
 from peract2_zarr.sources.folders import describe_unreadable
+from peract2_zarr.sources.hdf5.storage import Storage, check_written
 from peract2_zarr.sources.robot.form import Camera, Instructions
-from peract2_zarr.sources.robot.table import MisfitError
+from peract2_zarr.sources.robot.signals import steps_before_zeros
+from peract2_zarr.sources.robot.table import MisfitError, Texts
 from peract2_zarr.sources.values import as_texts
 
 # Where ALOHA, RoboTwin, its later layout, and robomimic keep a camera's colour.
@@ -59,24 +63,25 @@ def _holds_pixels(dataset: Any) -> bool:
     return dataset.ndim in (3, 4) and len(large) == 2 and dataset.dtype.kind in "fiu"
 
 
-def _check_written(dataset: Any, name: str) -> None:
-    """HDF5 gives zeros for what a recorder never wrote."""
-    if dataset.is_virtual or not dataset.size:
-        return
-    if dataset.chunks is None:
-        is_whole = dataset.id.get_storage_size() > 0
-    else:
-        pairs = zip(dataset.shape, dataset.chunks, strict=True)
-        is_whole = dataset.id.get_num_chunks() >= math.prod(-(-n // size) for n, size in pairs)
-    if not is_whole:
-        raise DataError(f"{name} was not written to its end. Record the episode again.")
+def _is_blank(dataset: Any, step: int) -> bool:
+    """Whether a step has nothing but what HDF5 gives where nothing was written."""
+    value = dataset[step]
+    if dataset.dtype.kind in "SVO":
+        return not (pictures.as_bytes(value) or b"").strip(b"\0")
+    fill = dataset.fillvalue
+    return bool(((value == fill) | ((value != value) & (fill != fill))).all())
+
+
+def _size_of_a_step(dataset: Any) -> int:
+    return math.prod(dataset.shape[1:]) * dataset.dtype.itemsize
 
 
 class Hdf5Frames:
     """Implements `Frames`."""
 
-    def __init__(self, dataset: Any, name: str, path: Path) -> None:
+    def __init__(self, dataset: Any, name: str, path: Path, steps: int) -> None:
         self._dataset = dataset
+        self._steps = steps
         self._name = name
         self._path = path
         self._checksums: dict[int, int] = {}
@@ -87,7 +92,7 @@ class Hdf5Frames:
     @functools.cached_property
     def _count(self) -> int:
         shape = self._dataset.shape
-        size = math.prod(shape[1:]) * self._dataset.dtype.itemsize
+        size = _size_of_a_step(self._dataset)
         if size > limits.ARRAY_BYTES or (len(shape) > 2 and max(shape[1:]) > limits.FRAME_SIDE):
             raise DataError(
                 f"{self._name} has the shape {shape}, which is over the limit of "
@@ -95,8 +100,14 @@ class Hdf5Frames:
                 "Leave the camera out with `cameras=`."
             )
         with reading(self._path):
-            _check_written(self._dataset, self._name)
-        return shape[0]
+            check_written(self._dataset, self._name, self._steps)
+            ends_blank = self._steps > 1 and _is_blank(self._dataset, self._steps - 1)
+            if ends_blank and not _is_blank(self._dataset, 0):
+                raise DataError(
+                    f"{self._name} was not written to its end: its last frame is all zeros. "
+                    "Record the episode again, or leave the camera out with `cameras=`."
+                )
+        return self._steps
 
     def count(self) -> int:
         return self._count
@@ -120,17 +131,21 @@ class Hdf5Frames:
 
 
 class Hdf5Table:
-    """Implements `Table`. `group` is the episode within the file, or empty for the whole."""
+    """Implements `Table`. `group` is the episode within the file, or empty for the whole.
+
+    Any other file that it refers to has to lie within `folder`.
+    """
 
     how_to_restore = "Record or copy the episode again"
 
-    def __init__(self, path: Path, group: str) -> None:
+    def __init__(self, path: Path, group: str, folder: Path) -> None:
         self._path = path
         self._name = group.rpartition("/")[2] or path.stem
         file = open_file(path)
         with reading(path):
-            self._group = file[group or "/"]
-            self._datasets = _datasets_in(self._group)
+            storage = Storage(path, folder)
+            self._group = storage.member(file, group, group) if group else file["/"]
+            self._datasets = storage.datasets_in(self._group)
             self._files = [name for name, own in self._datasets.items() if _holds_files(own)]
         self.picture_arrays = []
         self.number_arrays = []
@@ -139,6 +154,33 @@ class Hdf5Table:
                 self.picture_arrays.append(name)
             elif dataset.dtype.kind in "fiub":
                 self.number_arrays.append(name)
+        self.depth_arrays = dict.fromkeys(n for n in self.picture_arrays if "depth" in n.lower())
+        with reading(path):
+            self._written = self._written_steps()
+        self.mended = {Mend.UNWRITTEN_STEPS} if self._written else set()
+
+    def _written_steps(self) -> dict[int, int]:
+        """By the steps that a recorder reserved, those that it wrote, if all its arrays agree."""
+        series = defaultdict(list)
+        for name in self.number_arrays:
+            dataset = self._datasets[name]
+            is_vector = dataset.ndim == 2 and 1 < dataset.shape[1] <= limits.VECTOR_LENGTH
+            if is_vector and 2 < len(dataset) <= limits.ARRAY_BYTES // 8 // dataset.shape[1]:
+                series[len(dataset)].append(dataset)
+        found = {}
+        for reserved, datasets in series.items():
+            if not all(_is_blank(dataset, reserved - 1) for dataset in datasets):
+                continue
+            columns = np.concatenate([dataset[()] for dataset in datasets], axis=1, dtype=float)
+            written = steps_before_zeros(np.nan_to_num(columns))
+            filmed = [self._datasets[name] for name in self.picture_arrays]
+            filmed = [own for own in filmed if _size_of_a_step(own) <= limits.ARRAY_BYTES]
+            if written and all(_is_blank(own, written) for own in filmed if len(own) == reserved):
+                found[reserved] = written
+        return found
+
+    def _steps_of(self, dataset: Any) -> int:
+        return self._written.get(len(dataset), len(dataset))
 
     @property
     def usual_cameras(self) -> dict[str, Camera]:
@@ -157,14 +199,16 @@ class Hdf5Table:
                 f"{byte_size(limits.ARRAY_BYTES)}. Cut the episode into shorter ones."
             )
         with reading(self._path), np.errstate(invalid="ignore"):
-            _check_written(dataset, name)
-            return np.asarray(dataset[()], np.float64)
+            steps = self._steps_of(dataset) if dataset.ndim else None
+            check_written(dataset, name, steps)
+            return np.asarray(dataset[:steps] if dataset.ndim else dataset[()], np.float64)
 
     def column_names(self, name: str) -> None:
         return None
 
-    def frames(self, name: str) -> Hdf5Frames:
-        return Hdf5Frames(self._datasets[name], name, self._path)
+    def frames(self, name: str, kind: str) -> Hdf5Frames:
+        dataset = self._datasets[name]
+        return Hdf5Frames(dataset, name, self._path, self._steps_of(dataset))
 
     def hides_colour_order(self, name: str) -> bool:
         return name in self._files
@@ -172,17 +216,23 @@ class Hdf5Table:
     def fps(self) -> None:
         return None
 
-    def texts(self, where: Instructions | None) -> tuple[str, ...]:
+    def texts(self, where: Instructions | None) -> Texts:
         if where is None or where.key is None:
-            return ()
+            return Texts()
         if where.file is not None:
             value = self._from_file(where.file.replace("{episode}", self._name), where.key)
         else:
             value = self._from_episode(where.key)
         try:
-            return tuple(dict.fromkeys(as_texts(value)))
+            texts = as_texts(value)
         except ValueError as error:
             raise MisfitError(f"The instructions in {where.key} are unusable: {error}.") from error
+        lengths = {self._datasets[name].shape[:1] for name in self.number_arrays}
+        runs = list(itertools.groupby(texts))
+        # Wordings differ from one entry to the next, while the texts of steps come in runs.
+        if where.file is None and (len(texts),) in lengths and 2 * len(runs) <= len(texts):
+            return Texts.of_steps(texts[: self._written.get(len(texts))])
+        return Texts(tuple(dict.fromkeys(texts)))
 
     def _from_file(self, name: str, key: str) -> Any:
         try:
@@ -202,16 +252,3 @@ class Hdf5Table:
                 raise MisfitError(f"{key} is too large to hold instructions. Name another.")
             values = np.ravel(places[key]).tolist()
             return [value.decode() if isinstance(value, bytes) else value for value in values]
-
-
-def _datasets_in(group: Any, prefix: str = "", depth: int = 6) -> dict[str, Any]:
-    """By their paths. Unlike h5py's own visitor, this follows links."""
-    h5py = require("h5py")
-    found = {}
-    for name in group:
-        item = group.get(name)
-        if isinstance(item, h5py.Dataset) and item.shape is not None:
-            found[prefix + name] = item
-        elif isinstance(item, h5py.Group) and depth:
-            found |= _datasets_in(item, f"{prefix}{name}/", depth - 1)
-    return found

@@ -13,12 +13,14 @@ from peract2_zarr.episode import Command, Episode, Findings
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import POSE_NAMES, Array
-from peract2_zarr.sources.lerobot.metadata import Entry, read_document
+from peract2_zarr.sources.lerobot.entries import Entry
+from peract2_zarr.sources.lerobot.metadata import read_document
 from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
 from peract2_zarr.sources.quaternions import with_unit_quaternions
 from peract2_zarr.sources.robot.cameras import read_cameras
 from peract2_zarr.sources.robot.form import Camera
 from peract2_zarr.sources.robot.signals import named_numbers
+from peract2_zarr.sources.robot.table import Texts
 
 PROVENANCE = "meta/peract2_zarr.json"
 
@@ -46,6 +48,7 @@ class _Provenance(msgspec.Struct):
     episodes: list[Label]
     timing: str
     commanded: list[str] = []
+    rates: list[float] = []  # Each episode's rows a second, of which `fps` is only near.
 
 
 class _Document(msgspec.Struct):
@@ -60,6 +63,7 @@ class ExportEntry:
     cameras: dict[str, Camera]
     commanded: tuple[str, ...]
     is_timed: bool
+    rate: float | None
 
 
 def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[ExportEntry] | None:
@@ -72,7 +76,11 @@ def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[ExportEntr
         return None
     cameras = _cameras(dataset, told.cameras)
     is_timed = told.timing == "recorded"
-    return [ExportEntry(label, cameras, tuple(told.commanded), is_timed) for label in told.episodes]
+    rates = dict(enumerate(told.rates))
+    return [
+        ExportEntry(label, cameras, tuple(told.commanded), is_timed, rates.get(at))
+        for at, label in enumerate(told.episodes)
+    ]
 
 
 def _cameras(dataset: Dataset, names: list[str]) -> dict[str, Camera]:
@@ -123,20 +131,36 @@ def episode_from_export(
     findings = Findings()
     hands = {"": states[:, 0, :-1]}  # Only their number of steps counts: no camera is mounted.
     cameras = read_cameras(table, exported.cameras, hands, settings.ignore_extra_frames, findings)
+    told = _texts(table, exported.label) if texts is None else Texts(texts)
     return Episode(
         task=exported.label.task,
         variation=exported.label.variation,
         poses=with_unit_quaternions(track[..., :-1], findings, "a pose"),
         gripper_open=np.clip(track[..., GRIPPER], 0, 1),
         cameras=cameras,
-        instructions=exported.label.instructions if texts is None else texts,
+        instructions=told.first,
+        text_changes=told.changes,
         checksum=deflate.crc32(track.tobytes()),
         known_identity=exported.label.identity,
-        fps=settings.fps or (table.fps() if exported.is_timed else None),
+        fps=settings.fps or (exported.rate or table.fps() if exported.is_timed else None),
         command=command,
         keyposes=keyposes,
         is_last_step_only_a_target=True,
     )
+
+
+def text_for(instructions: Sequence[str], task: str) -> str:
+    """The one text that a row gets in an export."""
+    text = next((text for text in instructions if text.strip()), task)
+    return text.encode(errors="replace").decode()
+
+
+def _texts(table: LeRobotTable, label: Label) -> Texts:
+    """The dataset's own, since they may have been corrected. If not, the other wordings hold."""
+    told = table.texts()
+    if told.first == (text_for(label.instructions, label.task),):
+        return Texts(label.instructions, told.changes)
+    return told
 
 
 def _by_hand(table: LeRobotTable, name: str) -> Array:

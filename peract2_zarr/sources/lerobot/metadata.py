@@ -1,27 +1,30 @@
-"""What a LeRobot dataset says about itself: its features, its episodes and their files."""
+"""What a LeRobot dataset says about itself: its features, its texts and its files' names."""
 
+import functools
+import glob
 import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from peract2_zarr.filetree import FolderTree
+from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.lerobot import parquet
-from peract2_zarr.sources.lerobot.video import Clip
+from peract2_zarr.sources.lerobot.video import DepthCoding
 
 T = TypeVar("T")
 
 INFO = "meta/info.json"
 _VERSIONS = ("2.0", "2.1", "3.0")
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
-_RESTORE = "Download the dataset again, or correct the file."
+_RESTORE = "Correct the file."
+_METRES_IN = {"m": 1.0, "mm": 0.001}
+_LEAST_SIDE = 8  # Below this a feature is a matrix, not a picture.
 
 
 class Feature(msgspec.Struct, frozen=True):
@@ -32,19 +35,41 @@ class Feature(msgspec.Struct, frozen=True):
     video_info: dict[str, Any] | None = None
 
     @property
-    def is_picture(self) -> bool:
-        return self.dtype in ("video", "image")
+    def _told(self) -> dict[str, Any]:
+        told = (self.info or {}) | (self.video_info or {})
+        return {key.removeprefix("video."): value for key, value in told.items()}
 
     @property
-    def is_depth(self) -> bool:
-        told = (self.info or {}) | (self.video_info or {})
-        is_flagged = told.get("is_depth_map") or told.get("video.is_depth_map")
-        has_one_channel = self.shape is not None and (len(self.shape) == 2 or 1 in self.shape)
-        return bool(is_flagged) or has_one_channel
+    def is_grey(self) -> bool:
+        return self.shape is not None and (len(self.shape) == 2 or 1 in self.shape)
+
+    def is_depth(self, name: str) -> bool:
+        sides = [side for side in self.shape or () if side is None or side >= _LEAST_SIDE]
+        has_pixels = self.dtype in ("video", "image") or len(sides) == 2
+        return has_pixels and bool(self._told.get("is_depth_map") or "depth" in name.lower())
+
+    @property
+    def depth_coding(self) -> DepthCoding | None:
+        """Of a video, if it has one that can be used."""
+        try:
+            coding = msgspec.convert(self._told, DepthCoding)
+        except msgspec.ValidationError:
+            return None
+        lowest = coding.depth_min + coding.shift if coding.use_log else 1
+        if lowest > 0 and coding.depth_min < coding.depth_max:
+            return coding
+        return None
+
+    @property
+    def depth_scale(self) -> float | None:
+        """The metres in one unit of the frames as they are read, if the dataset says that."""
+        if self.dtype == "video":
+            return None if self.depth_coding is None else 1.0
+        return _METRES_IN.get(str(self._told.get("depth_unit")))
 
     @property
     def column_names(self) -> list[str] | None:
-        """They come as a list, as a list in a list, or as lists in a table."""
+        """They come as a list, as a list in a list, or as lists in a table. Any number may."""
         names = self.names
         if isinstance(names, dict) and all(isinstance(at, int) for at in names.values()):
             names = sorted(names, key=names.__getitem__)
@@ -55,9 +80,7 @@ class Feature(msgspec.Struct, frozen=True):
         flat = []
         for item in names:
             flat += item if isinstance(item, list) else [item]
-        if [len(flat)] == self.shape:
-            return list(map(str, flat))
-        return None
+        return list(map(str, flat))
 
 
 class Info(msgspec.Struct, frozen=True):
@@ -77,26 +100,6 @@ class Info(msgspec.Struct, frozen=True):
     @property
     def videos(self) -> list[str]:
         return [name for name, feature in self.features.items() if feature.dtype == "video"]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One episode."""
-
-    index: int
-    length: int | None
-    texts: tuple[str, ...]
-    task_index: int  # Of its first text.
-    table: str
-    clips: dict[str, Clip]  # By feature.
-
-
-class _Listed(msgspec.Struct):
-    episode_index: int
-    length: int | None = None
-    tasks: list[str | int] | str | None = None
-    task: str | None = None
-    task_index: int | None = None
 
 
 class _Task(msgspec.Struct):
@@ -134,106 +137,43 @@ def read_info(root: Path) -> Info:
     return info
 
 
-def read_entries(root: Path, info: Info) -> list[Entry]:
+def read_tasks(root: Path, info: Info) -> dict[int, str]:
+    """The texts by `task_index`. Empty if the dataset has no table of them."""
+    member = "meta/tasks.parquet" if info.shares_files else "meta/tasks.jsonl"
     try:
-        if info.shares_files:
-            entries = _entries_3(root, info)
-        else:
-            entries = _entries_2(root, info)
-    except (KeyError, TypeError, ValueError, msgspec.ValidationError) as error:
-        raise DataError(
-            f"The list of episodes or tasks in {root / 'meta'} lacks or has a wrong {error}. "
-            f"{_RESTORE}"
-        ) from error
-    counts = Counter(entry.index for entry in entries)
-    twice = [index for index, count in counts.items() if count > 1]
-    if twice:
-        raise DataError(f"{root / 'meta'} lists episode {twice[0]} twice. {_RESTORE}")
-    if len(entries) < (info.total_episodes or 1):
-        raise DataError(
-            f"{root / 'meta'} lists {len(entries)} episodes, but info.json has a total_episodes of "
-            f"{info.total_episodes}. {_RESTORE}"
-        )
-    return entries
+        status = (root / member).stat()
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise DataError(cannot_read(root / member, error)) from error
+    return _tasks_in(root.absolute(), member, (status.st_mtime_ns, status.st_size))
 
 
-def _entries_2(root: Path, info: Info) -> list[Entry]:
-    tasks = {}
-    if (root / "meta/tasks.jsonl").exists():
-        listed_tasks = read_document(root, "meta/tasks.jsonl", list[_Task], by_line=True)
-        tasks = {task.task_index: task.task for task in listed_tasks}
-    labels = _Labels(tasks)
-    entries = []
-    for listed in read_document(root, "meta/episodes.jsonl", list[_Listed], by_line=True):
-        chunk = listed.episode_index // info.chunks_size
-        place = {"episode_index": listed.episode_index, "episode_chunk": chunk}
-        place["chunk_index"] = chunk
-        table = _member(root, info.data_path, place)
-        clips = {key: Clip(_member(root, info.video_path, place, key)) for key in info.videos}
-        entries.append(labels.entry(listed, table, clips))
-    return entries
-
-
-def _entries_3(root: Path, info: Info) -> list[Entry]:
-    tasks = {}
-    for row in _rows(root, "meta/tasks.parquet"):
-        texts = [row.get("task"), *row.values()]  # The text is pandas' index, under any name.
-        tasks[row["task_index"]] = next((text for text in texts if isinstance(text, str)), "")
-    rows = []
-    for path in sorted((root / "meta/episodes").glob("*/[!.]*.parquet")):
-        rows += _rows(root, path.relative_to(root).as_posix())
-
-    def member(row: dict[str, Any], template: str | None, prefix: str, key: str = "") -> str:
-        place = {name: row[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
-        return _member(root, template, place, key)
-
-    ends = defaultdict[str, float](float)
-    for row in rows:
-        for key in info.videos:
-            video = member(row, info.video_path, f"videos/{key}", key)
-            ends[video] = max(ends[video], row[f"videos/{key}/to_timestamp"])
-    labels = _Labels(tasks)
-    entries = []
-    for row in rows:
-        clips = {}
-        for key in info.videos:
-            video = member(row, info.video_path, f"videos/{key}", key)
-            start = float(row[f"videos/{key}/from_timestamp"])
-            end = float(row[f"videos/{key}/to_timestamp"])
-            if not 0 <= start <= end < 1e9:
-                raise ValueError("timestamp")
-            clips[key] = Clip(video, start, end, ends[video])
-        listed = msgspec.convert(row, _Listed, strict=False)
-        entries.append(labels.entry(listed, member(row, info.data_path, "data"), clips))
-    return entries
-
-
-def _rows(root: Path, member: str) -> list[dict[str, Any]]:
+@functools.lru_cache(4)
+def _tasks_in(root: Path, member: str, _version: object) -> dict[int, str]:
+    if member.endswith(".jsonl"):
+        listed = read_document(root, member, list[_Task], by_line=True)
+        return {task.task_index: task.task for task in listed}
     try:
-        with parquet.reading(root, member) as file:
-            names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-            return file.read(names, use_threads=False).to_pylist()
+        rows = read_rows(root, member)
     except DataError as error:
         raise DataError(f"{root}: {error}") from error
+    tasks = {}
+    for number, row in enumerate(rows):
+        texts = [row.get("task"), *row.values()]  # The text is pandas' index, under any name.
+        text = next((text for text in texts if isinstance(text, str)), "")
+        tasks[row.get("task_index", number)] = text
+    return tasks
 
 
-class _Labels:
-    def __init__(self, tasks: dict[int, str]) -> None:
-        self._texts = tasks
-        self._indices = {text: index for index, text in reversed(tasks.items())}
-
-    def entry(self, listed: _Listed, table: str, clips: dict[str, Clip]) -> Entry:
-        given = listed.tasks or listed.task or listed.task_index
-        items = given if isinstance(given, list) else [given]
-        texts = []
-        for item in items:
-            texts.append(self._texts.get(item) if isinstance(item, int) else item)
-        own = tuple(text for text in texts if text and text.strip())
-        index = self._indices.get(own[0], 0) if own else 0
-        return Entry(listed.episode_index, listed.length, own, index, table, clips)
+def read_rows(root: Path, member: str) -> list[dict[str, Any]]:
+    with parquet.reading(root, member) as file:
+        names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+        return file.read(names, use_threads=False).to_pylist()
 
 
-def _member(root: Path, template: str | None, place: dict[str, int], video: str = "") -> str:
+def member_at(root: Path, template: str | None, place: dict[str, int], video: str = "") -> str:
+    """A file's path within the dataset."""
     values = {name: str(int(number)) for name, number in place.items()} | {"video_key": video}
     if template is not None and all(name in values for name, _ in _FIELD.findall(template)):
         member = _FIELD.sub(lambda field: values[field[1]].zfill(int(field[2] or 0)), template)
@@ -241,6 +181,22 @@ def _member(root: Path, template: str | None, place: dict[str, int], video: str 
         if parquet.is_inside(member):
             return member
     raise DataError(f"{root / INFO} has the path {template!r}, which cannot be used. {_RESTORE}")
+
+
+def data_files(root: Path, info: Info) -> dict[str, dict[str, int]]:
+    """Each file that is named like a table of steps, with the numbers in its name."""
+    template = info.data_path.replace("\\", "/").removeprefix("./")
+    if not template or not parquet.is_inside(template):
+        return {}
+    texts = _FIELD.split(template)[::3]
+    fields = [name for name, _ in _FIELD.findall(template)]
+    pattern = re.compile(r"(\d{1,9})".join(map(re.escape, texts)))
+    found = {}
+    for member in sorted(glob.glob("*".join(map(glob.escape, texts)), root_dir=root)):
+        match = pattern.fullmatch(Path(member).as_posix())
+        if match:
+            found[match[0]] = dict(zip(fields, map(int, match.groups()), strict=True))
+    return found
 
 
 def split_of(info: Info, index: int) -> str | None:

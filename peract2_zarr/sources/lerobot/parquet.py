@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import deflate
 import numpy as np
@@ -15,66 +16,161 @@ from peract2_zarr.messages.text import byte_size, one_line
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
+from peract2_zarr.sources.open_files import kept_open
 
 _PICTURES_AT_ONCE = 8
+_FOOTER = b"PAR1"
+
+
+def _open(root: Path, member: str, footer: Any) -> Any:
+    """A file's `footer` grows with its row groups, so it is given if it has been read before."""
+    options = {"metadata": footer, "buffer_size": 1 << 20, "pre_buffer": False}
+    return require("pyarrow.parquet").ParquetFile(root / member, **options)
 
 
 @contextlib.contextmanager
-def reading(root: Path, member: str) -> Iterator[Any]:
+def reading(root: Path, member: str, footer: Any = None) -> Iterator[Any]:
     """The open file."""
+    with _worded_errors(root, member), _open(root, member, footer) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def _worded_errors(root: Path, member: str) -> Iterator[None]:
     arrow = require("pyarrow")
-    parquet = require("pyarrow.parquet")
     try:
-        with parquet.ParquetFile(root / member, buffer_size=1 << 20, pre_buffer=False) as file:
-            yield file
+        yield
     except (OSError, arrow.ArrowException, UnicodeError) as error:
+        if _was_never_closed(root / member):
+            raise DataError(
+                f"{member} has no end, so a recorder was killed or a copy was cut short. If you "
+                "have a whole copy, put that in its place."
+            ) from error
         raise DataError(describe_unreadable(root / member, member, one_line(error))) from error
 
 
-class _Version(NamedTuple):
-    root: Path
-    member: str
-    changed: int
+def _was_never_closed(path: Path) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        start = file.read(len(_FOOTER))
+        file.seek(-len(_FOOTER), os.SEEK_END)
+        return start == _FOOTER and (file.read() != _FOOTER or file.tell() == len(_FOOTER))
+    return False
 
 
-@functools.lru_cache(8)
-def _group_column(file: _Version, group: int, name: str) -> Any:
-    """Kept, since the episodes that follow are usually in the same row group."""
-    with reading(file.root, file.member) as opened:
-        listed = opened.metadata.row_group(group)
-        parts = [listed.column(at) for at in range(listed.num_columns)]
-        values = sum(p.num_values for p in parts if _is_part_of(p.path_in_schema, name))
-        if 8 * values > limits.TABLE_BYTES:
-            raise DataError(
-                f"{name} in {file.member} is over the limit of {byte_size(limits.TABLE_BYTES)}. "
-                "Write the dataset in smaller files."
-            )
-        return opened.read_row_group(group, [name], use_threads=False).column(name)
+class DataFile:
+    """A table of steps. What its episodes share is read once."""
+
+    def __init__(self, root: Path, member: str) -> None:
+        self.root = root
+        self.member = member
+        with reading(root, member) as opened:
+            self._footer = opened.metadata
+            self.columns: list[str] = opened.schema_arrow.names
+        groups = map(self._footer.row_group, range(self._footer.num_row_groups))
+        # The first row of each row group, followed by the number of rows.
+        self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
+        if len(self) > limits.TABLE_BYTES // 8:
+            raise DataError(f"{member} has {len(self):,} rows. Write smaller files.")
+        self._whole_columns: dict[str, Array] = {}
+        self._last_groups: dict[str, tuple[int, Any]] = {}
+        self._batches: dict[str, tuple[int, Any, Iterator[Any]]] = {}
+
+    @classmethod
+    def of(cls, root: Path, member: str, is_shared: bool) -> "DataFile":
+        if not is_shared:
+            return cls(root, member)
+        try:
+            status = (root / member).stat()
+        except OSError as error:
+            raise DataError(describe_unreadable(root / member, member, error.strerror)) from error
+        key = (root.absolute(), member, status.st_mtime_ns, status.st_size)
+        return kept_open(key, functools.partial(cls, root.absolute(), member))
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    @functools.cached_property
+    def rows_by_episode(self) -> dict[float, Array]:
+        if "episode_index" not in self.columns:
+            raise DataError(f"{self.member} has no episode_index. Add that column.")
+        episodes = self.whole_column("episode_index")
+        order = np.argsort(episodes, kind="stable")
+        numbers, firsts = np.unique(episodes[order], return_index=True)
+        return dict(zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False))
+
+    def whole_column(self, name: str) -> Array:
+        """(rows,) of a column that has one number for each."""
+        if name not in self._whole_columns:
+            values = self.numbers(name, np.arange(len(self))) if len(self) else np.zeros(0)
+            if values.size != len(self):
+                raise DataError(f"{name} in {self.member} is not one number a row. Correct it.")
+            self._whole_columns[name] = values.ravel()
+        return self._whole_columns[name]
+
+    def _group_of(self, row: int) -> int:
+        return int(self._starts.searchsorted(row, "right")) - 1
+
+    def numbers(self, name: str, rows: Array) -> Array:
+        low = int(rows.min())
+        high = int(rows.max())
+        groups = range(self._group_of(low), self._group_of(high) + 1)
+        chunks = []
+        for group in groups:
+            chunks += self._group_column(group, name).chunks
+        joined = require("pyarrow").chunked_array(chunks)
+        stretch = joined.slice(low - int(self._starts[groups[0]]), high - low + 1)
+        return _as_numbers(stretch, name)[rows - low]
+
+    def _group_column(self, group: int, name: str) -> Any:
+        """Kept, since the episodes that follow are often in the same row group."""
+        if self._last_groups.get(name, (None,))[0] != group:
+            listed = self._footer.row_group(group)
+            parts = [listed.column(at) for at in range(listed.num_columns)]
+            values = sum(p.num_values for p in parts if _is_part_of(p.path_in_schema, name))
+            if 8 * values > limits.TABLE_BYTES:
+                raise DataError(
+                    f"{name} in {self.member} is over the limit of "
+                    f"{byte_size(limits.TABLE_BYTES)}. Write the dataset in smaller files."
+                )
+            with reading(self.root, self.member, self._footer) as opened:
+                column = opened.read_row_group(group, [name], use_threads=False).column(name)
+            self._last_groups[name] = group, column
+        return self._last_groups[name][1]
+
+    def cell(self, name: str, row: int) -> Any:
+        """Few are in memory, and a row group can only be read onwards, so the place is kept."""
+        group = self._group_of(row)
+        start = int(self._starts[group])
+        first, batch, later = self._batches.pop(name, (-1, (), iter(())))
+        if not start <= first <= row:
+            first = start
+            batch = ()
+            later = _batches_of(self.root, self.member, self._footer, group, name)
+        while row >= first + len(batch):
+            first += len(batch)
+            with _worded_errors(self.root, self.member):
+                batch = next(later)
+        self._batches[name] = first, batch, later
+        return batch[row - first]
+
+
+def _batches_of(root: Path, member: str, footer: Any, group: int, name: str) -> Iterator[Any]:
+    for batch in _open(root, member, footer).iter_batches(
+        _PICTURES_AT_ONCE, [group], [name], False
+    ):
+        yield batch.column(name)
 
 
 def _is_part_of(path: str, name: str) -> bool:
     return path == name or path.startswith(f"{name}.list.")
 
 
-@functools.lru_cache(2)
-def _layout(file: _Version) -> tuple[list[str], Array]:
-    """The columns, and the first row of each row group followed by the number of rows."""
-    with reading(file.root, file.member) as opened:
-        counts = [opened.metadata.row_group(at).num_rows for at in range(opened.num_row_groups)]
-        return opened.schema_arrow.names, np.cumsum([0, *counts])
-
-
-@functools.lru_cache(4)
-def _whole_column(file: _Version, name: str) -> Array:
-    groups = range(len(_layout(file)[1]) - 1)
-    parts = [_as_numbers(_group_column(file, group, name), name).ravel() for group in groups]
-    return np.concatenate([np.zeros(0), *parts])
-
-
 def _as_numbers(column: Any, name: str) -> Array:
     """(rows, ...) float64. A value that is null becomes NaN."""
     arrow = require("pyarrow")
-    values = column.combine_chunks()
+    values = column
+    if isinstance(column, arrow.ChunkedArray):
+        values = column.combine_chunks()
     shape = [len(column)]
     while True:
         values = getattr(values, "storage", values)
@@ -98,70 +194,54 @@ def _as_numbers(column: Any, name: str) -> Array:
 
 
 class EpisodeRows:
-    """The rows of one episode, in the order of its steps."""
+    """The rows of one episode, in the order of its steps. They may lie in several files."""
 
-    def __init__(self, root: Path, member: str, episode: int, is_shared: bool) -> None:
-        try:
-            self._file = _Version(root, member, (root / member).stat().st_mtime_ns)
-        except OSError as error:
-            raise DataError(describe_unreadable(root / member, member, error.strerror)) from error
-        self.columns, self._starts = _layout(self._file)
-        if self._starts[-1] > limits.TABLE_BYTES // 8:
-            raise DataError(f"{member} has {self._starts[-1]:,} rows. Write smaller files.")
-        self._rows = self._rows_of(episode, is_shared)
+    def __init__(self, root: Path, members: Sequence[str], episode: int, is_shared: bool) -> None:
+        files = [DataFile.of(root, member, is_shared) for member in members]
+        self._pieces = [(file, _rows_of(file, episode, is_shared)) for file in files]
+        self.columns = [name for name in files[0].columns if all(name in f.columns for f in files)]
+        self._order = np.arange(sum(len(rows) for _, rows in self._pieces))
         if "frame_index" in self.columns:
-            steps = _whole_column(self._file, "frame_index")[self._rows]
-            if not np.array_equal(np.sort(steps), np.arange(len(steps))):
+            steps = self.whole_numbers("frame_index")
+            if not np.array_equal(np.sort(steps), self._order):
                 raise DataError(
-                    f"frame_index in {member} does not count this episode's {len(steps)} rows from "
-                    "0, so steps are missing or repeated. Download or record it again."
+                    f"frame_index in {members[0]} does not count this episode's {len(steps)} rows "
+                    "from 0, so steps are missing or repeated. Number them anew if none is."
                 )
-            self._rows = self._rows[np.argsort(steps)]
-
-    def _rows_of(self, episode: int, is_shared: bool) -> Array:
-        member = self._file.member
-        if "episode_index" not in self.columns:
-            if is_shared:
-                raise DataError(f"{member} has no episode_index. Download the dataset again.")
-            return np.arange(self._starts[-1])
-        numbers = _whole_column(self._file, "episode_index")
-        others = numbers[numbers != episode]
-        if len(others) and not is_shared:
-            raise DataError(
-                f"{member} has rows of episode {others[0]:g}, so its frames may be another's too. "
-                "Correct its episode_index, or download it again."
-            )
-        return np.flatnonzero(numbers == episode)
+            self._order = np.argsort(steps)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._order)
 
-    def _group_of(self, rows: Any) -> Any:
-        return np.searchsorted(self._starts, rows, "right") - 1
+    def whole_numbers(self, name: str) -> Array:
+        """(steps,) of a column that is read for all episodes of a file at once."""
+        parts = [file.whole_column(name)[rows] for file, rows in self._pieces]
+        return np.concatenate(parts)[self._order]
 
     def numbers(self, name: str) -> Array:
-        arrow = require("pyarrow")
-        first, last = self._group_of([self._rows.min(), self._rows.max()]).tolist()
-        columns = [_group_column(self._file, group, name) for group in range(first, last + 1)]
-        joined = arrow.chunked_array([chunk for column in columns for chunk in column.chunks])
-        low = int(self._rows.min())
-        high = int(self._rows.max())
-        stretch = joined.slice(low - int(self._starts[first]), high - low + 1)
-        return _as_numbers(stretch, name)[self._rows - low]
+        parts = [file.numbers(name, rows) for file, rows in self._pieces]
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise DataError(f"The rows of {name} differ in length. Record the episode again.")
+        return np.concatenate(parts)[self._order]
 
-    def cells(self, name: str, step: int) -> Iterator[tuple[int, Any]]:
-        """The rows of the file from about this step's on, each with its cell. Few are in memory."""
-        group = int(self._group_of(self._rows[step]))
-        row = int(self._starts[group])
-        groups = list(range(group, len(self._starts) - 1))
-        with reading(self._file.root, self._file.member) as opened:
-            for own in groups:
-                for batch in opened.iter_batches(_PICTURES_AT_ONCE, [own], [name], False):
-                    yield from enumerate(batch.column(name), row)
-                    row += len(batch)
+    def cell(self, name: str, step: int) -> Any:
+        at = int(self._order[step])
+        for file, rows in self._pieces:
+            if at < len(rows):
+                return file.cell(name, int(rows[at]))
+            at -= len(rows)
 
-    def row_of(self, step: int) -> int:
-        return int(self._rows[step])
+
+def _rows_of(file: DataFile, episode: int, is_shared: bool) -> Array:
+    if not is_shared and "episode_index" not in file.columns:
+        return np.arange(len(file))
+    if not is_shared and file.rows_by_episode.keys() - {episode}:
+        other = min(file.rows_by_episode.keys() - {episode})
+        raise DataError(
+            f"{file.member} has rows of episode {other:g}, so its frames may be another's too. "
+            "Correct its episode_index."
+        )
+    return file.rows_by_episode.get(episode, np.zeros(0, int))
 
 
 class TablePictures:
@@ -171,8 +251,6 @@ class TablePictures:
         self._rows = rows
         self._name = name
         self._root = root
-        self._cells: Iterator[tuple[int, Any]] = iter(())
-        self._last_row = np.inf
         self._checksums: dict[int, int] = {}
 
     def describe_missing(self) -> str | None:
@@ -183,14 +261,14 @@ class TablePictures:
     def count(self) -> int:
         return len(self._rows)
 
-    def read(self, step: int) -> bytes:
-        wanted = self._rows.row_of(step)
-        if wanted <= self._last_row:
-            self._cells = self._rows.cells(self._name, step)
-        self._last_row = np.inf  # Until the cell has been found.
-        cell = next(cell for row, cell in self._cells if row == wanted).as_py()
-        self._last_row = wanted
-        data = self._bytes_of(cell, step)
+    def read(self, step: int) -> Array | bytes:
+        cell = self._rows.cell(self._name, step)
+        cell = getattr(cell, "value", cell)  # Within one of the array types of `datasets`.
+        if getattr(cell, "values", None) is not None and hasattr(cell.type, "value_type"):
+            pixels = _as_numbers(cell.values, self._name)
+            self._checksums[step] = deflate.adler32(pixels.tobytes())
+            return pixels
+        data = self._bytes_of(None if cell is None else cell.as_py(), step)
         self._checksums[step] = deflate.adler32(data)
         return data
 
@@ -203,8 +281,8 @@ class TablePictures:
             with contextlib.suppress(OSError, ValueError), open(self._root / cell, "rb") as file:
                 return file.read(limits.ARRAY_BYTES)
         raise DataError(
-            f"{self._name} has no picture at step {step}. Download the dataset again, or leave the "
-            "camera out with `cameras=`."
+            f"{self._name} has no picture at step {step}. Restore it, or leave the camera out "
+            "with `cameras=`."
         )
 
     def checksum(self, step: int) -> int:

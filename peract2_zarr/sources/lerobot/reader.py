@@ -1,6 +1,7 @@
 """Find the episodes of LeRobot datasets."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,18 +9,20 @@ from pathlib import Path
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.readers import RobotSettings
+from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.sources.folders import Placing, is_lerobot_dataset, place, walk
+from peract2_zarr.sources.lerobot.entries import Entry, read_entries
 from peract2_zarr.sources.lerobot.exported import (
     ExportEntry,
     Label,
     episode_from_export,
     exported_episodes,
 )
-from peract2_zarr.sources.lerobot.metadata import Entry, read_entries, read_info, split_of
+from peract2_zarr.sources.lerobot.metadata import read_info, read_tasks, split_of
 from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
 from peract2_zarr.sources.robot.episodes import (
@@ -40,6 +43,7 @@ class LeRobotEpisode:
     dataset: Dataset
     entry: Entry
     meaning: Robot | ExportEntry  # What explains its columns.
+    task_index: int = 0  # Of its first step's text.
 
     @property
     def needs(self) -> Path:
@@ -52,14 +56,14 @@ class LeRobotEpisode:
     @property
     def size(self) -> int:
         """Its steps stand for that where its file holds other episodes too."""
-        if not self.dataset.info.shares_files:
+        if not self.dataset.info.shares_files and self.entry.tables:
             with contextlib.suppress(OSError):  # Reported when it is loaded.
-                return (self.needs / self.entry.table).stat().st_size
+                return (self.needs / self.entry.tables[0]).stat().st_size
         return self.entry.length or 0
 
     @property
     def has_frames(self) -> bool:
-        if not self.dataset.picture_arrays:
+        if not self.dataset.picture_arrays or self.entry.fault is not None:
             return False
         if not self.dataset.has_videos:
             return True
@@ -68,7 +72,7 @@ class LeRobotEpisode:
     def stated_variation(self) -> int:
         if isinstance(self.meaning, ExportEntry):
             return self.meaning.label.variation
-        return self.entry.task_index
+        return self.task_index
 
     def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
         table = LeRobotTable(self.dataset, self.entry)
@@ -109,13 +113,18 @@ class LeRobotReader:
     def _episodes_in(
         self, root: Path, source: Path, robot: Robot | None, settings: Settings
     ) -> Iterator[EpisodeRef]:
-        dataset, entries = _open_dataset(root)
+        dataset, entries = _open_dataset(root, settings.ignore_extra_frames)
         if robot is not None:
             level = settings.task_level or robot.form.task_level
+            tasks = read_tasks(root, dataset.info)
+            indices = {text: index for index, text in reversed(tasks.items())}
+            is_a_name = _is_named_like_a_split(root)
             for entry in entries:
-                placing = place(_path_of(dataset, entry), source, level)
-                split = split_of(dataset.info, entry.index)
-                yield placing.ref(LeRobotEpisode(dataset, entry, robot), source, split)
+                text = _first_text(dataset, entry, tasks)
+                recording = LeRobotEpisode(dataset, entry, robot, indices.get(text, 0))
+                placing = place(_path_of(dataset, entry), source, level, is_a_name)
+                ref = placing.ref(recording, source, split_of(dataset.info, entry.index))
+                yield dataclasses.replace(ref, text=text)
             return
         exported = exported_episodes(dataset, entries)
         if exported is None:
@@ -127,8 +136,9 @@ class LeRobotReader:
         opened = [_open_dataset(root) for root in _roots_in(path)]
         episodes = []
         for dataset, entries in opened:
-            for entry in entries:
-                episodes.append((dataset, entry))
+            episodes += [(dataset, entry) for entry in entries if entry.fault is None]
+        if not episodes:
+            raise DataError(f"{path}: {opened[0][1][0].fault}")
         return [LeRobotTable(*episode) for episode in spread(episodes, SAMPLES)], None
 
 
@@ -140,12 +150,29 @@ def _roots_in(source: Path, strict: bool = True) -> Iterator[Path]:
                 yield folder.path
 
 
-def _open_dataset(root: Path) -> tuple[Dataset, list[Entry]]:
+def _open_dataset(root: Path, ignore_extra_frames: bool = False) -> tuple[Dataset, list[Entry]]:
     info = read_info(root)
     entries = read_entries(root, info)
     members = (clip.member for entry in entries for clip in entry.clips.values())
     has_videos = any(os.path.lexists(root / member) for member in members)
-    return Dataset(root, info, has_videos), entries
+    return Dataset(root, info, has_videos, ignore_extra_frames), entries
+
+
+def _first_text(dataset: Dataset, entry: Entry, tasks: dict[int, str]) -> str:
+    if len(tasks) == 1 and entry.tasks == tuple(tasks.values()):  # That saves a read.
+        return next(iter(tasks.values()))
+    with contextlib.suppress(DataError):  # Reported when it is loaded.
+        return next(iter(LeRobotTable(dataset, entry).texts().first), "")
+    return ""
+
+
+def _is_named_like_a_split(root: Path) -> bool:
+    """People call a trial `test`. That is a split only if another split lies beside it."""
+    root = Path(os.path.abspath(root))
+    if root.name.lower() not in ("test", "eval"):
+        return False
+    others = [name for name in SPLITS if name not in ("test", "eval")]
+    return not any(is_lerobot_dataset(root.with_name(name)) for name in others)
 
 
 def _path_of(dataset: Dataset, entry: Entry) -> Path:

@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import Array
+from peract2_zarr.messages.text import listing
+from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.lerobot.metadata import Entry, Info
+from peract2_zarr.sources.lerobot.entries import Entry
+from peract2_zarr.sources.lerobot.metadata import Info, read_tasks
 from peract2_zarr.sources.lerobot.parquet import EpisodeRows, TablePictures
 from peract2_zarr.sources.lerobot.video import Video
 from peract2_zarr.sources.robot.form import Camera, Instructions
-from peract2_zarr.sources.robot.table import Frames, MisfitError
+from peract2_zarr.sources.robot.signals import by_step
+from peract2_zarr.sources.robot.table import Frames, MisfitError, Texts
 
 _PREFIXES = ("observation.images.", "observation.")
 _SAME_RATE = 0.02
@@ -23,61 +26,103 @@ class Dataset:
     root: Path
     info: Info
     has_videos: bool  # False if it was downloaded without any.
+    ignore_extra_frames: bool = False
+
+    @property
+    def all_pictures(self) -> list[str]:
+        pictures = []
+        for name, feature in self.info.features.items():
+            if feature.dtype in ("image", "video") or feature.is_depth(name):
+                pictures.append(name)
+        return pictures
 
     @property
     def picture_arrays(self) -> list[str]:
-        kinds = ("image", "video") if self.has_videos else ("image",)
-        return [name for name, feature in self.info.features.items() if feature.dtype in kinds]
+        absent = () if self.has_videos else self.info.videos
+        return [name for name in self.all_pictures if name not in absent]
 
 
 class LeRobotTable:
     """Implements `Table`."""
 
-    how_to_restore = "Download the dataset again"
+    how_to_restore = "Fetch or restore that file"
+    mended: frozenset[Mend] = frozenset()
 
     def __init__(self, dataset: Dataset, entry: Entry) -> None:
+        if entry.fault is not None:
+            raise DataError(entry.fault)
         self._dataset = dataset
         self._entry = entry
         self._features = dataset.info.features
-        self._rows = EpisodeRows(dataset.root, entry.table, entry.index, dataset.info.shares_files)
+        self._rows = EpisodeRows(dataset.root, entry.tables, entry.index, dataset.info.shares_files)
         count = len(self._rows)
         if entry.length not in (None, count) or not count:
             raise DataError(
-                f"{entry.table} has {count} rows of it, but the list of episodes gives it "
-                f"{entry.length}. {self.how_to_restore}."
+                f"{listing(entry.tables)} has {count} rows of it, but the list of episodes gives "
+                f"it {entry.length}. Restore any file of data that is missing, or correct the list."
             )
         if count > limits.STEPS:
             raise DataError(f"it has {count:,} steps, over the limit of {limits.STEPS:,}. Cut it.")
-        pictures = [name for name, feature in self._features.items() if feature.is_picture]
+        pictures = dataset.all_pictures
         self.number_arrays = [name for name in self._rows.columns if name not in pictures]
         self.picture_arrays = dataset.picture_arrays
+        self.depth_arrays = {}
+        for name in self.picture_arrays:
+            if self._features[name].is_depth(name):
+                self.depth_arrays[name] = self._features[name].depth_scale
+        self._numbers: dict[str, Array] = {}
 
     @property
     def usual_cameras(self) -> dict[str, Camera]:
         colour = []
         for name in self.picture_arrays:
-            if not self._features[name].is_depth and "depth" not in name.lower():
+            if name not in self.depth_arrays and not self._features[name].is_grey:
                 colour.append(name)
         short = list(map(_without_prefix, colour))
         names = short if len(set(short)) == len(short) else colour
         return {name: Camera(rgb=array) for name, array in zip(names, colour, strict=True)}
 
     def numbers(self, name: str) -> Array:
-        return self._rows.numbers(name)
+        if name not in self._numbers:
+            self._numbers[name] = self._rows.numbers(name)
+        return self._numbers[name]
 
     def column_names(self, name: str) -> list[str] | None:
+        """Columns beyond the names are called by their numbers, if the names are the first ones."""
         feature = self._features.get(name)
-        if feature is None:
+        names = None if feature is None else feature.column_names
+        if not names:
             return None
-        return feature.column_names
+        values = by_step(self.numbers(name))
+        if len(names) == values.shape[1]:
+            return names
+        if len(names) < values.shape[1] and self._are_first(names, values):
+            return [*names, *map(str, range(len(names), values.shape[1]))]
+        return None
 
-    def frames(self, name: str) -> Frames:
+    def _are_first(self, names: list[str], values: Array) -> bool:
+        """Another feature with just these names shows it, if each column is nearest to its own."""
+        for other, feature in self._features.items():
+            if other in self.number_arrays and feature.column_names == names:
+                theirs = by_step(self.numbers(other))
+                if theirs.shape[1] == len(names):
+                    return all(_is_nearest(values, at, own) for at, own in enumerate(theirs.T))
+        return False
+
+    def frames(self, name: str, kind: str) -> Frames:
         feature = self._features[name]
-        if feature.dtype == "image":
+        if feature.dtype != "video":
             return TablePictures(self._rows, name, self._dataset.root)
-        if feature.is_depth:
-            raise MisfitError(f"{name} is depth in a video, which is not read. Leave it out.")
-        return Video(self._dataset.root, self._entry.clips[name], self._dataset.info.fps)
+        coding = feature.depth_coding if kind == "depth" else None
+        if kind == "depth" and coding is None:
+            raise MisfitError(
+                f"{name} is a video for which info.json has no depth_min, depth_max, shift and "
+                "use_log, so it gives no metres. Pass `images='rgb'` to convert without depth."
+            )
+        clip = self._entry.clips[name]
+        if self._dataset.ignore_extra_frames:
+            clip = dataclasses.replace(clip, may_go_on=True)
+        return Video(self._dataset.root, clip, self._dataset.info.fps, coding)
 
     def hides_colour_order(self, name: str) -> bool:
         return False
@@ -94,10 +139,27 @@ class LeRobotTable:
             return stated
         return float(f"{1 / usual_gap:.3g}")
 
-    def texts(self, where: Instructions | None) -> tuple[str, ...]:
+    def texts(self, where: Instructions | None = None) -> Texts:
+        """As in LeRobot, a step's text is its `task_index` in the table of tasks."""
         if where is not None:
             raise MisfitError("A LeRobot dataset has its own instructions. Leave that key out.")
-        return self._entry.texts
+        tasks = read_tasks(self._dataset.root, self._dataset.info)
+        if not tasks or "task_index" not in self._rows.columns:
+            listed = [tasks.get(at, "") if isinstance(at, int) else at for at in self._entry.tasks]
+            return Texts(tuple(text for text in listed if text.strip()))
+        indices = self._rows.whole_numbers("task_index").tolist()
+        for step, index in enumerate(indices):
+            if index not in tasks:
+                raise DataError(
+                    f"step {step} has the task_index {index:g}, which the table of tasks in meta "
+                    "lacks. Add it there, or give the texts with `instructions=`."
+                )
+        return Texts.of_steps([tasks[index] for index in indices])
+
+
+def _is_nearest(values: Array, at: int, column: Array) -> bool:
+    distances = np.abs(values - column[:, None]).mean(axis=0)
+    return bool(distances[at] <= distances.min())
 
 
 def _without_prefix(name: str) -> str:

@@ -39,7 +39,7 @@ class _Film:
         count = self.frames.count()
         if count == self.steps or (count > self.steps and self.ignore_extra):
             return
-        remedy = "Record or copy the episode again"
+        remedy = "Leave the camera out with `cameras=`"
         if count > self.steps:
             remedy = "Pass `ignore_extra_frames=True` if the last ones are left-overs"
         raise DataError(
@@ -72,7 +72,7 @@ class _Film:
         metres = with_holes(depth) * self.camera.depth_scale
         odd = describe_odd_metres(metres)
         if odd:
-            raise DataError(f"{what} {odd}. Correct the camera's depth_scale in the robot file.")
+            raise DataError(f"{what} {odd}. Correct the camera's depth_scale.")
         return metres
 
 
@@ -111,7 +111,7 @@ def _frames(table: Table, array: str, kind: str, camera: Camera) -> Frames:
             'it was written as ACT, ALOHA and RoboTwin do, or else "rgb". The viewer shows which '
             "is right."
         )
-    return table.frames(array)
+    return table.frames(array, kind)
 
 
 def _calibration(

@@ -1,8 +1,7 @@
 """Make an episode of named arrays, and try a robot file on a source before any work is done."""
 
-import dataclasses
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,11 +14,11 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.arms import read_arms
+from peract2_zarr.sources.robot.camera_choice import chosen_cameras
 from peract2_zarr.sources.robot.cameras import read_cameras
 from peract2_zarr.sources.robot.file import Robot
-from peract2_zarr.sources.robot.form import Camera
 from peract2_zarr.sources.robot.signals import Signals
-from peract2_zarr.sources.robot.table import MisfitError, Table
+from peract2_zarr.sources.robot.table import MisfitError, Table, Texts
 
 T = TypeVar("T")
 
@@ -36,29 +35,15 @@ def episode_from_table(
     texts: tuple[str, ...] | None,
 ) -> Episode:
     """`texts` are the user's own, if there are any."""
-    findings = Findings()
+    findings = Findings(mended=set(table.mended))
     signals = Signals(table)
-    if robot.form.cameras is None:
-        described = table.usual_cameras
-    else:
-        described = robot.form.cameras
-    named: set[str | None] = set()
-    for camera in described.values():
-        named.update((camera.rgb, camera.depth))
-    is_unfilmed = not table.picture_arrays and named.isdisjoint(table.number_arrays)
-    if is_unfilmed or settings.cameras == ():
-        described = {}
-    elif settings.images == "none":
-        described = _without_frames(described)
-    elif settings.cameras is not None and set(settings.cameras) <= set(described):
-        described = {name: described[name] for name in settings.cameras}
     try:
+        described = chosen_cameras(table, robot.form.cameras, settings)
         states, command = read_arms(signals, robot, findings)
         assert states.poses is not None
         hands = dict(zip(robot.arms, states.poses.swapaxes(0, 1), strict=True))
         cameras = read_cameras(table, described, hands, settings.ignore_extra_frames, findings)
-        if texts is None:
-            texts = table.texts(robot.form.instructions)
+        told = table.texts(robot.form.instructions) if texts is None else Texts(texts)
     except MisfitError as error:
         raise MisfitError(f"{robot.path} does not fit it. {error}") from error
 
@@ -66,6 +51,7 @@ def episode_from_table(
     checksum = deflate.crc32(columns.tobytes())
     notes = []
     is_chosen = settings.cameras is not None or settings.images != "auto"
+    named = {array for camera in described.values() for array in (camera.rgb, camera.depth)}
     unused = [name for name in table.picture_arrays if name not in named]
     if unused and not is_chosen:
         notes.append(f"{listing(unused)} is left out, since [cameras] does not name it")
@@ -78,22 +64,14 @@ def episode_from_table(
         gripper_open=states.gripper_open,
         cameras=cameras,
         joint_positions=states.joint_positions,
-        instructions=texts,
+        instructions=told.first,
+        text_changes=told.changes,
         checksum=checksum,
         known_identity=identity_of(checksum, columns),
         notes=tuple(notes),
         fps=settings.fps or robot.form.fps or table.fps(),
         command=command,
     )
-
-
-def _without_frames(cameras: Mapping[str, Camera]) -> dict[str, Camera]:
-    """Those that still have their calibration to give."""
-    left = {}
-    for name, camera in cameras.items():
-        if camera.extrinsics is not None:
-            left[name] = dataclasses.replace(camera, rgb=None, depth=None)
-    return left
 
 
 def needs_robot_file(source: Path, what: str) -> UsageError:

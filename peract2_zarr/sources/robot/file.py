@@ -184,8 +184,8 @@ def _pair_problems(left: Arm, right: Arm) -> Iterator[str]:
 def _camera_problems(camera: Camera, arms: dict[str, Arm]) -> Iterator[str]:
     if camera.rgb is None and camera.depth is None:
         yield "needs rgb or depth."
-    if camera.depth is not None and not (camera.depth_scale or 0) > 0:
-        yield "needs a depth_scale: the metres in one unit, such as 0.001, or 1 for metres."
+    if camera.depth_scale is not None and camera.depth_scale <= 0:
+        yield "needs a depth_scale above 0: the metres in one unit, such as 0.001, or 1 for metres."
     if (camera.extrinsics is None) != (camera.intrinsics is None):
         yield "needs both extrinsics and intrinsics, or neither."
     if camera.extrinsics is not None and camera.direction is None:

@@ -11,6 +11,9 @@ from peract2_zarr.sources import limits
 from peract2_zarr.sources.robot.form import Arrays, Signal
 from peract2_zarr.sources.robot.table import MisfitError, Table
 
+_LEAST_COLUMNS = 3
+_LEAP = 2  # Times the most that a column has changed in one step.
+
 
 def named_numbers(table: Table, name: str) -> Array:
     if name not in table.number_arrays:
@@ -22,6 +25,18 @@ def by_step(values: Array) -> Array:
     """(steps, columns)."""
     values = np.atleast_1d(values)
     return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def steps_before_zeros(values: Array) -> int | None:
+    """Where (steps, columns) leap to zeros that last to the end, as no robot moves. Or None."""
+    if values.shape[1] < _LEAST_COLUMNS or not len(values) or values[-1].any() or not values.any():
+        return None
+    count = int(np.flatnonzero(values.any(axis=1))[-1]) + 1
+    usual = np.abs(np.diff(values[:count], axis=0)).max(axis=0, initial=0)
+    leaps = np.abs(values[count - 1]) > _LEAP * usual
+    if count > 1 and leaps.sum() > 1:
+        return count
+    return None
 
 
 class Signals:
@@ -79,6 +94,12 @@ class Signals:
                     f"{name} has {len(values)} steps, but {other} has {len(known)}, so it is not "
                     "known which belong together. Record the episode again."
                 )
+        written = steps_before_zeros(values)
+        if written is not None:
+            raise DataError(
+                f"{name} jumps to all zeros at step {written}, and stays there, so the steps from "
+                "there on were never written. Cut them off."
+            )
         self._arrays[name] = values
         return values
 
@@ -117,7 +138,10 @@ class Signals:
                 places.append(every[int(column)])
             else:
                 known = names if all(names) else range(len(every))
-                raise MisfitError(f"In {listing(arrays)}: {unknown('column', column, known)}")
+                why = ""
+                if isinstance(column, str) and not all(names):
+                    why = f" The source has no name for each of its {len(every)} columns."
+                raise MisfitError(f"In {listing(arrays)}: {unknown('column', column, known)}{why}")
         return places
 
     def _values(self, places: list[tuple[str, int]]) -> Array:

@@ -14,7 +14,7 @@ from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.episode import Grip
 from peract2_zarr.messages.text import counted, one_line
-from peract2_zarr.schema import FORMAT_VERSION, MEND_TEXTS
+from peract2_zarr.schema import MEND_TEXTS
 
 ATTRIBUTE = "peract2_zarr"
 
@@ -39,6 +39,7 @@ class EpisodeRecord:
     warnings: list[str] | None = None  # Faults of the recording that were stored as they are.
     depth_units: dict[str, str] | None = None  # By camera, for depth that came in floats.
     instructions: list[str] | None = None  # Its own. Without them, those of its variation count.
+    text_changes: list[tuple[int, str]] | None = None  # Each step at which another text begins.
     keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
     observe_every: int | None = None  # The steps from one such row to the next.
     mended: list[str] | None = None  # Faults of the recording that were put right: see `Mend`.
@@ -88,7 +89,6 @@ class StoreMetadata:
     episodes: list[EpisodeRecord] = field(default_factory=list)  # By episode_id.
     skipped: list[dict[str, Any]] = field(default_factory=list)  # origin, split and reason
     edits: list[dict[str, Any]] = field(default_factory=list)
-    format_version: int = FORMAT_VERSION
     # Episodes that edits left out, which an append must not bring back. None if not recorded.
     removed: list[EpisodeRecord] | None = None
     # The parts of the targets that are what was commanded, and not what was reached.
@@ -97,6 +97,15 @@ class StoreMetadata:
     lacking: dict[str, list[str]] | None = None
     # The names of the source's episodes that were not chosen. None if that was not recorded.
     left_out: list[str] | None = None
+    # Those of them that were excluded by name, and so stay out. None if that was not recorded.
+    excluded: list[EpisodeRecord] | None = None
+
+    @property
+    def format_version(self) -> int:
+        """Readers of version 1 would give an episode's first text to all its rows."""
+        if any(record.text_changes for record in self.episodes):
+            return 2
+        return 1
 
     def with_names(self) -> "StoreMetadata":
         """With a name of its own for each episode, and the identities that older records imply."""
@@ -118,6 +127,32 @@ class StoreMetadata:
         known |= {record.name for record in (*self.episodes, *(self.removed or ()))}
         others = [name for name in (*skipped, *(self.left_out or ())) if name not in known]
         return [*removed, *map(Named.left_out, dict.fromkeys(others))]
+
+    def excluded_episodes(self) -> list[EpisodeRecord]:
+        """Where they were not recorded, those left out of a task that the store has."""
+        if self.excluded is not None:
+            return self.excluded
+        folders = {}
+        for record in self.episodes:
+            folder = (record.origin or "").partition("/")[0]
+            folders[f"{record.split}/{folder}/" if record.split else f"{folder}/"] = record
+        found = []
+        for name in self.left_out or ():
+            for folder, like in folders.items():
+                if name.startswith(folder):
+                    origin = name.removeprefix(f"{like.split}/") if like.split else name
+                    found.append(EpisodeRecord(like.task, 0, 0, origin, like.split))
+        return found
+
+    def earlier_frames(self) -> list[tuple[list[str] | None, list[str] | None]]:
+        """The cameras and the arrays of frames that it had before edits. None for the usual."""
+        found: list[tuple[list[str] | None, list[str] | None]] = []
+        for edit in self.edits:
+            cut = [entry for entry in edit.get("inputs", ()) if "cameras" in entry]
+            found += [(entry["cameras"], entry.get("frames")) for entry in cut]
+            if "cameras" in edit and not cut:
+                found += [((self.settings or {}).get("cameras"), None), (None, None)]
+        return found
 
     def describe_targets(self) -> str | None:
         """A sentence, unless the targets are simply the states that were reached."""
@@ -198,10 +233,14 @@ class StoreMetadata:
         }
 
     def to_json(self) -> dict[str, Any]:
-        document = _without_defaults(self, "removed", "commanded", "lacking", "left_out")
+        document = _without_defaults(
+            self, "removed", "commanded", "lacking", "left_out", "excluded"
+        )
+        document["format_version"] = self.format_version
         document["episodes"] = [record.to_json() for record in self.episodes]
-        if self.removed is not None:
-            document["removed"] = [record.to_json() for record in self.removed]
+        for name in ("removed", "excluded"):
+            if name in document:
+                document[name] = [record.to_json() for record in document[name]]
         return document
 
     @classmethod
@@ -231,6 +270,8 @@ class _Skip(msgspec.Struct):
 
 class _Input(msgspec.Struct):
     settings: _Settings | None = None
+    cameras: list[str] = []
+    frames: list[str] = []
 
 
 class _Edit(msgspec.Struct):

@@ -33,7 +33,9 @@ def records_of(store: Store) -> list[EpisodeRecord]:
             texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
         if store._supplied is not None:
             given = store._supplied.texts(episode.task, episode.variation, record.name)
-            texts = texts if given is None else list(given)
+            if given is not None:
+                texts = list(given)
+                record = dataclasses.replace(record, text_changes=None)
         record = dataclasses.replace(
             record,
             task=episode.task,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from peract2_zarr.episode import texts_at
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import notice
@@ -158,6 +159,9 @@ class Table:
         else:
             pooled = self.metadata.instructions
         record = self.record_at(row)
+        if record is not None and record.text_changes:
+            step = self.id_of("frame_id", row)
+            return texts_at(step, record.instructions or (), record.text_changes)
         if record is not None and record.instructions is not None:
             return tuple(record.instructions)
         by_variation = pooled.get(self.task_of(row), {})

@@ -16,7 +16,7 @@ from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_array, finish_group
-from peract2_zarr.store.writing.carry import carry_chunks, carry_users_files
+from peract2_zarr.store.writing.carry import carry_chunks, carry_users_files, carry_widened
 from peract2_zarr.store.writing.encoded import EncodedRows
 from peract2_zarr.store.writing.files import force_to_disk, remove, write_file
 from peract2_zarr.store.writing.journal import ADDING, JOURNAL, as_line, start_journal
@@ -197,6 +197,7 @@ class StoreBuilder:
             if old is not None:
                 meta = dataclasses.replace(
                     old.meta,
+                    spec=meta.spec,
                     fill_value=old.meta.fill_value or meta.fill_value,
                     dimension_names=old.meta.dimension_names or meta.dimension_names,
                 )
@@ -204,14 +205,16 @@ class StoreBuilder:
             if meta.chunk_rows > 1:
                 writer = ArrayWriter(folder, meta)
                 if old:
-                    writer.add_rows(old.read_all())
+                    writer.add_rows(old.read_all().astype(meta.spec.dtype))
                 rows = np.fromfile(self._raw_rows(name), meta.spec.dtype)
                 writer.add_rows(rows.reshape(-1, *meta.spec.shape))
                 writer.finish()
                 continue
             text = "".join(e["checksums"][name] for e in self.entries if "episode" in e)
             checksums = np.frombuffer(bytes.fromhex(text), "<u4")
-            if base and old:
+            if old and old.spec != meta.spec:
+                checksums = np.append(carry_widened(old, meta, folder), checksums)
+            elif base and old:
                 checksums = np.append(
                     carry_chunks(old, base._files.folder / name, folder), checksums
                 )

@@ -9,7 +9,8 @@ import deflate
 import numpy as np
 
 from peract2_zarr.schema import Array
-from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
+from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, ArrayMeta
+from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.writing.files import share_file, write_file
 
@@ -33,6 +34,17 @@ def carry_chunks(array: StoredArray, old: Path, new: Path) -> Array:
         except FileNotFoundError:
             raise array.missing(row) from None
     return np.concatenate([array.checksums[: array.meta.rows], np.array(unchecked, np.uint32)])
+
+
+def carry_widened(array: StoredArray, meta: ArrayMeta, new: Path) -> Array:
+    """As `carry_chunks`, for ids that have outgrown their type."""
+    codec = ChunkCodec(meta)
+    checksums = []
+    for row, value in enumerate(array.read_all().astype(meta.spec.dtype)):
+        packed = codec.encode(value[None])
+        write_file(f"{new}/{meta.key(row)}", packed)
+        checksums.append(deflate.crc32(packed))
+    return np.array(checksums, np.uint32)
 
 
 def carry_users_files(old: Path, new: Path, replaced: str | None = None) -> None:

@@ -24,11 +24,7 @@ function addressOf(entry, row) {
 function openEpisode(entry, row = 0) {
   const episode = readJson(`episode-${entry.number}`);
   Object.assign(state, { entry, episode });
-  const [first, ...others] = episode.instructions;
-  const wordings = first === undefined ? ["no instruction recorded"] : others.map((text) => `“${text}”`);
-  byId("instruction").textContent = first ?? entry.task;
   byId("name").textContent = entry.name;
-  byId("details").textContent = ["", `variation ${entry.variation}`, ...wordings].join(" · ");
   byId("findings").replaceChildren(...entry.findings.map(({ severity, kind, message }) =>
     make("div", { class: severity }, `${SIGNS[severity]} ${severity}, ${kindName(kind)}: ${message}`)));
   byId("crop-label").textContent = episode.hands.length > 1 ? "Near the hands" : "Near the hand";
@@ -38,11 +34,20 @@ function openEpisode(entry, row = 0) {
   goTo(row);
 }
 
+function showInstruction(entry, episode, row) {
+  const change = episode.text_changes.findLast(([from]) => from <= row);
+  const [first, ...others] = change ? [change[1] || undefined] : episode.instructions;
+  const wordings = first === undefined ? ["no instruction recorded"] : others.map((text) => `“${text}”`);
+  byId("instruction").textContent = first ?? entry.task;
+  byId("details").textContent = ["", `variation ${entry.variation}`, ...wordings].join(" · ");
+}
+
 async function goTo(wanted) {
   const { entry, episode } = state;
   const row = state.row = Math.min(Math.max(wanted, 0), entry.rows - 1);
   const request = ++state.request;
   history.replaceState(null, "", addressOf(entry, row));
+  showInstruction(entry, episode, row);
   const shots = await Promise.all((episode.shots[row] ?? []).map(decodeShot));
   if (request !== state.request) return;
   showTimeline(episode, row, goTo);
