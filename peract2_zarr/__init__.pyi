@@ -14,7 +14,6 @@ from .edit import pack as pack
 from .edit import rechunk as rechunk
 from .edit import split as split
 from .edit import subset as subset
-from .episode import Episode as Episode
 from .inspection.audit.run import audit as audit
 from .inspection.drafting import draft_robot as draft_robot
 from .inspection.keyframes.analyse import inspect_keyframes as inspect_keyframes
@@ -28,6 +27,7 @@ from .messages.errors import MissingExtraError as MissingExtraError
 from .messages.errors import Peract2ZarrError as Peract2ZarrError
 from .messages.errors import RemoteError as RemoteError
 from .messages.errors import UsageError as UsageError
+from .model.episode import Episode as Episode
 from .policy import PolicyAdapter as PolicyAdapter
 from .recipe import Recipe as Recipe
 from .sample import make_sample as make_sample

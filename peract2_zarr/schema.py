@@ -106,6 +106,21 @@ class Mend(str, enum.Enum):
     UNWRITTEN_STEPS = "unwritten_steps_cut"
 
 
+class Flaw(str, enum.Enum):
+    """A fault that is stored as it is. A store records the value beside the warning's text."""
+
+    MODULO_DEPTH = "depth_modulo_255"
+    STILL = "no_hand_moves"
+    FROZEN_POSE = "pose_frozen"
+    # No conversion leaves these any more, but stores on users' disks have them.
+    STALE_INTRINSICS = "intrinsics_of_another_size"
+    DEPTH_NOT_METRES = "depth_not_in_metres"
+    MIXED_DEPTH_UNITS = "depth_in_two_units"
+    HOLES_AS_DISTANCES = "depth_holes_as_distances"
+    GRIPPER_UNIT = "gripper_in_another_unit"
+    OTHER = "other"
+
+
 MEND_TEXTS: dict[str, str] = {
     Mend.MODULO_DEPTH: "the depth was written modulo 255, and is recovered",
     Mend.METRIC_PNG: "the depth PNGs are read as metres, and their clipped pixels as holes",

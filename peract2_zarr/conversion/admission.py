@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
+from peract2_zarr.model.episode import Episode
+from peract2_zarr.schema import Flaw
 from peract2_zarr.store.format.metadata import EpisodeRecord
 
 
-def warnings_of(episode: Episode) -> list[str]:
+def warnings_of(episode: Episode) -> dict[Flaw, str]:
     """Call it once the frames have been read. No text names the episode, so each is told once."""
-    found = dict(episode.cameras.findings.warnings)
-    if is_still(episode.poses).all():
-        found.setdefault("still", "no hand ever moves. Check that the poses were recorded")
-    return list(found.values())
+    found = dict(episode.findings.warnings)
+    if episode.hands and is_still(episode.poses).all() and Flaw.FROZEN_POSE not in found:
+        found[Flaw.STILL] = "no hand ever moves. Check that the poses were recorded"
+    return found
 
 
 class Admission:

@@ -10,10 +10,10 @@ import deflate
 from peract2_zarr.config import Settings
 from peract2_zarr.config.recorded import ROBOT_FILE
 from peract2_zarr.conversion.admission import warnings_of
-from peract2_zarr.episode import Episode, Grip
 from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Episode, Grip
 from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
 from peract2_zarr.rows.layout import Layout, choose_layout
@@ -95,7 +95,8 @@ class Converter:
         task_id = self.tasks.index(episode.task)
         blocks = build_rows(episode, timeline, self.layout, self.settings, task_id)
         encoded = encode_rows(blocks, self.metas, self.spool, self.keep)
-        findings = episode.cameras.findings
+        findings = episode.findings
+        warnings = warnings_of(episode)
         units = {c: unit for c, unit in findings.depth_units.items() if c in self.layout.cameras}
         record = dataclasses.replace(
             self._signature(episode, steps, self.layout),
@@ -103,7 +104,8 @@ class Converter:
             fps=episode.fps,
             keyframes=None if self.settings.observe_every is None else steps,
             observe_every=self.settings.observe_every,
-            warnings=warnings_of(episode) or None,
+            warnings=list(warnings.values()) or None,
+            flaws=[flaw.value for flaw in warnings] or None,
             depth_units=units or None,
             mended=sorted(mend.value for mend in findings.mended) or None,
             grips=self._grips(episode),

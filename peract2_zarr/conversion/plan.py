@@ -25,9 +25,9 @@ from peract2_zarr.filetree import FolderTree
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
-from peract2_zarr.rows.depth_units import with_proven_units
 from peract2_zarr.schema import ID_DTYPES, Mend
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
+from peract2_zarr.sources.readers import with_proven_units
 from peract2_zarr.sources.select import find_episodes, in_row_order
 from peract2_zarr.sources.variations import Variations, with_variations
 from peract2_zarr.store.publishing.instructions import check_instructions_file

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE, Mend
 from peract2_zarr.sources.garbage import one_recording
@@ -72,4 +72,4 @@ def _depth_mends(episode: Episode, layout: Layout, settings: Settings, step: int
             if settings.depth_unit(camera) == "metres":
                 with contextlib.suppress(DataError):
                     episode.cameras.frame(camera, "depth", step)
-    return episode.cameras.findings.mended
+    return episode.findings.mended

@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import deflate
-
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.tasks import current_name, extend_tasks
@@ -18,13 +16,13 @@ from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, sett
 from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.resume import resume_live
 from peract2_zarr.conversion.task_ids import agreed_tasks, clash_with_splits
-from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.checks import describe_extra_cameras
-from peract2_zarr.rows.layout import Layout, choose_layout, in_usual_order
+from peract2_zarr.rows.layout import Layout, choose_layout
 from peract2_zarr.sources.arrays import ByCamera, episode_from_arrays
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.values import whole_number
@@ -157,8 +155,7 @@ class StoreWriter:
                 instructions=instructions,
             )
             self._carry_over_units(episode)
-            checksum = deflate.crc32(episode.poses.tobytes())
-            return self._add(dataclasses.replace(episode, checksum=checksum), keyframes, origin)
+            return self._add(episode, keyframes, origin)
 
     def add_arrays(
         self,
@@ -237,7 +234,7 @@ class StoreWriter:
                 instructions=instructions,
                 fps=fps,
             )
-            cameras = in_usual_order(episode, episode.cameras.names)
+            cameras = episode.in_usual_order(episode.cameras.names)
             if self._settings.images == "none":
                 cameras = tuple(filter(episode.cameras.is_calibrated, cameras))
             return self._add(episode, keyframes, origin, cameras)
@@ -290,7 +287,7 @@ class StoreWriter:
             for entry in builder.entries:
                 units = entry["episode"].get("depth_units") or {}
                 metric = {camera: unit for camera, unit in units.items() if unit == "metres"}
-                episode.cameras.findings.depth_units |= metric
+                episode.findings.depth_units |= metric
 
     @contextlib.contextmanager
     def _adding(self, task: str) -> Iterator[None]:

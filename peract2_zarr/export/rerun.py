@@ -14,15 +14,15 @@ import numpy as np
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.opening import open_collection
-from peract2_zarr.episodes.shots import Shot, shots_at
 from peract2_zarr.export.selection import chosen_episodes, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import one_line, printable
+from peract2_zarr.rows.opening import open_collection
+from peract2_zarr.rows.shots import Shot, shots_at
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
@@ -75,11 +75,11 @@ def export_rerun(
             stream.log("world", rr.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
             start = 0.0
             frames = set[str]()
-            for number, episode in enumerate(
+            for number, rows in enumerate(
                 chosen_episodes(collection, episodes, per_task, progress)
             ):
                 stream.set_time("episode", sequence=number)
-                start = _log_episode(rr, stream, episode, start, frames) + 1
+                start = _log_episode(rr, stream, rows, start, frames) + 1
                 stream.flush()
                 check()
             stream.send_blueprint(_layout(frames))
@@ -137,22 +137,24 @@ def _layout(frames: set[str]) -> Any:
     return rrb.Blueprint(whole if pictures else left, collapse_panels=True)
 
 
-def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: set[str]) -> float:
+def _log_episode(rr: Any, stream: Any, rows: EpisodeRows, start: float, frames: set[str]) -> float:
     """Returns the time of its end, and adds the entities that got frames to `frames`."""
-    times = start + times_of(episode)
-    hands = hand_names(episode.hands)
+    times = start + times_of(rows)
+    hands = hand_names(rows.episode.hands)
     for entity in sorted(frames):  # This episode may have other cameras, or none.
         stream.set_time("time", duration=start - 0.5)
         stream.log(entity, rr.Clear())
     stream.set_time("time", duration=times[0])
-    texts = {0: episode.instructions} | {step: (text,) for step, text in episode.text_changes}
-    paths = episode.states[..., POSITION].swapaxes(0, 1)
+    texts = {0: rows.episode.instructions} | {
+        step: (text,) for step, text in rows.episode.text_changes
+    }
+    paths = rows.episode.states[..., POSITION].swapaxes(0, 1)
     stream.log("world/paths", rr.LineStrips3D(list(paths), colors=_HAND_COLOURS[: len(hands)]))
     showing: set[str] = set()
-    for at, states in enumerate(episode.states):
+    for at, states in enumerate(rows.episode.states):
         stream.set_time("time", duration=times[at])
         if at in texts:
-            lines = [episode.name, f"identity {episode.identity}", *texts[at]]
+            lines = [rows.name, f"identity {rows.episode.identity}", *texts[at]]
             stream.log("episode", rr.TextDocument(printable("\n".join(lines))))
         for hand, state in zip(hands, states, strict=True):
             rotation = quat_xyzw_to_matrix(state[QUATERNION])
@@ -165,10 +167,10 @@ def _log_episode(rr: Any, stream: Any, episode: Episode, start: float, frames: s
                 )
                 stream.log(f"world/hands/{hand}/axes", axes)
             stream.log(f"gripper_open/{hand}", rr.Scalars(state[GRIPPER]))
-        if at in episode.rows.keyframes:
-            stream.log("keyframes", rr.TextLog(", ".join(episode.rows.keyframes[at]) or "keyframe"))
-        if at in episode.rows.keyframes or at in episode.rows.observed:
-            for shot in shots_at(episode, at):
+        if at in rows.keyframes:
+            stream.log("keyframes", rr.TextLog(", ".join(rows.keyframes[at]) or "keyframe"))
+        if at in rows.keyframes or at in rows.observed:
+            for shot in shots_at(rows, at):
                 _log_shot(rr, stream, shot, showing)
     frames |= showing
     return float(times[-1])

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from peract2_zarr.config.names import Episodes
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.collection import EpisodeCollection
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import EpisodesUnknownError
 from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.rows.collection import EpisodeCollection
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
 NOMINAL_SECONDS = 1.0
@@ -25,17 +25,17 @@ def check_episodes(path: Place, has_episodes: bool) -> None:
 
 def chosen_episodes(
     collection: EpisodeCollection, episodes: Episodes, per_task: int | None, progress: bool
-) -> Iterator[Episode]:
+) -> Iterator[EpisodeRows]:
     check_episodes(collection.paths[0], collection.has_episodes)
     refs = collection.choose(episodes, per_task)
     with progress_bar(len(refs), "export", "episode", progress) as bar:
-        for _, episode in collection.load_each(refs):
-            yield episode
+        for _, rows in collection.load_each(refs):
+            yield rows
             bar.update()
 
 
-def times_of(episode: Episode) -> Array:
+def times_of(rows: EpisodeRows) -> Array:
     """In seconds. Where the steps or the rate are unknown, records are a nominal second apart."""
-    if episode.rows.steps is None or episode.fps is None:
-        return np.arange(len(episode)) * NOMINAL_SECONDS
-    return np.round(episode.rows.steps / episode.fps, 9)
+    if rows.steps is None or rows.episode.fps is None:
+        return np.arange(len(rows.episode)) * NOMINAL_SECONDS
+    return np.round(rows.steps / rows.episode.fps, 9)

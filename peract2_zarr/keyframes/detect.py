@@ -10,7 +10,6 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Settings
 from peract2_zarr.config.groups.keyframes import PRESET_RULES
-from peract2_zarr.episode import Episode, Grip
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
@@ -19,6 +18,7 @@ from peract2_zarr.keyframes.pose_change import next_pose_change
 from peract2_zarr.keyframes.quality import path_error
 from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Episode, Grip
 from peract2_zarr.schema import Array
 
 Rule = Callable[[Episode], Iterable[int]]

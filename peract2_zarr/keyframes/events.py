@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.keyframes.rests import resting
+from peract2_zarr.model.episode import Episode
 
 # No arm keeps this up from step to step at a camera's rate.
 _HOP_METRES = 0.06

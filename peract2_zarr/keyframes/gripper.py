@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.config import KeyframeSettings
-from peract2_zarr.episode import Episode, Grip, Move
 from peract2_zarr.keyframes.swings import find_swings
+from peract2_zarr.model.episode import Episode, Grip, Move
 from peract2_zarr.schema import Array, is_open
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.schema import Array
@@ -29,13 +28,6 @@ def is_idle(current: Array, target: Array, grips_move: Array) -> Array:
     metres, degrees = motion(current, target)
     stands = (metres < IDLE_METRES) & (degrees < IDLE_DEGREES)
     return np.asarray((stands & ~grips_move).all(axis=-1))
-
-
-def idle_rows_of(episode: Episode) -> Array:
-    """(rows,) whether no hand moves and no gripper does."""
-    rows = episode.rows
-    grips_move = rows.grip_progress[rows.observed] != rows.grip_progress[rows.targets]
-    return is_idle(episode.states[rows.observed], episode.target_states, grips_move)
 
 
 def is_still(poses: Array) -> Array:

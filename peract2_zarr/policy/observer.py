@@ -8,10 +8,10 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.readers import DepthUnit
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.build import observed_rows
 from peract2_zarr.rows.layout import Layout, narrowed
 from peract2_zarr.schema import Array
@@ -42,14 +42,14 @@ class Observer:
             layout = dataclasses.replace(self._layout, cameras=())
         try:
             episode = self._episode(observation, arrays, layout)
-            episode.cameras.findings.depth_units |= self._units
+            episode.findings.depth_units |= self._units
             self._check(episode, layout)
             blocks = observed_rows(episode, [0], layout, self._settings)
             row = {name: block.copy() for name, block in blocks}
             states = narrowed(episode.states, np.dtype(np.float32), "the gripper's state")
         except DataError as error:
             raise DataError(f"The observation cannot be encoded: {error}") from error
-        self._units = episode.cameras.findings.depth_units
+        self._units = episode.findings.depth_units
         return row | {"proprioception": states[None]}
 
     def _episode(self, observation: Any, arrays: Mapping[str, Any], layout: Layout) -> Episode:

@@ -1,1 +1,1 @@
-"""An episode and its keyframes become the arrays of the schema."""
+"""An episode and its keyframes become rows: as arrays for a store, or to be shown and exported."""

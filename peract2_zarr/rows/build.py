@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import bullets
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows import resize, states
 from peract2_zarr.rows.cameras import calibration_rows, frame_rows
 from peract2_zarr.rows.checks import check_episode, missing_frames

@@ -6,10 +6,10 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows import resize
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
 from peract2_zarr.rows.layout import Layout, narrowed, nominal_size
@@ -95,7 +95,7 @@ def calibration_rows(
                 fitted = fitted_intrinsics(matrix, size, camera, settings)
                 if fitted is not matrix:
                     intrinsics[(recorded == matrix).all(axis=(1, 2)), at] = fitted
-                    episode.cameras.findings.mended.add(Mend.INTRINSICS)
+                    episode.findings.mended.add(Mend.INTRINSICS)
         if settings.size is not None:
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
             intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
@@ -126,7 +126,7 @@ def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> i
         by_camera: dict[str, list[int]] = {camera: [] for camera in layout.cameras_with(kind)}
         for step in announced(episode, layout, kind, steps):
             for camera, found in by_camera.items():
-                found.append(episode.cameras.checksum(camera, kind, step))
+                found.append(episode.cameras.source(camera, kind).checksum(step))
         for found in by_camera.values():
             checksums += found
     return deflate.crc32(np.array(checksums, "<u4").tobytes())

@@ -7,11 +7,11 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.keyframes import PRESET_RULES
-from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.text import bullets, counted, listing
-from peract2_zarr.rows.layout import Layout, filmed_cameras, usual_cameras
+from peract2_zarr.model.episode import Episode
+from peract2_zarr.rows.layout import Layout
 from peract2_zarr.rows.targets import commanded_parts
 
 _MOVING_RADIANS = 0.1
@@ -33,14 +33,14 @@ def check_episode(episode: Episode, layout: Layout, settings: Settings, task_id:
         ]
     problems = []
     recorded = episode.cameras.names
-    filmed = filmed_cameras(episode)
+    filmed = episode.cameras.filmed
     lacking = [camera for camera in layout.cameras if camera not in recorded]
     if lacking:
         problems.append(
             f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
             f"Pass `cameras={list(filmed or recorded) or 'none'!r}` to convert the rest."
         )
-    more = [camera for camera in usual_cameras(episode) if camera not in layout.cameras]
+    more = [camera for camera in episode.usual_cameras if camera not in layout.cameras]
     if settings.images == "none":
         more = list(filter(episode.cameras.is_calibrated, more))
     if more and layout.cameras and settings.cameras is None and not lacking:
@@ -114,7 +114,7 @@ def _rig_differences(episode: Episode, layout: Layout, settings: Settings) -> li
             else:
                 stored = ()
             dropped = [c for c in layout.cameras if cameras.has_frames(c, kind) and c not in stored]
-            if dropped and cameras.may_lack:
+            if dropped:
                 problems.append(
                     f"it has {kind} for {listing(dropped)}, which the other episodes lack. Pass "
                     f"`images={layout.kinds[0]!r}` to convert all without."
@@ -146,10 +146,9 @@ def missing_frames(episode: Episode, layout: Layout, steps: Sequence[int]) -> li
     first, *rest = missing.values()
     more = f"; also:{bullets(rest, 5)}" if rest else ". "
     remedy = f"{cameras.how_to_restore}, or {option} to convert the rest."
-    if cameras.may_lack:
-        return [f"{first}{more}{remedy}"]
     if all(not cameras.has_frames(*which) for which in missing):
-        remedy = f"If it was recorded, unpack the task again; or {option} to convert the rest."
+        restore = cameras.how_to_restore[0].lower() + cameras.how_to_restore[1:]
+        remedy = f"If it was recorded, {restore}; or {option} to convert the rest."
         return [f"{first}{more}{remedy}"]
     fitting = _fitting_preset(episode, layout)
     if fitting:
@@ -168,7 +167,7 @@ def _fitting_preset(episode: Episode, layout: Layout) -> tuple[str, bool] | None
 
     present = {step for step in range(len(episode)) if filmed([step])}
     found = []
-    if len(present) <= len(episode) * 0.75:
+    if 0 < len(present) <= len(episode) * 0.75:
         for preset in PRESET_RULES:
             steps = [key.step for key in find_keyframes(episode, Settings(preset=preset))]
             if present >= set(steps[:-1]):

@@ -8,19 +8,17 @@ import msgspec
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.targets import commanded_parts
 from peract2_zarr.schema import (
-    BIMANUAL_CAMERAS,
     CALIBRATION,
     FIELDS,
     IMAGE_ARRAYS,
     IMAGE_SIZE,
     JOINT_ARRAYS,
-    SINGLE_ARM_CAMERAS,
     Array,
     ArraySpec,
 )
@@ -107,29 +105,6 @@ class Layout:
         return {name: reason for name, reason in reasons.items() if name not in specs}
 
 
-def filmed_cameras(episode: Episode) -> tuple[str, ...]:
-    cameras = episode.cameras
-    filmed = []
-    for camera in cameras.names:
-        if cameras.has_frames(camera, "rgb") or cameras.has_frames(camera, "depth"):
-            filmed.append(camera)
-    return tuple(filmed)
-
-
-def usual_cameras(episode: Episode) -> tuple[str, ...]:
-    """PerAct2's three if its two arms have them, and otherwise those that were recorded."""
-    has_the_three = set(BIMANUAL_CAMERAS) <= set(episode.cameras.names)
-    if episode.hands == 2 and has_the_three and not episode.cameras.may_lack:
-        return BIMANUAL_CAMERAS
-    return in_usual_order(episode, filmed_cameras(episode) or episode.cameras.names)
-
-
-def in_usual_order(episode: Episode, own: Sequence[str]) -> tuple[str, ...]:
-    usual = BIMANUAL_CAMERAS if episode.hands == 2 else SINGLE_ARM_CAMERAS
-    known = [camera for camera in usual if camera in own]
-    return tuple(dict.fromkeys([*known, *own]))
-
-
 def nominal_size(intrinsics: Array) -> tuple[int, int]:
     """The frame size that the principal point implies, for a camera that has no frames."""
     height = 2 * intrinsics[1, 2]
@@ -153,25 +128,28 @@ def choose_layout(
     """
     recorded = episode.cameras
     if settings.cameras is None:
-        cameras = usual_cameras(episode)
+        cameras = episode.usual_cameras
     else:
         cameras = settings.cameras
-    if recorded.may_lack and settings.images == "none" and not settings.blank_images:
-        cameras = tuple(filter(recorded.is_calibrated, cameras))  # The others have nothing left.
+    uncalibrated = tuple(
+        c for c in cameras if c in recorded.names and not recorded.is_calibrated(c)
+    )
+    if settings.images == "none" and not settings.blank_images:  # They have nothing left.
+        cameras = tuple(camera for camera in cameras if camera not in uncalibrated)
+        uncalibrated = ()
     kinds = _kinds(episode, cameras, settings, source_has_frames)
     blank: tuple[str, ...] = ()
     if settings.blank_images and not kinds:
         blank = ("rgb", "depth")
-    without_depth = uncalibrated = tuple[str, ...]()
-    if recorded.may_lack:
-        uncalibrated = tuple(name for name in cameras if not recorded.is_calibrated(name))
-    if recorded.may_lack and "rgb" in kinds and settings.images == "auto":
-        without_depth = tuple(name for name in cameras if not recorded.has_frames(name, "depth"))
+    without_depth = tuple[str, ...]()
+    if "rgb" in kinds and settings.images == "auto":
+        known = [camera for camera in cameras if camera in recorded.names]
+        without_depth = tuple(name for name in known if (name, "depth") not in recorded.sources)
     if settings.masks:
         kinds += ("mask",)
     size = settings.image_size or IMAGE_SIZE
     try:
-        if settings.image_size is None and cameras and cameras[0] not in uncalibrated:
+        if settings.image_size is None and cameras and recorded.is_calibrated(cameras[0]):
             size = nominal_size(recorded.calibration(cameras[0], 0)[1])
         if settings.image_size is None and cameras and kinds:
             first = 0
@@ -209,17 +187,10 @@ def _kinds(
         if settings.images == "none":
             return ()
         return (settings.images,)
-    both = ("rgb", "depth")
     recorded = episode.cameras
-    if recorded.may_lack:
-        kinds = []
-        for kind in both:
-            if any(recorded.has_frames(camera, kind) for camera in cameras):
-                kinds.append(kind)
-        return tuple(kinds)
-    if filmed_cameras(episode) or source_has_frames:
-        return both
-    return ()
+    is_filmed = bool(recorded.filmed) or source_has_frames  # Then absent frames were lost.
+    kinds = {kind for camera, kind in recorded.sources if camera in cameras and is_filmed}
+    return tuple(kind for kind in ("rgb", "depth") if kind in kinds)
 
 
 def narrowed(values: Array, dtype: np.dtype[Any], what: str, option: str | None = None) -> Array:

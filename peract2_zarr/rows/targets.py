@@ -3,8 +3,8 @@
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.keyframes.detect import rule_names
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.schema import Array
 
 

@@ -9,12 +9,12 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Command, Episode, Findings
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing, spans, unknown
+from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
+from peract2_zarr.model.frames import Cameras, calibration_by_step
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import pictures
-from peract2_zarr.sources.cameras import Calibration, RigCameras
 from peract2_zarr.sources.frames import as_frame, metric_depth, scaled_depth
 from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.sources.quaternions import with_unit_quaternions
@@ -24,14 +24,15 @@ ByCamera = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
-class _GivenFilm:
-    """Implements `Film`. `frames` may be anything that can be indexed, so it may lie on disk."""
+class _GivenFrames:
+    """Implements `FrameSource`. `frames` is anything that can be indexed, even on disk."""
 
     frames: Any
     camera: str
     kind: str
     settings: Settings
     findings: Findings
+    exists = True
 
     @property
     def _name(self) -> str:
@@ -47,6 +48,8 @@ class _GivenFilm:
 
     def _given(self, step: int) -> Array | bytes:
         value = self.frames[step]
+        if value is None:
+            raise DataError(f"{self._name} is None at step {step}. Give it.")
         data = pictures.as_bytes(value)
         if data is not None:
             return data
@@ -55,7 +58,7 @@ class _GivenFilm:
             raise DataError(f"{self._name} is not an array of numbers. Correct it.")
         return array
 
-    def frame(self, step: int) -> Array:
+    def frame(self, step: int, half: bool = False) -> Array:
         what = f"{self._name} at step {step}"
         given = self._given(step)
         if isinstance(given, bytes):
@@ -82,10 +85,11 @@ class _GivenFilm:
 def array_cameras(
     steps: int,
     settings: Settings,
+    findings: Findings,
     extrinsics: ByCamera = None,
     intrinsics: ByCamera = None,
     **videos: ByCamera,
-) -> RigCameras:
+) -> Cameras:
     """`videos` are `rgb`, `depth` and `mask`. Shapes are given in `StoreWriter.add_arrays`."""
     for name, given in {"extrinsics": extrinsics, "intrinsics": intrinsics, **videos}.items():
         if given is not None and not isinstance(given, Mapping):
@@ -105,18 +109,17 @@ def array_cameras(
             by_camera[camera] = shaped(f"{name}[{camera!r}]", value, (steps, side, side))
         return by_camera
 
-    findings = Findings()
-    films = {}
+    sources = {}
     for kind, given in videos.items():
         for camera, frames in (given or {}).items():
             if len(frames) != steps:
                 raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
-            films[camera, kind] = _GivenFilm(frames, camera, kind, settings, findings)
+            sources[camera, kind] = _GivenFrames(frames, camera, kind, settings, findings)
     poses = each_step("extrinsics", extrinsics, 4)
     matrices = each_step("intrinsics", intrinsics, 3)
-    calibrations = {camera: Calibration(poses[camera], matrices[camera]) for camera in poses}
-    names = tuple(dict.fromkeys([*calibrations, *(camera for camera, _ in films)]))
-    return RigCameras(names, calibrations, films, "Give it", findings)
+    calibrations = {name: calibration_by_step(name, poses[name], matrices[name]) for name in poses}
+    names = tuple(dict.fromkeys([*calibrations, *(camera for camera, _ in sources)]))
+    return Cameras(names, sources, calibrations, "Give it")
 
 
 def episode_from_arrays(
@@ -163,16 +166,19 @@ def episode_from_arrays(
         return shaped(name, value, (steps, hands, *last))
 
     collisions = optional("ignore_collisions", ignore_collisions)
+    findings = Findings()
     cameras = array_cameras(
-        steps, settings, extrinsics, intrinsics, rgb=rgb, depth=depth, mask=mask
+        steps, settings, findings, extrinsics, intrinsics, rgb=rgb, depth=depth, mask=mask
     )
     gripper = shaped("gripper_open", gripper_open, (steps, hands))
     joints = optional("joint_positions", joint_positions, "joints")
     rate = fps or settings.fps
+    checksum = deflate.crc32(poses.tobytes())
+    poses = with_unit_quaternions(poses, findings, "poses")
     return Episode(
         task=task,
         variation=whole_number(variation, "variation"),
-        poses=with_unit_quaternions(poses, cameras.findings, "poses"),
+        poses=poses,
         gripper_open=as_shares(gripper, settings, "gripper_open"),
         cameras=cameras,
         joint_positions=joints,
@@ -180,10 +186,12 @@ def episode_from_arrays(
         ignore_collisions=None if collisions is None else collisions != 0,
         arrivals=None if arrivals is None else tuple(sorted(map(int, arrivals))),
         instructions=tuple(texts),
-        checksum=deflate.crc32(poses.tobytes()),
+        checksum=checksum,
+        identity=identity_of(checksum, poses),
+        findings=findings,
         finger_positions=optional("finger_positions", finger_positions, "fingers"),
         fps=None if rate is None else float(rate),
-        command=_command(command, poses, joints, settings, cameras.findings),
+        command=_command(command, poses, joints, settings, findings),
     )
 
 

@@ -9,9 +9,9 @@ from typing import Protocol
 from peract2_zarr.config import Settings
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.names import Named
-from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place, PlaceLike, Url, place_of
 from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.model.episode import Episode
 
 Source = PlaceLike | Iterable[PlaceLike]
 """One or more folders, archives or URLs of archives, as a user gives them."""
@@ -59,7 +59,6 @@ class EpisodeRef:
     steps: tuple[int, ...] | None = None  # Keyframes that the user has listed.
     supplied: Supplied | None = None  # Instructions that the user has given.
     source: str = ""  # The folder or archive, as the user gave it, in which it was found.
-    metric_cameras: tuple[str, ...] = ()  # Those whose depth that source proves to be in metres.
     suffix: str = ""  # What tells its name from others with that path.
     number: int = 0  # Its position among those that were chosen, or its id in a store.
     known_as: Named | None = None  # In a store, which has settled its name and its identity.
@@ -98,7 +97,6 @@ class EpisodeRef:
 
     def load(self, settings: Settings) -> Episode:
         episode = self.recording.load(self.task, settings, self._own_texts)
-        episode.cameras.findings.depth_units |= dict.fromkeys(self.metric_cameras, "metres")
         if self.variation not in (None, episode.variation):
             return dataclasses.replace(episode, variation=self.variation or 0)
         return episode

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from peract2_zarr.episode import Findings
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
+from peract2_zarr.model.episode import Findings
 from peract2_zarr.schema import UNIT_TOLERANCE, Array, Mend
 
 _KEPT = 0.99 * UNIT_TOLERANCE  # These stay as recorded, and still pass after rounding to float32.

@@ -11,6 +11,7 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.sources.hdf5.reader import Hdf5Reader
 from peract2_zarr.sources.lerobot.reader import LeRobotReader
 from peract2_zarr.sources.protocol import EpisodeRef, Reader
+from peract2_zarr.sources.rlbench import depth_units
 from peract2_zarr.sources.rlbench.discover import RLBenchReader
 from peract2_zarr.sources.robot.table import TableReader
 
@@ -66,3 +67,10 @@ def _refuse_options_of_others(readers: list[Reader], settings: Settings) -> None
                     f"`{name}` would have no effect on {readers[0].format}: it is for "
                     f"{other.format}. Leave it out."
                 )
+
+
+def with_proven_units(
+    refs: list[EpisodeRef], settings: Settings, every_camera: bool = False
+) -> list[EpisodeRef]:
+    """With what only a whole source shows. It takes a read, so it waits until frames are needed."""
+    return depth_units.with_proven_units(refs, settings, every_camera)

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.export.rerun import export_rerun, nearest_rotation, with_positive_focals
 from peract2_zarr.geometry import depth_to_points, pose_to_matrix
+from peract2_zarr.rows.shots import Shot
 
 
 @pytest.mark.parametrize("signs", [(-1, -1), (1, 1), (-1, 1), (1, -1)])

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from peract2_zarr import KeyframeSettings
-from peract2_zarr.episode import Command
 from peract2_zarr.keyframes.gripper import find_grip, states_at
+from peract2_zarr.model.episode import Command
 from tests.keyframes.test_keyframes import episode, found
 
 

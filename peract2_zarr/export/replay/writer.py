@@ -11,8 +11,6 @@ import numpy as np
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.opening import open_collection
 from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_episodes, times_of
 from peract2_zarr.filetree.documents import Json
@@ -21,6 +19,8 @@ from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.rows.opening import open_collection
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
@@ -78,22 +78,20 @@ def export_replay(
     ):
         folder = staging.new
         folder.mkdir()
-        for number, episode in enumerate(
-            chosen_episodes(collection, episodes, per_task, progress), 1
-        ):
-            step_seconds = min(step_seconds, _step_seconds(episode))
+        for number, rows in enumerate(chosen_episodes(collection, episodes, per_task, progress), 1):
+            step_seconds = min(step_seconds, _step_seconds(rows))
             name = f"ep_{number:06d}"
             with open(folder / f"{name}.jsonl", "w") as file:
-                file.writelines(json.dumps(record) + "\n" for record in _records(episode, name))
+                file.writelines(json.dumps(record) + "\n" for record in _records(rows, name))
             listed.append(
                 {
                     "id": name,
                     "file": f"{name}.jsonl",
-                    "scenario": episode.task,
-                    "notes": episode.name,
+                    "scenario": rows.episode.task,
+                    "notes": rows.name,
                 }
             )
-            positions = episode.states[..., POSITION].reshape(-1, 3)
+            positions = rows.episode.states[..., POSITION].reshape(-1, 3)
             bounds[0] = np.minimum(bounds[0], np.floor(positions.min(axis=0)))
             bounds[1] = np.maximum(bounds[1], np.ceil(positions.max(axis=0)))
         manifest = {
@@ -110,20 +108,20 @@ def export_replay(
     return staging.out
 
 
-def _step_seconds(episode: Episode) -> float:
-    if episode.fps is None:
+def _step_seconds(rows: EpisodeRows) -> float:
+    if rows.episode.fps is None:
         return NOMINAL_SECONDS
-    return 1 / episode.fps
+    return 1 / rows.episode.fps
 
 
 def _numbers(values: Array) -> Any:
     return (np.round(values, 9) + 0.0).tolist()
 
 
-def _records(episode: Episode, name: str) -> Iterator[Json]:
-    states = episode.states
-    times = times_of(episode)
-    last = len(episode) - 1
+def _records(rows: EpisodeRows, name: str) -> Iterator[Json]:
+    states = rows.episode.states
+    times = times_of(rows)
+    last = len(rows.episode) - 1
     agents = [hand if hand == "arm" else f"{hand}_hand" for hand in hand_names(states.shape[1])]
     quats = states[..., QUATERNION]
     lengths = np.linalg.norm(quats, axis=-1, keepdims=True)
@@ -146,26 +144,26 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
     meta = {
         "ep_id": name,
         "coord_frame": form.FRAME,
-        "dt_nominal": _step_seconds(episode),
-        "timing": "nominal" if episode.fps is None else "recorded",
-        "scenario": episode.task,
-        "variation": episode.variation,
-        "origin": episode.name,
-        "identity": episode.identity or None,
-        "instructions": list(episode.instructions),
+        "dt_nominal": _step_seconds(rows),
+        "timing": "nominal" if rows.episode.fps is None else "recorded",
+        "scenario": rows.episode.task,
+        "variation": rows.episode.variation,
+        "origin": rows.name,
+        "identity": rows.episode.identity or None,
+        "instructions": list(rows.episode.instructions),
         "u_scale": {"position_m": metres, "rotation_rad": radians, "frame": "world"},
     }
     yield {"t": 0.0, "meta": meta, "scene": {agent: {"type": "gripper"} for agent in agents}}
 
-    is_open = episode.rows.is_open
-    text_changes = dict(episode.text_changes)
+    is_open = rows.is_open
+    text_changes = dict(rows.episode.text_changes)
     for at, time in enumerate(times.tolist()):
         events: list[Json] = []
-        if at in episode.rows.keyframes:
+        if at in rows.keyframes:
             step = {}
-            if episode.rows.steps is not None:
-                step = {"step": int(episode.rows.steps[at])}
-            events.append({"type": "keyframe", **step, "reasons": list(episode.rows.keyframes[at])})
+            if rows.steps is not None:
+                step = {"step": int(rows.steps[at])}
+            events.append({"type": "keyframe", **step, "reasons": list(rows.keyframes[at])})
         if at in text_changes:
             events.append({"type": "instruction", "text": text_changes[at]})
         for hand in np.flatnonzero(is_open[at] != is_open[max(at - 1, 0)]).tolist():
@@ -179,5 +177,5 @@ def _records(episode: Episode, name: str) -> Iterator[Json]:
             each[agent]["status"] = status
         yield {"t": time, "agents": each, "events": events}
     duration = round(float(times[-1] - times[0]), 9)
-    counts = {"records": last + 1, "keyframes": len(episode.rows.keyframes)}
+    counts = {"records": last + 1, "keyframes": len(rows.keyframes)}
     yield {"t": float(times[-1]), "summary": {"episode_duration": duration, **counts}}

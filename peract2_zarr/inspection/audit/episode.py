@@ -6,10 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.collection import EpisodeCollection
-from peract2_zarr.episodes.from_source import TooShortError
-from peract2_zarr.episodes.shots import shots_at
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.frames import check_frames
@@ -19,7 +15,11 @@ from peract2_zarr.inspection.audit.signals import Stillness
 from peract2_zarr.inspection.audit.unusual import Shape, measure_shape
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.rows.layout import filmed_cameras
+from peract2_zarr.rows.collection import EpisodeCollection
+from peract2_zarr.rows.from_source import TooShortError
+from peract2_zarr.rows.shots import shots_at
+from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.schema import Flaw
 from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
 
 
@@ -37,44 +37,44 @@ class Examination:
 
 def examine(collection: EpisodeCollection, position: int) -> Examination:
     try:
-        episode = collection.load(collection.refs[position])
-        problems, stillness, checks = check_frames(episode)
-        mounts = measure_mounts(episode)
+        rows = collection.load(collection.refs[position])
+        problems, stillness, checks = check_frames(rows)
+        mounts = measure_mounts(rows)
     except TooShortError:
         return Examination(
             [Problem("length", "It has one step, so it gives no row.", {"value": 1})]
         )
     except DataError as error:
         return Examination([Problem("unreadable", str(error))])
-    fingers = measure_fingers(episode)
+    fingers = measure_fingers(rows)
     if mounts:
         checks.add("mounts")
     if fingers is not None:
         checks.add("fingers")
     last_step = None
-    if episode.rows.steps is not None:
-        last_step = int(episode.rows.steps[max(episode.rows.keyframes)])
-    digest = keyframes_digest(episode.states[list(episode.rows.keyframes)], last_step)
+    if rows.steps is not None:
+        last_step = int(rows.steps[max(rows.keyframes)])
+    digest = keyframes_digest(rows.episode.states[list(rows.keyframes)], last_step)
     return Examination(
-        problems=[*problems, *_recording_problems(episode)],
+        problems=[*problems, *_recording_problems(rows)],
         checks=checks,
-        traits=Traits(episode.identity or None, episode.rows.recorded_steps, digest),
-        contents=None if filmed_cameras(episode) else _contents_of(episode),
-        shape=measure_shape(episode),
+        traits=Traits(rows.episode.identity or None, rows.recorded_steps, digest),
+        contents=None if rows.episode.cameras.filmed else _contents_of(rows),
+        shape=measure_shape(rows),
         mounts=mounts,
         fingers=fingers,
         stillness=stillness,
     )
 
 
-def _recording_problems(episode: Episode) -> Iterator[Problem]:
-    warnings = episode.cameras.findings.warnings
-    if "still" in warnings or is_still(episode.states).all():
-        cause = _sentence(warnings.get("still", "the poses were probably not recorded"))
-        metres = np.ptp(episode.states[..., POSITION], axis=0).max(axis=-1).min()
+def _recording_problems(rows: EpisodeRows) -> Iterator[Problem]:
+    warnings = rows.episode.findings.warnings
+    if Flaw.FROZEN_POSE in warnings or is_still(rows.episode.states).all():
+        cause = _sentence(warnings.get(Flaw.FROZEN_POSE, "the poses were probably not recorded"))
+        metres = np.ptp(rows.episode.states[..., POSITION], axis=0).max(axis=-1).min()
         yield Problem("still", f"A hand stays within 1 mm throughout. {cause}", {"metres": metres})
-    if "modulo" in warnings:
-        yield Problem("depth_encoding", _sentence(warnings["modulo"]))
+    if Flaw.MODULO_DEPTH in warnings:
+        yield Problem("depth_encoding", _sentence(warnings[Flaw.MODULO_DEPTH]))
 
 
 def _sentence(text: str) -> str:
@@ -88,17 +88,17 @@ def read_contents(collection: EpisodeCollection, position: int) -> Contents:
         return {}
 
 
-def _contents_of(episode: Episode) -> Contents:
+def _contents_of(rows: EpisodeRows) -> Contents:
     """The grippers and frames of its rows, as far as those can be read."""
     contents: dict[Hashable, object] = {}
-    has_frames = bool(filmed_cameras(episode))
+    has_frames = bool(rows.episode.cameras.filmed)
     with contextlib.suppress(DataError):
-        for at in episode.rows.observed.tolist():
-            moment = _moment_of(episode, at)
-            contents["grippers", moment] = episode.rows.is_open[at].tolist()
+        for at in rows.observed.tolist():
+            moment = _moment_of(rows, at)
+            contents["grippers", moment] = rows.is_open[at].tolist()
             if not has_frames:
                 continue
-            for shot in shots_at(episode, at, for_audit=True):
+            for shot in shots_at(rows, at, for_audit=True):
                 for frame in (shot.rgb, shot.depth):
                     if frame is not None:
                         form, digest = digest_of(frame)
@@ -106,8 +106,8 @@ def _contents_of(episode: Episode) -> Contents:
     return contents
 
 
-def _moment_of(episode: Episode, at: int) -> Hashable:
+def _moment_of(rows: EpisodeRows, at: int) -> Hashable:
     """Without steps, a row is known by where the hands are."""
-    if episode.rows.steps is None:
-        return episode.states[at, :, POSITION].astype("f4").tobytes(), at
-    return int(episode.rows.steps[at])
+    if rows.steps is None:
+        return rows.episode.states[at, :, POSITION].astype("f4").tobytes(), at
+    return int(rows.steps[at])

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.agreement import Rig, disagreements
 from peract2_zarr.inspection.audit.direction import wrong_directions
 from peract2_zarr.inspection.audit.findings import Problem
@@ -18,6 +16,8 @@ from peract2_zarr.inspection.audit.moments import (
 )
 from peract2_zarr.inspection.audit.signals import Stillness, dead_signals
 from peract2_zarr.rows.intrinsics import describe_misfit, intrinsics_fit
+from peract2_zarr.rows.shots import Shot
+from peract2_zarr.rows.view import EpisodeRows
 
 _LEAST_SIDE = 16  # Pixels, for comparing depth.
 
@@ -28,14 +28,14 @@ class Examined(NamedTuple):
     checks: set[str]  # Those that could be made.
 
 
-def check_frames(episode: Episode) -> Examined:
-    moments = only(moments_of(episode), lambda shot: shot.rgb is not None or shot.depth is not None)
+def check_frames(rows: EpisodeRows) -> Examined:
+    moments = only(moments_of(rows), lambda shot: shot.rgb is not None or shot.depth is not None)
     checks = {"signals"} if cameras_in(moments) else set()
     problems, stillness = dead_signals(moments)
     moments = only(moments, can_project)
     if cameras_in(moments):
         checks.add("intrinsics")
-    if not episode.rows.cropped:
+    if not rows.cropped:
         problems += _misfits(moments)
 
     sound = _without(moments, [problem for problem in problems if problem.kind != "camera_black"])

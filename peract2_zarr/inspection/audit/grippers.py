@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.inspection.audit.findings import Problem
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import RLBENCH_FPS, Array, hand_names
 
 _NARROW, _WIDE = 0.2, 0.97  # Shares of the fingers' range. A thick object keeps them at 0.9.
@@ -28,21 +28,24 @@ class Fingers(NamedTuple):
     is_settled: Array  # False while the fingers may still be on their way.
 
 
-def measure_fingers(episode: Episode) -> Fingers | None:
-    if episode.finger_positions is None or not np.isfinite(episode.finger_positions).all():
+def measure_fingers(rows: EpisodeRows) -> Fingers | None:
+    if (
+        rows.episode.finger_positions is None
+        or not np.isfinite(rows.episode.finger_positions).all()
+    ):
         return None
-    widths = np.abs(episode.finger_positions).mean(axis=2).astype(np.float32)
+    widths = np.abs(rows.episode.finger_positions).mean(axis=2).astype(np.float32)
     count = len(widths)
-    is_open = episode.rows.is_open[:count]
+    is_open = rows.is_open[:count]
     is_changing = np.zeros_like(is_open)
     is_changing[1:] = (is_open[1:] != is_open[:-1]) | (
-        np.diff(episode.rows.grip_progress[:count], axis=0) > 0
+        np.diff(rows.grip_progress[:count], axis=0) > 0
     )
     is_settled = ~is_changing
-    if episode.rows.steps is not None:
-        steps = episode.rows.steps[:count, None]
+    if rows.steps is not None:
+        steps = rows.steps[:count, None]
         last_change = np.maximum.accumulate(np.where(is_changing, steps, -np.inf), axis=0)
-        is_settled = steps - last_change >= _SECONDS_TO_FOLLOW * (episode.fps or RLBENCH_FPS)
+        is_settled = steps - last_change >= _SECONDS_TO_FOLLOW * (rows.episode.fps or RLBENCH_FPS)
     return Fingers(widths, is_open, is_settled)
 
 

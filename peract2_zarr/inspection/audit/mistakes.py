@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.moments import Moment
+from peract2_zarr.rows.shots import Shot
 
 Undo = Callable[[Shot], Shot]
 

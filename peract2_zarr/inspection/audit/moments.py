@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.shots import Shot, shots_at
 from peract2_zarr.geometry import points_to_pixels
 from peract2_zarr.geometry.poses import POSITION
+from peract2_zarr.rows.shots import Shot, shots_at
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
 _MOMENTS = 3
@@ -20,14 +20,14 @@ class Moment(NamedTuple):
     shots: dict[str, Shot]  # By camera.
 
 
-def moments_of(episode: Episode) -> list[Moment]:
+def moments_of(rows: EpisodeRows) -> list[Moment]:
     """Its first row, its last, and one between."""
-    seen = episode.rows.observed
+    seen = rows.observed
     places = np.unique(np.linspace(0, len(seen) - 1, _MOMENTS).astype(int))
     moments = []
     for at in seen[places].tolist():
-        shots = {shot.camera: shot for shot in shots_at(episode, at, for_audit=True)}
-        moments.append(Moment(episode.states[at, :, POSITION], shots))
+        shots = {shot.camera: shot for shot in shots_at(rows, at, for_audit=True)}
+        moments.append(Moment(rows.episode.states[at, :, POSITION], shots))
     return moments
 
 

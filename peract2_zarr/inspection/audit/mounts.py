@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.geometry import matrix_to_quat_xyzw, pose_to_matrix, rotation_angle
 from peract2_zarr.geometry.poses import POSE
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.mistakes import INVERTED
 from peract2_zarr.inspection.audit.moments import is_on_a_wrist
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
 _STEPS = 12
@@ -40,24 +40,26 @@ class Mount(NamedTuple):
         return (self.metres < _METRES) & (self.degrees < _DEGREES) & near
 
 
-def measure_mounts(episode: Episode) -> dict[str, Mount]:
-    if episode.rows.numbers is not None:
-        seen = episode.rows.observed
+def measure_mounts(rows: EpisodeRows) -> dict[str, Mount]:
+    if rows.numbers is not None:
+        seen = rows.observed
     else:
-        seen = np.arange(len(episode) - 1)
+        seen = np.arange(len(rows.episode) - 1)
     steps = seen[np.unique(np.linspace(0, len(seen) - 1, _STEPS).astype(int))]
-    poses = episode.states[steps, :, POSE]
+    poses = rows.episode.states[steps, :, POSE]
     mounts = {}
-    for camera in filter(_may_be_on_a_wrist, episode.rows.cameras):
-        if not episode.cameras.is_calibrated(camera):
+    for camera in filter(_may_be_on_a_wrist, rows.cameras):
+        if not rows.episode.cameras.is_calibrated(camera):
             continue
-        to_world = np.array([episode.cameras.calibration(camera, step)[0] for step in steps])
+        to_world = np.array([rows.episode.cameras.calibration(camera, step)[0] for step in steps])
         if not np.isfinite(to_world).all() or not np.linalg.det(to_world).all():
             continue
         travel = np.ptp(to_world[:, :3, 3], axis=0).max()
         if camera.startswith("camera_") and travel < 0.02:
             continue  # A nameless camera counts only if it moves.
-        options = [_mount(poses, hand, to_world) for hand in _possible_hands(camera, episode.hands)]
+        options = [
+            _mount(poses, hand, to_world) for hand in _possible_hands(camera, rows.episode.hands)
+        ]
         mounts[camera] = min(options, key=_unlikeliness)
     return mounts
 

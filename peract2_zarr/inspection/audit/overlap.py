@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.geometry.cameras import unproject
 from peract2_zarr.inspection.audit.moments import Moment, project
+from peract2_zarr.rows.shots import Shot
 from peract2_zarr.schema import Array
 
 _GRID = 32  # Points a side that each camera offers to the other.

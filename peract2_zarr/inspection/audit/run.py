@@ -8,8 +8,6 @@ from typing import Any
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import unique_suffixes
-from peract2_zarr.episodes.collection import EpisodeCollection
-from peract2_zarr.episodes.opening import StoresOrSources, open_each
 from peract2_zarr.inspection.audit.episode import Examination, examine, read_contents
 from peract2_zarr.inspection.audit.findings import (
     FAULT_KINDS,
@@ -26,6 +24,8 @@ from peract2_zarr.inspection.audit.unusual import judge_shapes
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.rows.collection import EpisodeCollection
+from peract2_zarr.rows.opening import StoresOrSources, open_each
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.sameness import Contents, Traits, repeats, same_motions
 from peract2_zarr.workers.pool import in_parallel

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episodes.shots import Shot
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.moments import (
     Moment,
@@ -18,6 +17,7 @@ from peract2_zarr.inspection.audit.moments import (
     of_camera,
     project,
 )
+from peract2_zarr.rows.shots import Shot
 from peract2_zarr.schema import Array
 
 _BLACK = 8  # Of 255. A covered sensor has some noise, and video adds more.

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.config.settings import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.inspection.audit.findings import Problem, UnusualKind
 from peract2_zarr.keyframes.detect import find_keyframes
 from peract2_zarr.keyframes.quality import motion, path_error
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
 FEWEST_TO_JUDGE = 3
@@ -50,31 +50,31 @@ class Oddity(NamedTuple):
         return Problem(self.kind, self.message, {"value": self.value, **usual, "score": self.score})
 
 
-def gripper_pattern(episode: Episode) -> list[str]:
+def gripper_pattern(rows: EpisodeRows) -> list[str]:
     """For each hand, its states in turn: "oco" is open, closed, open."""
     patterns = []
-    for is_open in episode.rows.is_open.T:
+    for is_open in rows.is_open.T:
         states = [state for state, _ in itertools.groupby(is_open.tolist())]
         patterns.append("".join("o" if state else "c" for state in states))
     return patterns
 
 
-def measure_shape(episode: Episode) -> Shape:
-    metres, degrees = motion(episode.states[:-1], episode.states[1:])
-    steps = episode.rows.steps
+def measure_shape(rows: EpisodeRows) -> Shape:
+    metres, degrees = motion(rows.episode.states[:-1], rows.episode.states[1:])
+    steps = rows.steps
     length = seconds = detour = jump = twist = math.nan
-    if steps is not None and episode.fps:
-        seconds = float(np.ptp(steps)) / episode.fps
+    if steps is not None and rows.episode.fps:
+        seconds = float(np.ptp(steps)) / rows.episode.fps
     elif steps is not None:
         length = float(np.ptp(steps))
     if steps is not None and len(metres) > 10 and (np.diff(steps) == 1).all():
-        detour = _detour(episode)
+        detour = _detour(rows)
         jump = float(metres.max())
         twist = float(degrees.max())
     return Shape(
-        task=episode.task,
-        keyframes=len(episode.rows.keyframes),
-        pattern=tuple(gripper_pattern(episode)),
+        task=rows.episode.task,
+        keyframes=len(rows.keyframes),
+        pattern=tuple(gripper_pattern(rows)),
         seconds=seconds,
         steps=length,
         metres=float(metres.sum()),
@@ -84,14 +84,14 @@ def measure_shape(episode: Episode) -> Shape:
     )
 
 
-def _detour(episode: Episode) -> float:
+def _detour(rows: EpisodeRows) -> float:
     """Between the task's own stops, as most rules cut a detour up. A store does not know them."""
-    settings = episode.rows.settings
+    settings = rows.settings
     if settings is None:
         return math.nan
-    limits = dataclasses.replace(settings.keyframes_for(episode.task), rules=None)
-    stops = find_keyframes(episode, Settings(preset="waypoints", keyframes=limits))
-    return path_error(episode.states, [stop.step for stop in stops])
+    limits = dataclasses.replace(settings.keyframes_for(rows.episode.task), rules=None)
+    stops = find_keyframes(rows.episode, Settings(preset="waypoints", keyframes=limits))
+    return path_error(rows.episode.states, [stop.step for stop in stops])
 
 
 def _spread(values: Array) -> float:

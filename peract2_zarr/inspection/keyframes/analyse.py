@@ -11,20 +11,20 @@ import numpy as np
 
 from peract2_zarr.config import KeyframeSettings, Preset, Settings
 from peract2_zarr.config.load import Config, load_settings
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.from_source import load_with_rows
-from peract2_zarr.episodes.opening import is_store
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.inspection.audit.unusual import gripper_pattern
 from peract2_zarr.inspection.keyframes.report import KeyframeReport
 from peract2_zarr.keyframes import Rule
-from peract2_zarr.keyframes.quality import idle_rows_of, in_flight, motion, path_error
+from peract2_zarr.keyframes.quality import in_flight, motion, path_error
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import bullets, one_line
-from peract2_zarr.rows.depth_units import with_proven_units
+from peract2_zarr.rows.from_source import load_with_rows
+from peract2_zarr.rows.opening import is_store
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
+from peract2_zarr.sources.readers import with_proven_units
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.publishing.paths import check_apart, output_path
 from peract2_zarr.workers.pool import local_workers
@@ -112,41 +112,41 @@ def _analyse(
     """The episode's entry in the report, or why it is skipped."""
     ref, picture = job
     try:
-        episode = load_with_rows(ref, settings, rule)
+        rows = load_with_rows(ref, settings, rule)
         second = other and load_with_rows(dataclasses.replace(ref, steps=None), other)
         if picture is not None:
             from peract2_zarr.inspection.keyframes.plot import plot_episode
 
-            plot_episode(episode, picture, (other.preset, second) if other and second else None)
+            plot_episode(rows, picture, (other.preset, second) if other and second else None)
     except DataError as error:
         if settings.on_error == "stop" or isinstance(error, WriteError):
             raise
         return str(error)
     return {
-        "name": episode.name,
-        "task": episode.task,
-        "variation": episode.variation,
-        "steps": len(episode),
-        "gripper_pattern": gripper_pattern(episode),
-        **_measure(episode),
+        "name": rows.name,
+        "task": rows.episode.task,
+        "variation": rows.episode.variation,
+        "steps": len(rows.episode),
+        "gripper_pattern": gripper_pattern(rows),
+        **_measure(rows),
         **({"compared": _measure(second)} if second else {}),
     }
 
 
-def _measure(episode: Episode) -> dict[str, Any]:
-    steps = list(episode.rows.keyframes)
-    states = episode.states[steps]
-    is_open = episode.rows.is_open[steps]
-    seen = episode.rows.observed
-    targets = episode.rows.targets
+def _measure(rows: EpisodeRows) -> dict[str, Any]:
+    steps = list(rows.keyframes)
+    states = rows.episode.states[steps]
+    is_open = rows.is_open[steps]
+    seen = rows.observed
+    targets = rows.targets
     metres, degrees = motion(np.concatenate([states[:1], states[:-1]]), states)
-    idle_rows = idle_rows_of(episode)
+    idle_rows = rows.are_idle
     idle = np.append(False, idle_rows[np.isin(seen, steps)])
     keyframes = []
     for at, step in enumerate(steps):
         keyframe = {
             "step": step,
-            "reasons": list(episode.rows.keyframes[step]),
+            "reasons": list(rows.keyframes[step]),
             "distance": metres[at].tolist(),
             "rotation": degrees[at].tolist(),
             "gripper_open": states[at, :, GRIPPER].tolist(),
@@ -157,7 +157,7 @@ def _measure(episode: Episode) -> dict[str, Any]:
     return {
         "rows": len(seen),
         "idle_rows": int(idle_rows.sum()),
-        "moving_targets": int(in_flight(episode.states, targets, episode.fps).sum()),
-        "path_error": path_error(episode.states, steps),
+        "moving_targets": int(in_flight(rows.episode.states, targets, rows.episode.fps).sum()),
+        "path_error": path_error(rows.episode.states, steps),
         "keyframes": keyframes,
     }

@@ -14,9 +14,6 @@ from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import Episodes
 from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
 from peract2_zarr.config.settings import SETTING_FLAGS
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.collection import EpisodeCollection
-from peract2_zarr.episodes.opening import open_collection, open_each
 from peract2_zarr.inspection.audit.findings import Finding, exclude_line
 from peract2_zarr.inspection.audit.run import audit_collections
 from peract2_zarr.inspection.viewer.payload import as_script, episode_payload
@@ -26,6 +23,9 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.options import as_flags, flags_of, worded
 from peract2_zarr.messages.progress import progress_bar, quiet
 from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
+from peract2_zarr.rows.collection import EpisodeCollection
+from peract2_zarr.rows.opening import open_collection, open_each
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.sources.protocol import EpisodeRef, Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -136,10 +136,10 @@ def view(
         progress_bar(len(refs), staging.out.name, "episode", progress) as bar,
     ):
         file.write(head)
-        for ref, episode in collection.load_each(in_turn):
-            listed = _listed(ref, episode, findings.get(ref.number, []))
+        for ref, rows in collection.load_each(in_turn):
+            listed = _listed(ref, rows, findings.get(ref.number, []))
             overhead = len(as_script(listed)) + 100
-            payload = episode_payload(episode, share - overhead)
+            payload = episode_payload(rows, share - overhead)
             element = _ELEMENT.format(f"episode-{ref.number}", as_script(payload))
             room -= len(element) + overhead
             full = room < 0
@@ -168,7 +168,7 @@ def _share_with_frames(shots: list[Any]) -> str:
     return "none"
 
 
-def _listed(ref: EpisodeRef, episode: Episode, findings: list[Finding]) -> dict[str, Any]:
+def _listed(ref: EpisodeRef, rows: EpisodeRows, findings: list[Finding]) -> dict[str, Any]:
     """An episode's entry in the page's list."""
     shown = []
     for finding in findings:
@@ -177,14 +177,14 @@ def _listed(ref: EpisodeRef, episode: Episode, findings: list[Finding]) -> dict[
     return {
         "number": ref.number,
         "name": one_line(ref.name),
-        "identity": episode.identity or None,
-        "line": exclude_line(ref.name, episode.identity or None, findings),
+        "identity": rows.episode.identity or None,
+        "line": exclude_line(ref.name, rows.episode.identity or None, findings),
         "split": ref.split,
         "findings": shown,
-        "task": episode.task,
-        "variation": episode.variation,
-        "rows": len(episode.rows.observed),
-        "text": " ".join([*episode.instructions, *dict(episode.text_changes).values()]),
+        "task": rows.episode.task,
+        "variation": rows.episode.variation,
+        "rows": len(rows.observed),
+        "text": " ".join([*rows.episode.instructions, *dict(rows.episode.text_changes).values()]),
     }
 
 

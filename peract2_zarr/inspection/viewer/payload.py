@@ -8,12 +8,12 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.shots import Shot, shots_at
 from peract2_zarr.geometry.poses import GRIPPER, POSE, POSITION
-from peract2_zarr.keyframes.quality import idle_rows_of, motion
+from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.messages.extras import require
 from peract2_zarr.rows import resize
+from peract2_zarr.rows.shots import Shot, shots_at
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
 
 MOST_PIXELS = 320  # Longer sides are reduced to this.
@@ -36,60 +36,62 @@ def _shown(states: Array, is_open: Array) -> Any:
     return _numbers(np.dstack([states[..., POSE], is_open, states[..., GRIPPER]]))
 
 
-def episode_payload(episode: Episode, budget: int) -> dict[str, Any]:
+def episode_payload(rows: EpisodeRows, budget: int) -> dict[str, Any]:
     """If all its frames would exceed `budget` bytes, only every n-th row gets them."""
-    seen = episode.rows.observed
-    targets = episode.rows.targets
+    seen = rows.observed
+    targets = rows.targets
     keys = np.union1d(seen, targets)
-    is_open = episode.rows.is_open
-    now = episode.states[seen]
-    then = episode.target_states
+    is_open = rows.is_open
+    now = rows.episode.states[seen]
+    then = rows.target_states
     metres, degrees = motion(now, then)
-    if episode.rows.steps is None:
+    if rows.steps is None:
         times = np.arange(len(is_open))
     else:
-        times = episode.rows.steps
+        times = rows.steps
     changes = np.append([[True] * is_open.shape[1]], is_open[1:] != is_open[:-1], axis=0)
-    marked = list(episode.rows.keyframes)
+    marked = list(rows.keyframes)
     pairs = zip(marked, [marked[0], *marked], strict=False)
-    reasons = {at: _reasons(episode, at, before, marked[-1]) for at, before in pairs}
+    reasons = {at: _reasons(rows, at, before, marked[-1]) for at, before in pairs}
     joints = None
-    if episode.joint_positions is not None:
-        joints = _numbers(episode.joint_positions[keys])
+    if rows.episode.joint_positions is not None:
+        joints = _numbers(rows.episode.joint_positions[keys])
     payload = {
         "hands": hand_names(is_open.shape[1]),
-        "instructions": episode.instructions,
-        "text_changes": [[int(seen.searchsorted(at)), text] for at, text in episode.text_changes],
-        "path": _numbers(episode.states[..., POSITION]),
-        "states": _shown(episode.states[keys], is_open[keys]),
-        "commands": None if episode.rows.commands is None else _shown(then, is_open[targets]),
+        "instructions": rows.episode.instructions,
+        "text_changes": [
+            [int(seen.searchsorted(at)), text] for at, text in rows.episode.text_changes
+        ],
+        "path": _numbers(rows.episode.states[..., POSITION]),
+        "states": _shown(rows.episode.states[keys], is_open[keys]),
+        "commands": None if rows.commands is None else _shown(then, is_open[targets]),
         "pairs": np.searchsorted(keys, np.column_stack([seen, targets])).tolist(),
         "times": times[keys].tolist(),
-        "has_steps": episode.rows.steps is not None,
-        "fps": episode.fps,
+        "has_steps": rows.steps is not None,
+        "fps": rows.episode.fps,
         "lanes": [
             list(zip(times[at].tolist(), hand[at].tolist(), strict=True))
             for hand, at in zip(is_open.T, changes.T, strict=True)
         ],
         "reasons": [reasons.get(at) for at in keys.tolist()],
-        "rows": None if episode.rows.numbers is None else episode.rows.numbers.tolist(),
+        "rows": None if rows.numbers is None else rows.numbers.tolist(),
         "joints": joints,
         "metres": _numbers(metres),
         "degrees": _numbers(degrees),
-        "idle": idle_rows_of(episode).tolist(),
+        "idle": rows.are_idle.tolist(),
     }
     room = budget - len(as_script(payload)) - 8 * len(keys) - 100
-    return payload | _shots_within(episode, seen.tolist(), room)
+    return payload | _shots_within(rows, seen.tolist(), room)
 
 
-def _shots_within(episode: Episode, seen: list[int], room: int) -> dict[str, Any]:
+def _shots_within(rows: EpisodeRows, seen: list[int], room: int) -> dict[str, Any]:
     shots: dict[int, list[dict[str, Any]]] = {}
     sizes: dict[int, int] = {}
     size = 0
     every = 1
     for row, at in enumerate(seen):
         if row % every == 0:
-            shots[row] = [_shot_payload(shot) for shot in shots_at(episode, at)]
+            shots[row] = [_shot_payload(shot) for shot in shots_at(rows, at)]
             sizes[row] = len(as_script(shots[row]))
             size += sizes[row]
         while size > room and shots:
@@ -100,14 +102,14 @@ def _shots_within(episode: Episode, seen: list[int], room: int) -> dict[str, Any
     return {"every": every, "shots": [shots.get(row) for row in range(len(seen))]}
 
 
-def _reasons(episode: Episode, at: int, before: int, last: int) -> list[str]:
+def _reasons(rows: EpisodeRows, at: int, before: int, last: int) -> list[str]:
     """Why a step is a keyframe. Some stores know only of the grippers and of the two ends."""
-    old, new = episode.rows.is_open[[before, at]]
+    old, new = rows.is_open[[before, at]]
     names = ["gripper"] if len(new) == 1 else hand_names(len(new))
     grips = []
     for h in np.flatnonzero(old != new):
         grips.append(f"{names[h]} {'opens' if new[h] else 'closes'}")
-    others = list(episode.rows.keyframes[at])
+    others = list(rows.keyframes[at])
     if not others and at in (before, last):
         others = ["first" if at == before else "last"]
     if grips and "gripper" in others:

@@ -15,11 +15,11 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.readers import RobotSettings
 from peract2_zarr.config.splits import SPLITS
-from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.sources.folders import is_lerobot_dataset, place, walk
 from peract2_zarr.sources.hdf5.table import Hdf5Table, open_file, reading
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts

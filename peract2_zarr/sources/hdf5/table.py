@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import deflate
 import numpy as np
 
 from peract2_zarr.config.files import read_json_file
@@ -22,6 +21,7 @@ from peract2_zarr.sources import limits, pictures
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.hdf5.storage import Storage, check_written
 from peract2_zarr.sources.robot.form import Camera, Instructions
+from peract2_zarr.sources.robot.frames import LEAST_SIDE, ArrayFrames, WantedFrames
 from peract2_zarr.sources.robot.signals import steps_before_zeros
 from peract2_zarr.sources.robot.table import MisfitError, Texts
 from peract2_zarr.sources.values import as_texts
@@ -30,7 +30,6 @@ from peract2_zarr.sources.values import as_texts
 _USUAL_COLOUR = re.compile(
     r"observations/images/([^/]+)|observation/([^/]+)/rgb|vision/([^/]+)/colors|obs/([^/]+)_image"
 )
-_LEAST_SIDE = 8  # Below this a dataset is a matrix, not a picture.
 _LEAST_FILE_BYTES = 64
 
 
@@ -59,7 +58,7 @@ def _holds_files(dataset: Any) -> bool:
 
 
 def _holds_pixels(dataset: Any) -> bool:
-    large = [side for side in dataset.shape[1:] if side >= _LEAST_SIDE]
+    large = [side for side in dataset.shape[1:] if side >= LEAST_SIDE]
     return dataset.ndim in (3, 4) and len(large) == 2 and dataset.dtype.kind in "fiu"
 
 
@@ -76,18 +75,13 @@ def _size_of_a_step(dataset: Any) -> int:
     return math.prod(dataset.shape[1:]) * dataset.dtype.itemsize
 
 
-class Hdf5Frames:
-    """Implements `Frames`."""
-
-    def __init__(self, dataset: Any, name: str, path: Path, steps: int) -> None:
+class Hdf5Frames(ArrayFrames):
+    def __init__(self, wanted: WantedFrames, dataset: Any, path: Path, steps: int) -> None:
+        super().__init__(wanted)
         self._dataset = dataset
         self._steps = steps
-        self._name = name
+        self._name = wanted.array
         self._path = path
-        self._checksums: dict[int, int] = {}
-
-    def describe_missing(self) -> str | None:
-        return None
 
     @functools.cached_property
     def _count(self) -> int:
@@ -116,18 +110,7 @@ class Hdf5Frames:
         with reading(self._path):
             value = self._dataset[step]
         data = pictures.as_bytes(value)
-        self._checksums[step] = deflate.adler32(value.tobytes() if data is None else data)
-        if data is not None:
-            return data
-        has_channels_first = value.ndim == 3 and value.shape[0] < _LEAST_SIDE
-        if has_channels_first:
-            return value.transpose(1, 2, 0)
-        return value
-
-    def checksum(self, step: int) -> int:
-        if step not in self._checksums:
-            self.read(step)
-        return self._checksums[step]
+        return value if data is None else data
 
 
 class Hdf5Table:
@@ -206,9 +189,9 @@ class Hdf5Table:
     def column_names(self, name: str) -> None:
         return None
 
-    def frames(self, name: str, kind: str) -> Hdf5Frames:
-        dataset = self._datasets[name]
-        return Hdf5Frames(dataset, name, self._path, self._steps_of(dataset))
+    def frames(self, wanted: WantedFrames) -> Hdf5Frames:
+        dataset = self._datasets[wanted.array]
+        return Hdf5Frames(wanted, dataset, self._path, self._steps_of(dataset))
 
     def hides_colour_order(self, name: str) -> bool:
         return name in self._files

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Command, Episode, Findings
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.schema import POSE_NAMES, Array
 from peract2_zarr.sources.lerobot.entries import Entry
 from peract2_zarr.sources.lerobot.metadata import read_document
@@ -129,23 +129,24 @@ def episode_from_export(
         is_target = (track[1:, :, POSITION] == actions[:, :, POSITION]).all(axis=(1, 2))
         keyposes = (0, *(np.flatnonzero(is_target) + 1).tolist())
     findings = Findings()
-    hands = {"": states[:, 0, :-1]}  # Only their number of steps counts: no camera is mounted.
-    cameras = read_cameras(table, exported.cameras, hands, settings.ignore_extra_frames, findings)
+    cameras = read_cameras(table, exported.cameras, {}, len(states), settings.ignore_extra_frames)
+    poses = with_unit_quaternions(track[..., :-1], findings, "a pose")
+    checksum = deflate.crc32(track.tobytes())
     told = _texts(table, exported.label) if texts is None else Texts(texts)
     return Episode(
         task=exported.label.task,
         variation=exported.label.variation,
-        poses=with_unit_quaternions(track[..., :-1], findings, "a pose"),
+        poses=poses,
         gripper_open=np.clip(track[..., GRIPPER], 0, 1),
         cameras=cameras,
         instructions=told.first,
         text_changes=told.changes,
-        checksum=deflate.crc32(track.tobytes()),
-        known_identity=exported.label.identity,
+        checksum=checksum,
+        identity=exported.label.identity or identity_of(checksum, poses),
         fps=settings.fps or (exported.rate or table.fps() if exported.is_timed else None),
         command=command,
         keyposes=keyposes,
-        is_last_step_only_a_target=True,
+        findings=findings,
     )
 
 

@@ -16,6 +16,7 @@ from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.lerobot import parquet
 from peract2_zarr.sources.lerobot.video import DepthCoding
+from peract2_zarr.sources.robot.frames import LEAST_SIDE
 
 T = TypeVar("T")
 
@@ -24,7 +25,6 @@ _VERSIONS = ("2.0", "2.1", "3.0")
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _RESTORE = "Correct the file."
 _METRES_IN = {"m": 1.0, "mm": 0.001}
-_LEAST_SIDE = 8  # Below this a feature is a matrix, not a picture.
 
 
 class Feature(msgspec.Struct, frozen=True):
@@ -44,7 +44,7 @@ class Feature(msgspec.Struct, frozen=True):
         return self.shape is not None and (len(self.shape) == 2 or 1 in self.shape)
 
     def is_depth(self, name: str) -> bool:
-        sides = [side for side in self.shape or () if side is None or side >= _LEAST_SIDE]
+        sides = [side for side in self.shape or () if side is None or side >= LEAST_SIDE]
         has_pixels = self.dtype in ("video", "image") or len(sides) == 2
         return has_pixels and bool(self._told.get("is_depth_map") or "depth" in name.lower())
 

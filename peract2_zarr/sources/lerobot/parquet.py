@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import deflate
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError
@@ -17,6 +16,7 @@ from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.open_files import kept_open
+from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
 
 _PICTURES_AT_ONCE = 8
 _FOOTER = b"PAR1"
@@ -193,7 +193,7 @@ def _as_numbers(column: Any, name: str) -> Array:
     )
 
 
-class EpisodeRows:
+class EpisodeSteps:
     """The rows of one episode, in the order of its steps. They may lie in several files."""
 
     def __init__(self, root: Path, members: Sequence[str], episode: int, is_shared: bool) -> None:
@@ -244,33 +244,31 @@ def _rows_of(file: DataFile, episode: int, is_shared: bool) -> Array:
     return file.rows_by_episode.get(episode, np.zeros(0, int))
 
 
-class TablePictures:
-    """Implements `Frames` for pictures that lie in the table, or that it names."""
+class TablePictures(ArrayFrames):
+    """Pictures that lie in the table, or that it names."""
 
-    def __init__(self, rows: EpisodeRows, name: str, root: Path) -> None:
+    def __init__(self, wanted: WantedFrames, rows: EpisodeSteps, root: Path) -> None:
+        super().__init__(wanted)
         self._rows = rows
-        self._name = name
+        self._name = wanted.array
         self._root = root
-        self._checksums: dict[int, int] = {}
 
-    def describe_missing(self) -> str | None:
+    def describe_absent_file(self) -> str | None:
         if self._name in self._rows.columns:
             return None
         return f"the table has no {self._name}"
 
     def count(self) -> int:
+        if self._name not in self._rows.columns:
+            raise DataError(f"The table has no {self._name}. Leave it out with `cameras=`.")
         return len(self._rows)
 
     def read(self, step: int) -> Array | bytes:
         cell = self._rows.cell(self._name, step)
         cell = getattr(cell, "value", cell)  # Within one of the array types of `datasets`.
         if getattr(cell, "values", None) is not None and hasattr(cell.type, "value_type"):
-            pixels = _as_numbers(cell.values, self._name)
-            self._checksums[step] = deflate.adler32(pixels.tobytes())
-            return pixels
-        data = self._bytes_of(None if cell is None else cell.as_py(), step)
-        self._checksums[step] = deflate.adler32(data)
-        return data
+            return _as_numbers(cell.values, self._name)
+        return self._bytes_of(None if cell is None else cell.as_py(), step)
 
     def _bytes_of(self, cell: Any, step: int) -> bytes:
         if isinstance(cell, dict):
@@ -284,11 +282,6 @@ class TablePictures:
             f"{self._name} has no picture at step {step}. Restore it, or leave the camera out "
             "with `cameras=`."
         )
-
-    def checksum(self, step: int) -> int:
-        if step not in self._checksums:
-            self.read(step)
-        return self._checksums[step]
 
 
 def is_inside(member: str) -> bool:

@@ -10,10 +10,10 @@ from pathlib import Path
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.readers import RobotSettings
 from peract2_zarr.config.splits import SPLITS
-from peract2_zarr.episode import Episode
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.sources.folders import Placing, is_lerobot_dataset, place, walk
 from peract2_zarr.sources.lerobot.entries import Entry, read_entries
 from peract2_zarr.sources.lerobot.exported import (
@@ -113,7 +113,7 @@ class LeRobotReader:
     def _episodes_in(
         self, root: Path, source: Path, robot: Robot | None, settings: Settings
     ) -> Iterator[EpisodeRef]:
-        dataset, entries = _open_dataset(root, settings.ignore_extra_frames)
+        dataset, entries = _open_dataset(root)
         if robot is not None:
             level = settings.task_level or robot.form.task_level
             tasks = read_tasks(root, dataset.info)
@@ -150,12 +150,12 @@ def _roots_in(source: Path, strict: bool = True) -> Iterator[Path]:
                 yield folder.path
 
 
-def _open_dataset(root: Path, ignore_extra_frames: bool = False) -> tuple[Dataset, list[Entry]]:
+def _open_dataset(root: Path) -> tuple[Dataset, list[Entry]]:
     info = read_info(root)
     entries = read_entries(root, info)
     members = (clip.member for entry in entries for clip in entry.clips.values())
     has_videos = any(os.path.lexists(root / member) for member in members)
-    return Dataset(root, info, has_videos, ignore_extra_frames), entries
+    return Dataset(root, info, has_videos), entries
 
 
 def _first_text(dataset: Dataset, entry: Entry, tasks: dict[int, str]) -> str:

@@ -11,11 +11,12 @@ from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.lerobot.entries import Entry
 from peract2_zarr.sources.lerobot.metadata import Info, read_tasks
-from peract2_zarr.sources.lerobot.parquet import EpisodeRows, TablePictures
+from peract2_zarr.sources.lerobot.parquet import EpisodeSteps, TablePictures
 from peract2_zarr.sources.lerobot.video import Video
 from peract2_zarr.sources.robot.form import Camera, Instructions
+from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
 from peract2_zarr.sources.robot.signals import by_step
-from peract2_zarr.sources.robot.table import Frames, MisfitError, Texts
+from peract2_zarr.sources.robot.table import MisfitError, Texts
 
 _PREFIXES = ("observation.images.", "observation.")
 _SAME_RATE = 0.02
@@ -26,7 +27,6 @@ class Dataset:
     root: Path
     info: Info
     has_videos: bool  # False if it was downloaded without any.
-    ignore_extra_frames: bool = False
 
     @property
     def all_pictures(self) -> list[str]:
@@ -54,7 +54,9 @@ class LeRobotTable:
         self._dataset = dataset
         self._entry = entry
         self._features = dataset.info.features
-        self._rows = EpisodeRows(dataset.root, entry.tables, entry.index, dataset.info.shares_files)
+        self._rows = EpisodeSteps(
+            dataset.root, entry.tables, entry.index, dataset.info.shares_files
+        )
         count = len(self._rows)
         if entry.length not in (None, count) or not count:
             raise DataError(
@@ -109,10 +111,11 @@ class LeRobotTable:
                     return all(_is_nearest(values, at, own) for at, own in enumerate(theirs.T))
         return False
 
-    def frames(self, name: str, kind: str) -> Frames:
+    def frames(self, wanted: WantedFrames) -> ArrayFrames:
+        name, kind, *_ = wanted
         feature = self._features[name]
         if feature.dtype != "video":
-            return TablePictures(self._rows, name, self._dataset.root)
+            return TablePictures(wanted, self._rows, self._dataset.root)
         coding = feature.depth_coding if kind == "depth" else None
         if kind == "depth" and coding is None:
             raise MisfitError(
@@ -120,9 +123,7 @@ class LeRobotTable:
                 "use_log, so it gives no metres. Pass `images='rgb'` to convert without depth."
             )
         clip = self._entry.clips[name]
-        if self._dataset.ignore_extra_frames:
-            clip = dataclasses.replace(clip, may_go_on=True)
-        return Video(self._dataset.root, clip, self._dataset.info.fps, coding)
+        return Video(wanted, self._dataset.root, clip, self._dataset.info.fps, coding)
 
     def hides_colour_order(self, name: str) -> bool:
         return False

@@ -23,6 +23,7 @@ from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.open_files import kept_open
+from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
 
 # When a packet is shown, when it is decoded, and whether decoding can start at it.
 _PACKET = np.dtype([("pts", "i8"), ("dts", "i8"), ("is_key", "?"), ("checksum", "u4")])
@@ -144,16 +145,19 @@ def _frames_from(stream: Any, key_pts: int, key_dts: int) -> Iterator[Any]:
             yield from (frame for frame in packet.decode() if frame.pts is not None)
 
 
-class Video:
-    """Implements `Frames`. With a `depth` coding, its frames are metres."""
+class Video(ArrayFrames):
+    """With a `depth` coding, its pictures are metres."""
 
-    def __init__(self, root: Path, clip: Clip, fps: float, depth: DepthCoding | None) -> None:
+    def __init__(
+        self, wanted: WantedFrames, root: Path, clip: Clip, fps: float, depth: DepthCoding | None
+    ) -> None:
+        super().__init__(wanted)
         self._path = root / clip.member
         self._clip = clip
         self._fps = fps
         self._depth = depth
 
-    def describe_missing(self) -> str | None:
+    def describe_absent_file(self) -> str | None:
         if self._path.exists():
             return None
         return f"{self._clip.member} is missing"
@@ -198,7 +202,7 @@ class Video:
         times = self._file.times
         lasts = times[-1] + frame_seconds if len(times) else 0
         extra = round((lasts - (clip.file_end or 0)) / frame_seconds)
-        if not extra or (extra > 0 and clip.may_go_on):
+        if not extra or (extra > 0 and (clip.may_go_on or self.wanted.ignore_extra)):
             return
         remedy = "Leave the camera out with `cameras=`"
         if extra > 0:
@@ -211,7 +215,11 @@ class Video:
     def count(self) -> int:
         return len(self._numbers)
 
+    def recorded(self, step: int) -> Array:
+        return self.read(step)
+
     def checksum(self, step: int) -> int:
+        self.check_count()
         return int(self._file.packets["checksum"][self._numbers[step]])
 
     def read(self, step: int) -> Array:

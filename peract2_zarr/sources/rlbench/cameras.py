@@ -1,17 +1,21 @@
 """The cameras of an RLBench recording: calibration from `misc`, frames from files or steps."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Findings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import Array, Mend
+from peract2_zarr.model.episode import Findings
+from peract2_zarr.model.frames import Cameras
+from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_ARRAYS, Array, Flaw, Mend
 from peract2_zarr.sources.frames import as_frame, describe_open_unit, metric_depth, scaled_depth
 from peract2_zarr.sources.rlbench.depth import (
     could_be_modulo,
@@ -36,10 +40,7 @@ _LEFT_MODULO = (
 
 
 class RecordedCameras:
-    """Implements `Cameras`. A frame folder is preferred to frames inside the observations."""
-
-    may_lack = False
-    how_to_restore = "Unpack the task again"
+    """A frame folder is preferred to frames inside the observations."""
 
     def __init__(self, steps: Sequence[Any], files: FrameFiles | None, settings: Settings) -> None:
         self.miscs = [mapping_of(step, "misc") for step in steps]
@@ -79,8 +80,20 @@ class RecordedCameras:
             ) from error
         return array
 
-    def is_calibrated(self, camera: str) -> bool:
-        return camera in self.names
+    def cameras(self, hands: int) -> Cameras:
+        """Each of RLBench's has colour, depth and masks, so any that are absent were lost."""
+        sources = {}
+        for camera, kind in itertools.product(self.names, IMAGE_ARRAYS):
+            sources[camera, kind] = RecordedFrames(self, camera, kind)
+        has_the_three = hands == 2 and set(BIMANUAL_CAMERAS) <= set(self.names)
+        return Cameras(
+            names=self.names,
+            sources=sources,
+            calibrations={name: functools.partial(self.calibration, name) for name in self.names},
+            how_to_restore="Unpack the task again",
+            preferred=BIMANUAL_CAMERAS if has_the_three else (),
+            expect=self._expect,
+        )
 
     def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
         return (
@@ -127,7 +140,7 @@ class RecordedCameras:
             return f"the observations have no {name} at step {spans(absent)}"
         return None
 
-    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
+    def _expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
         if self._files is not None:
             self._files.expect([f"{camera}_{kind}" for camera in cameras], steps)
 
@@ -213,7 +226,7 @@ class RecordedCameras:
         if camera not in self._modulo:
             self._modulo[camera] = could_be_modulo(pixels) and self._is_modulo(camera)
         if self._modulo[camera] and (encoding == "standard" or self._settings.preset == "3dfa"):
-            self.findings.warnings["modulo"] = _LEFT_MODULO
+            self.findings.warnings[Flaw.MODULO_DEPTH] = _LEFT_MODULO
             return False
         return self._modulo[camera]
 
@@ -257,6 +270,7 @@ class RecordedCameras:
         return self.miscs[0].get(f"{camera}_camera_far") is not None
 
     def proves_metres(self, camera: str) -> bool | None:
+        """Whether its depth exceeds 1. None unless it comes in floats whose unit is open."""
         name = f"{camera}_depth"
         files = self._files_of(name)
         if self._settings.depth_unit(camera) != "auto" or not self._has_planes(camera):
@@ -283,3 +297,25 @@ class RecordedCameras:
                 raise DataError(describe_open_unit([camera], self._settings))
             known[camera] = "metres"
         return known[camera]
+
+
+@dataclass(frozen=True)
+class RecordedFrames:
+    """Implements `FrameSource`."""
+
+    recorded: RecordedCameras
+    camera: str
+    kind: str
+
+    @property
+    def exists(self) -> bool:
+        return self.recorded.has_frames(self.camera, self.kind)
+
+    def describe_missing(self, steps: Sequence[int]) -> str | None:
+        return self.recorded.describe_missing(self.camera, self.kind, steps)
+
+    def frame(self, step: int, half: bool = False) -> Array:
+        return self.recorded.frame(self.camera, self.kind, step, half)
+
+    def checksum(self, step: int) -> int:
+        return self.recorded.checksum(self.camera, self.kind, step)

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Episode, identity_of
 from peract2_zarr.schema import RLBENCH_FPS
 from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras
@@ -28,7 +29,7 @@ def episode_from_demo(
     variation: int | None = None,
     instructions: Sequence[str] = (),
     files: FrameFiles | None = None,
-    checksum: int = 0,
+    checksum: int | None = None,
     notes: Sequence[str] = (),
 ) -> Episode:
     """`variation` and `instructions` are what is known from outside the demo, and come first."""
@@ -62,12 +63,17 @@ def episode_from_demo(
     arrivals = None
     if legs:  # A waypoint is noted on the first step towards it, so the step before is an arrival.
         arrivals = tuple(sorted({step - 1 for step in legs if step}))
+    poses = read_poses(arms, settings.pose_from, cameras.findings)
+    if checksum is None:
+        checksum = deflate.crc32(poses.tobytes())
     return Episode(
         task=task,
         variation=variation,
-        poses=read_poses(arms, settings.pose_from, cameras.findings),
+        poses=poses,
         gripper_open=as_shares(arms.required("gripper_open", 1)[..., 0], settings, "gripper_open"),
-        cameras=cameras,
+        cameras=cameras.cameras(arms.count),
+        findings=cameras.findings,
+        identity=identity_of(checksum, poses),
         joint_positions=joints,
         joint_velocities=velocities,
         ignore_collisions=None if collisions is None else collisions[..., 0] != 0,

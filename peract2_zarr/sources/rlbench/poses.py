@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from peract2_zarr.episode import Findings
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import Array, Mend
+from peract2_zarr.model.episode import Findings
+from peract2_zarr.schema import Array, Flaw, Mend
 from peract2_zarr.sources.quaternions import with_unit_quaternions
 from peract2_zarr.sources.rlbench.observations import Arms
 
@@ -33,7 +33,7 @@ def read_poses(arms: Arms, pose_from: str, findings: Findings) -> Array:
             poses = np.where(still[:, None], matrices, poses)
         else:
             problem = "a hand never moves by its gripper_pose, but does by its gripper_matrix"
-            findings.warnings["still"] = f"{problem}. {_FROM_MATRIX}"
+            findings.warnings[Flaw.FROZEN_POSE] = f"{problem}. {_FROM_MATRIX}"
     return with_unit_quaternions(poses, findings, "gripper_pose")
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import deflate
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.protocol import OwnTexts
 from peract2_zarr.sources.rlbench.demo import episode_from_demo, variation_in
@@ -40,6 +40,7 @@ class EpisodeFolder:
     size: int
     variation: int | None = None  # From a variationN folder.
     variation_levels: int = 0  # How far up a variation's folder is, if there is one.
+    metric_cameras: tuple[str, ...] = ()  # Those whose depth its source proves to be in metres.
 
     @property
     def location(self) -> str:
@@ -74,6 +75,7 @@ class EpisodeFolder:
             checksum=deflate.crc32(data),
             notes=notes,
         )
+        episode.findings.depth_units |= dict.fromkeys(self.metric_cameras, "metres")
         texts = own_texts(episode.variation)
         if texts is None:
             texts = tuple(self._instructions(tree)) or episode.instructions

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from peract2_zarr.episode import Command, Findings
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.episode import Command, Findings
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.arrays import shaped
 from peract2_zarr.sources.grippers import barely_opening, shares_within

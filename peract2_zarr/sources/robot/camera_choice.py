@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from peract2_zarr.config import Settings
 from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.robot.form import Camera
+from peract2_zarr.sources.robot.frames import WantedFrames
 from peract2_zarr.sources.robot.table import MisfitError, Table
 
 # Words that tell what an array holds, and not whose it is.
@@ -72,7 +73,9 @@ def _with_unit(name: str, camera: Camera, table: Table, settings: Settings) -> C
         return camera
     scale = table.depth_arrays.get(camera.depth) or settings.depth_scale_of(name)
     if scale is None and camera.depth in table.picture_arrays:
-        table.frames(camera.depth, "depth")  # Refuses those for which no unit would help.
+        table.frames(
+            WantedFrames(camera.depth, "depth", camera, 0)
+        )  # Refuses those for which no unit would help.
         raise MisfitError(
             f"{camera.depth} is depth, whose unit is not recorded. Pass `depth_scale=0.001` if it "
             f"is millimetres, or else the metres in one unit. Or {_WAIVE}."

@@ -9,9 +9,9 @@ import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode, Findings, identity_of
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.episode import Episode, Findings, identity_of
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.arms import read_arms
 from peract2_zarr.sources.robot.camera_choice import chosen_cameras
@@ -42,7 +42,9 @@ def episode_from_table(
         states, command = read_arms(signals, robot, findings)
         assert states.poses is not None
         hands = dict(zip(robot.arms, states.poses.swapaxes(0, 1), strict=True))
-        cameras = read_cameras(table, described, hands, settings.ignore_extra_frames, findings)
+        cameras = read_cameras(
+            table, described, hands, len(states.poses), settings.ignore_extra_frames
+        )
         told = table.texts(robot.form.instructions) if texts is None else Texts(texts)
     except MisfitError as error:
         raise MisfitError(f"{robot.path} does not fit it. {error}") from error
@@ -67,7 +69,8 @@ def episode_from_table(
         instructions=told.first,
         text_changes=told.changes,
         checksum=checksum,
-        known_identity=identity_of(checksum, columns),
+        findings=findings,
+        identity=identity_of(checksum, columns),
         notes=tuple(notes),
         fps=settings.fps or robot.form.fps or table.fps(),
         command=command,

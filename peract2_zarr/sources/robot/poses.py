@@ -3,9 +3,9 @@
 import numpy as np
 
 from peract2_zarr import geometry
-from peract2_zarr.episode import Findings
 from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
+from peract2_zarr.model.episode import Findings
 from peract2_zarr.schema import RIGID_TOLERANCE, Array
 from peract2_zarr.sources.quaternions import with_unit_quaternions
 from peract2_zarr.sources.robot.form import Numbers, Pose

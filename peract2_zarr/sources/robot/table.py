@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.frames import FrameSource
 from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources.protocol import Reader
 from peract2_zarr.sources.robot.form import Camera, Instructions
+from peract2_zarr.sources.robot.frames import WantedFrames
 
 
 class MisfitError(DataError):
@@ -25,21 +27,6 @@ class Texts(NamedTuple):
         steps = [step for step in range(1, len(texts)) if texts[step] != texts[step - 1]]
         first = (texts[0],) if texts and texts[0] else ()
         return cls(first, tuple((step, texts[step]) for step in steps))
-
-
-class Frames(Protocol):
-    """One array of pictures, as it was recorded."""
-
-    def describe_missing(self) -> str | None:
-        """Name its file, if that is absent."""
-
-    def count(self) -> int:
-        """How many frames the episode has there."""
-
-    def read(self, step: int) -> Array | bytes:
-        """Pixels, or the bytes of a picture's file."""
-
-    def checksum(self, step: int) -> int: ...
 
 
 class Table(Protocol):
@@ -73,7 +60,7 @@ class Table(Protocol):
     def column_names(self, name: str) -> Sequence[str] | None:
         """One for each column, or None."""
 
-    def frames(self, name: str, kind: str) -> Frames: ...
+    def frames(self, wanted: WantedFrames) -> FrameSource: ...
 
     def hides_colour_order(self, name: str) -> bool:
         """Whether recorders differ in how they write such an array, and leave no trace of it."""

@@ -12,8 +12,8 @@ from peract2_zarr.config.instructions import Label
 from peract2_zarr.config.names import MARK_LENGTH, Named, parts_of, unique_suffixes
 from peract2_zarr.config.recorded import completed
 from peract2_zarr.config.tasks import current_name
-from peract2_zarr.episode import Grip
 from peract2_zarr.messages.text import counted, one_line
+from peract2_zarr.model.episode import Grip
 from peract2_zarr.schema import MEND_TEXTS
 
 ATTRIBUTE = "peract2_zarr"
@@ -37,6 +37,7 @@ class EpisodeRecord:
     gripper_threshold: float | None = None  # Only where the store's settings do not tell it.
     fps: float | None = None  # The recording's steps a second: see `StoreMetadata.rate_of`.
     warnings: list[str] | None = None  # Faults of the recording that were stored as they are.
+    flaws: list[str] | None = None  # The kind of each of those: see `Flaw`.
     depth_units: dict[str, str] | None = None  # By camera, for depth that came in floats.
     instructions: list[str] | None = None  # Its own. Without them, those of its variation count.
     text_changes: list[tuple[int, str]] | None = None  # Each step at which another text begins.

@@ -12,10 +12,10 @@ import numpy as np
 from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.names import EpisodeNames, Episodes, FilePath, Named
 from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
-from peract2_zarr.episode import identity_of
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.text import listing, unknown
+from peract2_zarr.model.episode import identity_of
 from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, usual_alias
 from peract2_zarr.store.reading.checks import check_axes

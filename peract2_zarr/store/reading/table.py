@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.episode import texts_at
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing, spans
+from peract2_zarr.model.episode import texts_at
 from peract2_zarr.schema import MOST_TASKS, Array, ArraySpec, is_small
 from peract2_zarr.store.format.metadata import EpisodeRecord, Instructions, unite_instructions
 from peract2_zarr.store.instructions import read_instructions

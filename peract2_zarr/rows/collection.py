@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from peract2_zarr.config import Settings
 from peract2_zarr.config.names import EpisodeNames, Episodes, Named
 from peract2_zarr.config.selection import Candidates, Choice, first_of_each_task
-from peract2_zarr.episode import Episode
-from peract2_zarr.episodes.from_source import load_with_rows
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
+from peract2_zarr.rows.from_source import load_with_rows
+from peract2_zarr.rows.from_store import StoredRecording
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.sources.protocol import EpisodeRef
 
 
@@ -39,20 +40,22 @@ class EpisodeCollection:
         (kept,) = Choice(among).episodes(episodes, in_that_order=True).kept
         return first_of_each_task([self.refs[at] for at in kept], per_task)
 
-    def load(self, ref: EpisodeRef) -> Episode:
+    def load(self, ref: EpisodeRef) -> EpisodeRows:
+        if isinstance(ref.recording, StoredRecording):
+            return ref.recording.load_rows(ref.task)
         return load_with_rows(ref, self.settings, self.rule, self.all_cameras)
 
-    def load_each(self, refs: Iterable[EpisodeRef]) -> Iterator[tuple[EpisodeRef, Episode]]:
+    def load_each(self, refs: Iterable[EpisodeRef]) -> Iterator[tuple[EpisodeRef, EpisodeRows]]:
         loaded = 0
         for ref in refs:
             try:
-                episode = self.load(ref)
+                rows = self.load(ref)
             except DataError as error:
                 if self.is_store or self.settings.on_error != "skip":
                     raise
                 notice(f"Skipped {error}")
                 continue
             loaded += 1
-            yield ref, episode
+            yield ref, rows
         if not loaded:
             raise DataError(f"No episode of {listing(self.paths)} could be read, as told above.")

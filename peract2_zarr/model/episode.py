@@ -5,71 +5,24 @@ import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import Array, Mend
+from peract2_zarr.model.frames import Cameras
+from peract2_zarr.schema import BIMANUAL_CAMERAS, SINGLE_ARM_CAMERAS, Array, Flaw, Mend
 
 
 @dataclass
 class Findings:
     """What came to light while an episode was being read."""
 
-    warnings: dict[str, str] = field(default_factory=dict)  # By kind.
+    warnings: dict[Flaw, str] = field(default_factory=dict)
     mended: set[Mend] = field(default_factory=set)
     depth_units: dict[str, str] = field(default_factory=dict)  # By camera, for depth in floats.
-
-
-class Cameras(Protocol):
-    """Calibration and frames, loaded on demand. A frame's `kind` is rgb, depth or mask."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The cameras that can be used."""
-
-    @property
-    def may_lack(self) -> bool:
-        """Whether a camera may have been without colour or depth. If not, those were lost."""
-
-    @property
-    def how_to_restore(self) -> str:
-        """What to do about a missing frame, as the start of a sentence."""
-
-    @property
-    def findings(self) -> Findings:
-        """It grows as frames are read."""
-
-    def is_calibrated(self, camera: str) -> bool:
-        """Whether it has extrinsics and intrinsics."""
-
-    def calibration(self, camera: str, step: int) -> tuple[Array, Array]:
-        """Camera to world (4, 4) and the camera matrix (3, 3)."""
-
-    def has_frames(self, camera: str, kind: str) -> bool:
-        """Whether frames of this kind were recorded at all."""
-
-    def proves_metres(self, camera: str) -> bool | None:
-        """Whether its depth exceeds 1. None unless it comes in floats whose unit is open."""
-
-    def describe_missing(self, camera: str, kind: str, steps: Sequence[int]) -> str | None:
-        """Name the frames among `steps` that are absent, if any are."""
-
-    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
-        """rgb (H, W, 3) uint8, depth (H, W) float64 in metres, or mask (H, W) handles.
-
-        With `half`, depth may come already rounded to float16, which is faster.
-        """
-
-    def expect(self, cameras: Sequence[str], kind: str, steps: Sequence[int]) -> None:
-        """Say which frames are read next, so that a server can be asked for all at once."""
-
-    def checksum(self, camera: str, kind: str, step: int) -> int:
-        """A checksum of the frame as recorded, found without decoding it."""
 
 
 class Move(NamedTuple):
@@ -98,30 +51,6 @@ class Command:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """The rows that an episode gives, or has in a store. Indices are into its `states`."""
-
-    keyframes: dict[int, tuple[str, ...]]  # Their indices, and the reasons where known.
-    observed: Array  # (rows,) the index of what each row observes.
-    is_open: Array  # (states, hands)
-    grip_progress: Array  # (states, hands), which rises while a gripper moves.
-    cameras: tuple[str, ...]
-    steps: Array | None  # (states,) in the recording. None if a store does not know them.
-    recorded_steps: int | None  # The length of the recording.
-    cropped: bool  # Whether the user has said so of the frames.
-    commands: Array | None = None  # (rows, hands, 8) the targets, if they are not simply reached.
-    numbers: Array | None = None  # (rows,) in a store.
-    settings: Settings | None = None  # By which a source's are made.
-    location: str = ""  # Of a source's episode, whose errors do not name it by themselves.
-
-    @property
-    def targets(self) -> Array:
-        """(rows,) the index of each row's next keyframe."""
-        keys = np.array(list(self.keyframes))
-        return keys[np.searchsorted(keys, self.observed, "right")]
-
-
-@dataclass(frozen=True, eq=False)
 class Episode:
     """One demonstration as plain arrays. With two hands, hand 0 is the left.
 
@@ -145,6 +74,9 @@ class Episode:
         finger_positions: (steps, hands, fingers), if a setting asks for it.
         command: What was commanded. It has `gripper_open`, and may have `poses` and
             `joint_positions`.
+        keyposes: Its keyframes, if it was recorded as keyframes.
+        identity: Hexadecimal digits that follow from what was recorded, whatever the path or the
+            settings.
     """
 
     task: str
@@ -163,13 +95,9 @@ class Episode:
     finger_positions: Array | None = None
     command: Command | None = None
     text_changes: tuple[tuple[int, str], ...] = ()
-    # The rest is no promise to users. An episode from a store has a step for each row, and one
-    # more for the last row's target, which has no frames and no fingers.
-    name: str = ""
-    keyposes: tuple[int, ...] | None = None  # Its keyframes, if it was made from keyframes.
-    is_last_step_only_a_target: bool = False
-    known_identity: str | None = None  # Empty for a row that stands alone, which has none.
-    known_rows: Rows | None = None
+    keyposes: tuple[int, ...] | None = None
+    identity: str = ""
+    findings: Findings = field(default_factory=Findings)
 
     def __post_init__(self) -> None:
         _check_states(self.poses, self.gripper_open, "the gripper")
@@ -187,30 +115,21 @@ class Episode:
     def hands(self) -> int:
         return self.poses.shape[1]
 
-    @property
-    def identity(self) -> str:
-        """Hexadecimal digits that follow from what was recorded, whatever the path or settings."""
-        if self.known_identity is not None:
-            return self.known_identity
-        return identity_of(self.checksum, self.poses)
-
     @functools.cached_property
     def states(self) -> Array:
         """(steps, hands, 8): each pose followed by its gripper."""
         return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
 
     @property
-    def rows(self) -> Rows:
-        """Of an episode that an `EpisodeCollection` has loaded."""
-        assert self.known_rows is not None
-        return self.known_rows
+    def usual_cameras(self) -> tuple[str, ...]:
+        """Those that a store takes unless others are chosen."""
+        cameras = self.cameras
+        return cameras.preferred or self.in_usual_order(cameras.filmed or cameras.names)
 
-    @property
-    def target_states(self) -> Array:
-        """(rows, hands, 8)."""
-        if self.rows.commands is not None:
-            return self.rows.commands
-        return self.states[self.rows.targets]
+    def in_usual_order(self, cameras: Sequence[str]) -> tuple[str, ...]:
+        usual = BIMANUAL_CAMERAS if self.hands == 2 else SINGLE_ARM_CAMERAS
+        known = [camera for camera in usual if camera in cameras]
+        return tuple(dict.fromkeys([*known, *cameras]))
 
 
 def texts_at(

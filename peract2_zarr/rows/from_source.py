@@ -1,18 +1,16 @@
 """A recorded episode, with the rows that a conversion would make of it."""
 
-import dataclasses
-
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.episode import Episode, Rows
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, states_at
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.rows.layout import filmed_cameras, usual_cameras
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.states import Timeline, target_indices
 from peract2_zarr.rows.targets import as_targets
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.sources.protocol import EpisodeRef
 
 
@@ -22,12 +20,10 @@ class TooShortError(DataError):
 
 def load_with_rows(
     ref: EpisodeRef, settings: Settings, rule: Rule | None = None, all_cameras: bool = False
-) -> Episode:
+) -> EpisodeRows:
     episode = None
     try:
         episode = ref.load(settings)
-        if episode.known_rows is not None:  # As in a store.
-            return episode
         keyframes = find_keyframes(episode, settings, rule, ref.steps)
     except DataError as error:
         if episode is not None and len(episode) < 2:
@@ -45,7 +41,9 @@ def load_with_rows(
         ahead, _ = target_indices(timeline.is_key, 1)
         commands = as_targets(episode, settings, "poses")[timeline.steps[ahead[:, 0]]]
     grips = states_at(grips_of(episode, settings.keyframes_for(episode.task)), steps)
-    rows = Rows(
+    return EpisodeRows(
+        episode=episode,
+        name=ref.name,
         keyframes={keyframe.step: keyframe.reasons for keyframe in keyframes},
         observed=timeline.steps[:-1],
         is_open=grips.is_open,
@@ -58,7 +56,6 @@ def load_with_rows(
         settings=settings,
         location=ref.location,
     )
-    return dataclasses.replace(episode, name=ref.name, known_rows=rows)
 
 
 def _chosen_cameras(episode: Episode, settings: Settings, all_cameras: bool) -> tuple[str, ...]:
@@ -66,6 +63,6 @@ def _chosen_cameras(episode: Episode, settings: Settings, all_cameras: bool) -> 
         return settings.cameras
     if all_cameras:
         return episode.cameras.names
-    usable = filmed_cameras(episode) or episode.cameras.names
-    usual = [camera for camera in usual_cameras(episode) if camera in usable]
+    usable = episode.cameras.filmed or episode.cameras.names
+    usual = [camera for camera in episode.usual_cameras if camera in usable]
     return tuple(usual) or usable

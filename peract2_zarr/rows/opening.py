@@ -8,13 +8,13 @@ from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.arrays import ArraySettings, StorageSettings
 from peract2_zarr.config.load import Given
 from peract2_zarr.config.marks import names_of
-from peract2_zarr.episodes.collection import EpisodeCollection
-from peract2_zarr.episodes.from_store import stored_refs
 from peract2_zarr.filetree.places import Place, PlaceLike, Url
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.rows.depth_units import with_proven_units
+from peract2_zarr.rows.collection import EpisodeCollection
+from peract2_zarr.rows.from_store import stored_refs
 from peract2_zarr.sources.protocol import Source, source_paths
+from peract2_zarr.sources.readers import with_proven_units
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.opening import open_store, select_in_each, with_instructions

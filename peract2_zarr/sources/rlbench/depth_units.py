@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.rows.layout import usual_cameras
+from peract2_zarr.model.episode import Episode
 from peract2_zarr.sources.frames import describe_open_unit
 from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
+from peract2_zarr.sources.rlbench.cameras import RecordedFrames
+from peract2_zarr.sources.rlbench.recording import EpisodeFolder
 
 
 def with_proven_units(
@@ -19,13 +21,20 @@ def with_proven_units(
     is_read = settings.images in ("auto", "depth") and settings.cameras != ()
     if not is_read or settings.embedded_depth != "auto":
         return list(refs)
-    if not next(_evidence(refs, settings, every_camera), None):  # As with PNGs.
+    own = [ref for ref in refs if isinstance(ref.recording, EpisodeFolder)]
+    if not next(_evidence(own, settings, every_camera), None):  # As with PNGs.
         return list(refs)
     by_source = defaultdict(list)
-    for ref in refs:
+    for ref in own:
         by_source[ref.source].append(ref)
     metric = {source: _prove(own, settings, every_camera) for source, own in by_source.items()}
-    return [dataclasses.replace(ref, metric_cameras=metric[ref.source]) for ref in refs]
+    proven = []
+    for ref in refs:
+        if isinstance(ref.recording, EpisodeFolder):
+            recording = dataclasses.replace(ref.recording, metric_cameras=metric[ref.source])
+            ref = dataclasses.replace(ref, recording=recording)
+        proven.append(ref)
+    return proven
 
 
 def _prove(refs: Sequence[EpisodeRef], settings: Settings, every_camera: bool) -> tuple[str, ...]:
@@ -52,9 +61,16 @@ def _evidence(
                 if every_camera:
                     usual = episode.cameras.names
                 else:
-                    usual = usual_cameras(episode)
-                found = {c: episode.cameras.proves_metres(c) for c in settings.cameras or usual}
+                    usual = episode.usual_cameras
+                found = {c: _proves_metres(episode, c) for c in settings.cameras or usual}
                 del episode
         except DataError:  # Reported when its turn comes.
             continue
         yield {camera: proof for camera, proof in found.items() if proof is not None}
+
+
+def _proves_metres(episode: Episode, camera: str) -> bool | None:
+    source = episode.cameras.sources.get((camera, "depth"))
+    if isinstance(source, RecordedFrames):
+        return source.recorded.proves_metres(camera)
+    return None

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.episode import Episode
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
-from peract2_zarr.rows.layout import filmed_cameras, nominal_size
+from peract2_zarr.rows.layout import nominal_size
+from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
 _NO_CALIBRATION = np.full((4, 4), np.nan), np.full((3, 3), np.nan)
@@ -28,32 +28,31 @@ class Shot:
         return not np.isnan(self.camera_to_world).all()
 
 
-def shots_at(episode: Episode, step: int, for_audit: bool = False) -> list[Shot]:
+def shots_at(rows: EpisodeRows, step: int, for_audit: bool = False) -> list[Shot]:
     """The audit needs only cameras with frames, and finds wrong intrinsics by itself."""
-    rows = episode.rows
     is_stored = rows.numbers is not None
     if is_stored and step == len(rows.observed):
         return []
     cameras = list(rows.cameras)
-    filmed = filmed_cameras(episode)
+    filmed = rows.episode.cameras.filmed
     if for_audit:
         cameras = [camera for camera in cameras if camera in filmed]
     if is_stored and not filmed:
-        cameras = list(filter(episode.cameras.is_calibrated, cameras))
+        cameras = list(filter(rows.episode.cameras.is_calibrated, cameras))
     try:
-        return [_shot(episode, camera, step, for_audit) for camera in cameras]
+        return [_shot(rows, camera, step, for_audit) for camera in cameras]
     except DataError as error:
         if is_stored:
             raise
         raise DataError(f"{rows.location}: {error}") from error
 
 
-def _shot(episode: Episode, camera: str, step: int, for_audit: bool) -> Shot:
-    cameras = episode.cameras
+def _shot(rows: EpisodeRows, camera: str, step: int, for_audit: bool) -> Shot:
+    cameras = rows.episode.cameras
     frames = {}
     absence = ""
     for kind in ("depth", "rgb"):
-        missing = _describe_missing(episode, camera, kind, step)
+        missing = _describe_missing(rows, camera, kind, step)
         if missing:
             absence = missing
         else:
@@ -66,7 +65,7 @@ def _shot(episode: Episode, camera: str, step: int, for_audit: bool) -> Shot:
     if cameras.is_calibrated(camera):
         pose, intrinsics = cameras.calibration(camera, step)
     size = sizes.pop() if sizes else nominal_size(intrinsics)
-    settings = episode.rows.settings
+    settings = rows.settings
     if np.isnan(intrinsics).all():
         pose, intrinsics = _NO_CALIBRATION
     elif frames and settings is not None:
@@ -78,10 +77,8 @@ def _shot(episode: Episode, camera: str, step: int, for_audit: bool) -> Shot:
     return Shot(camera, pose, intrinsics, size, frames.get("rgb"), frames.get("depth"), absence)
 
 
-def _describe_missing(episode: Episode, camera: str, kind: str, step: int) -> str | None:
-    is_from_a_source = episode.rows.numbers is None
-    if is_from_a_source and not episode.cameras.has_frames(camera, kind):
+def _describe_missing(rows: EpisodeRows, camera: str, kind: str, step: int) -> str | None:
+    is_from_a_source = rows.numbers is None
+    if is_from_a_source and not rows.episode.cameras.has_frames(camera, kind):
         return "no frames were recorded"
-    if episode.is_last_step_only_a_target and step == len(episode) - 1:
-        return "it is only a target"
-    return episode.cameras.describe_missing(camera, kind, [step])
+    return rows.episode.cameras.describe_missing(camera, kind, [step])

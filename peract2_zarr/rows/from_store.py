@@ -1,20 +1,24 @@
 """The episodes of a store, as a reader gives those of a source."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.names import Named
-from peract2_zarr.episode import Episode, Findings, Rows
-from peract2_zarr.episodes.stored_cameras import StoredCameras
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.geometry.poses import GRIPPER, POSE, QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
+from peract2_zarr.model.episode import Episode, Findings
+from peract2_zarr.model.frames import Cameras
 from peract2_zarr.rows.stored import stored_grips
-from peract2_zarr.schema import CALIBRATION, JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.schema import CALIBRATION, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array, Flaw
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
 from peract2_zarr.sources.robot.table import Texts
 from peract2_zarr.store.format.metadata import EpisodeRecord
@@ -78,6 +82,9 @@ class StoredRecording:
         return int(self.store.read("variation", self.rows[:1])[0])
 
     def load(self, task: str, settings: Settings, own_texts: OwnTexts) -> Episode:
+        return self._episode(task)
+
+    def _episode(self, task: str) -> Episode:
         store = self.store
         states = self._with_last_target(*POSE_ARRAYS)
         if not (np.isfinite(states).all() and states[..., QUATERNION].any(axis=-1).all()):
@@ -92,22 +99,19 @@ class StoredRecording:
         fingers = None
         if store._holds("finger_positions"):
             fingers = store.read("finger_positions", self.rows)
-        rows = self._rows()
         return Episode(
             task=task,
             variation=self.stated_variation(),
             poses=states[..., POSE],
             gripper_open=states[..., GRIPPER],
-            cameras=StoredCameras(store, self.rows, rows.cameras, self._findings()),
+            cameras=self._cameras(),
             joint_positions=joints,
             instructions=store.instructions(self.rows[0]),
             text_changes=self._text_changes(),
-            fps=None if rows.steps is None else store.metadata.rate_of(self.record),
+            fps=None if self._steps() is None else store.metadata.rate_of(self.record),
             finger_positions=fingers,
-            name=self.named.name,
-            is_last_step_only_a_target=True,
-            known_identity=self.named.identity() or "",
-            known_rows=rows,
+            identity=self.named.identity() or "",
+            findings=self._findings(),
         )
 
     def _with_last_target(self, state: str, action: str) -> Array:
@@ -124,27 +128,46 @@ class StoredRecording:
     def _findings(self) -> Findings:
         findings = Findings()
         if self.record is not None:
-            for text in self.record.warnings or ():
-                if "mod255" in text:
-                    findings.warnings.setdefault("modulo", text)
+            pairs = zip(self.record.flaws or (), self.record.warnings or (), strict=False)
+            findings.warnings = {Flaw(flaw): text for flaw, text in pairs if flaw in list(Flaw)}
         return findings
 
-    def _rows(self) -> Rows:
+    def _cameras(self) -> Cameras:
+        store = self.store
+        names = store.cameras if self.has_frames else ()
+        chunks = _Chunks(store, self.rows)
+        sources = {}
+        calibrations = {}
+        for at, camera in enumerate(names):
+            for kind in IMAGE_ARRAYS:
+                sources[camera, kind] = _StoredFrames(chunks, at, kind)
+            if chunks.has(at, "extrinsics"):
+                calibrations[camera] = functools.partial(chunks.calibration, at)
+        return Cameras(names, sources, calibrations, "Convert it again")
+
+    def _steps(self) -> Array | None:
+        record = self.record
+        if record is None or record.last_step is None or "frame_id" not in self.store.arrays:
+            return None
+        return np.append(self.store.read("frame_id", self.rows), record.last_step)
+
+    def load_rows(self, task: str) -> EpisodeRows:
         store = self.store
         record = self.record
-        steps = None
-        if record and record.last_step is not None and "frame_id" in store.arrays:
-            steps = np.append(store.read("frame_id", self.rows), record.last_step)
+        episode = self._episode(task)
+        steps = self._steps()
         commands = None
         if store.metadata.commanded:
             commands = store.take(self.rows)._next_keyframes()
         grips = stored_grips(store, self.rows, record)
-        return Rows(
+        return EpisodeRows(
+            episode=episode,
+            name=self.named.name,
             keyframes=self._keyframes(steps),
             observed=np.arange(len(self.rows)),
             is_open=grips.is_open,
             grip_progress=grips.progress,
-            cameras=store.cameras if self.has_frames else (),
+            cameras=episode.cameras.names,
             steps=steps,
             recorded_steps=record.steps if record else None,
             cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
@@ -166,3 +189,63 @@ class StoredRecording:
             for step in chosen:
                 by_step[step].append(reason)
         return {at: tuple(by_step.get(int(steps[at]), ["stride"])) for at in keyframes}
+
+
+class _Chunks:
+    """A chunk holds all cameras, so the last of each kind is kept, and is decoded only once."""
+
+    def __init__(self, store: Store, rows: Array) -> None:
+        self.store = store
+        self.rows = rows
+        self._last: dict[str, tuple[int, Array]] = {}
+
+    def has(self, camera: int, name: str) -> bool:
+        store = self.store
+        is_held = name in store and not store._is_blank(name)
+        return is_held and store.cameras[camera] not in store._cameras_without(name)
+
+    def frames(self, kind: str, step: int) -> Array:
+        if kind not in self._last or self._last[kind][0] != step:
+            self._last[kind] = step, self.store.read(kind, [self.rows[step]])[0]
+        return self._last[kind][1]
+
+    @functools.cached_property
+    def _matrices(self) -> tuple[Array, Array]:
+        """Other code may have stored extrinsics alone, which still show how a camera moves."""
+        extrinsics = self.store.read("extrinsics", self.rows).astype(np.float64)
+        if "intrinsics" not in self.store:
+            return extrinsics, np.full((*extrinsics.shape[:2], 3, 3), np.nan)
+        return extrinsics, self.store.read("intrinsics", self.rows).astype(np.float64)
+
+    def calibration(self, camera: int, step: int) -> tuple[Array, Array]:
+        extrinsics, intrinsics = self._matrices
+        return extrinsics[step, camera], intrinsics[step, camera]
+
+
+@dataclass(frozen=True)
+class _StoredFrames:
+    """Implements `FrameSource`. A step is a position among the episode's rows."""
+
+    chunks: _Chunks
+    camera: int
+    kind: str
+
+    @property
+    def exists(self) -> bool:
+        return self.chunks.has(self.camera, self.kind)
+
+    def describe_missing(self, steps: Sequence[int]) -> str | None:
+        if self.exists:
+            return None
+        if self.chunks.store.metadata.blank:
+            return "the store's frames are blank"
+        return "not in the store"
+
+    def frame(self, step: int, half: bool = False) -> Array:
+        frame = self.chunks.frames(self.kind, step)[self.camera]
+        if self.kind == "rgb":
+            return frame.transpose(1, 2, 0)
+        return frame
+
+    def checksum(self, step: int) -> int:
+        return deflate.adler32(self.frame(step).tobytes())

@@ -1,0 +1,1 @@
+"""What recordings and rows are, free of any file layout or simulator."""
