@@ -9,6 +9,7 @@ from .config.tasks import TASKS as TASKS
 from .conversion.api import convert as convert
 from .conversion.writer import StoreWriter as StoreWriter
 from .edit import annotate as annotate
+from .edit import mend as mend
 from .edit import merge as merge
 from .edit import pack as pack
 from .edit import rechunk as rechunk

@@ -16,7 +16,7 @@ _MODULES = {
     "converting": ("sample", "robot", "convert"),
     "describing": ("info", "validate", "stats"),
     "inspecting": ("audit", "keyframes", "view"),
-    "editing": ("subset", "merge", "split", "rechunk", "pack", "annotate"),
+    "editing": ("subset", "merge", "split", "rechunk", "pack", "annotate", "mend"),
     "exporting": ("export lerobot", "export dp3", "export replay", "export rerun"),
 }
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names}

@@ -75,6 +75,6 @@ class NamesTasks:
         if isinstance(path, str) and not is_group(place_of(path)):
             return path
         store = peract2_zarr.open_store(path)
-        if store._files.is_foreign:
+        if store.files.is_foreign:
             return self.named(store)
         return store

@@ -17,6 +17,7 @@ from peract2_zarr.cli.arguments import (
     Stores,
     Switch,
     positional,
+    shown_as,
 )
 from peract2_zarr.config.groups.arrays import Codec
 from peract2_zarr.edit.annotate import read_values
@@ -160,6 +161,21 @@ class Rechunk(_EditOfOne):
             **self.keywords(),
         )
         print(report)
+
+
+@dataclass(kw_only=True)
+class Mend(_EditOfOne):
+    """Copy a store in which info finds holes as distances, or a gripper in another unit.
+
+    Example: peract2-zarr mend data/old.zarr -o data/mended.zarr --gripper-range 0 100
+    """
+
+    # What a gripper reads when it is closed and when it is open. Give one pair, or one for each
+    # hand with the left first.
+    gripper_range: Annotated[tuple[float, ...] | None, shown_as("CLOSED OPEN")] = None
+
+    def run(self) -> None:
+        print(peract2_zarr.mend(gripper_range=self.gripper_range, **self.keywords()))
 
 
 @dataclass(kw_only=True)

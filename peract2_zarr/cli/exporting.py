@@ -23,6 +23,8 @@ class _ForTraining(NamesTasks):
     overwrite: Switch = False
     # Give states and actions as joint angles, not as poses.
     joints: Switch = False
+    # Give the recording's own features back, as a store without poses does.
+    recorded: Switch = False
     # Take at most this many episodes of each task.
     per_task: Maybe[int] = None
     # A JSON file of instructions by task and variation. They replace the store's own.
@@ -53,8 +55,8 @@ class Lerobot(_ForTraining):
     depth: Switch = False
     # Add each camera's extrinsics (camera to world) and intrinsics.
     calibration: Switch = False
-    # The rate to declare. The default is the true one if the rows are evenly spaced, and otherwise
-    # 1.
+    # The rate to declare. The default is the whole number nearest to a dense store's own, and 1 for
+    # keyframes.
     fps: Maybe[int] = None
 
     def run(self) -> None:

@@ -27,6 +27,7 @@ Name = int | Line
 Parts = tuple[str, ...]
 
 MARK_LENGTH = 8
+TABLE_MARK = "7a"  # How the identities of LeRobot's and HDF5 episodes begin.
 _UNREADABLE = "0" * MARK_LENGTH
 _SUFFIX = re.compile(rf"(.*)@([0-9a-f]{{{MARK_LENGTH}}})(?:\.(\d+))?", re.DOTALL)
 _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -41,6 +42,8 @@ class Named:
     suffix: str = ""
     identity: Callable[[], str | None] = lambda: None  # In a source, it takes a read.
     collection: int = 0  # Which of several stores has it.
+    # Those that it got while they followed from a robot file. None for other kinds of episodes.
+    former_identities: Callable[[], Sequence[str] | None] = lambda: None
 
     @classmethod
     def left_out(cls, name: str) -> "Named":
@@ -60,9 +63,21 @@ class Named:
         identity = self.identity()
         return identity and identity[:MARK_LENGTH]
 
+    def has_mark(self, mark: str) -> bool | None:
+        """None if that cannot be told, since no mark of that kind is known for it."""
+        former = None if mark == self.mark else self.former_identities()
+        marks = [own[:MARK_LENGTH] for own in (self.mark, *(former or ())) if own]
+        if former is not None and mark not in marks:
+            marks = [own for own in marks if _is_of_a_table(own) == _is_of_a_table(mark)]
+        return mark in marks if marks else None
+
     @property
     def copy(self) -> str | None:
         return self.suffix.partition(".")[2] or None
+
+
+def _is_of_a_table(mark: str) -> bool:
+    return mark.startswith(TABLE_MARK)
 
 
 def parts_of(path: str) -> Parts:
@@ -208,11 +223,13 @@ class EpisodeNames:
         if written and not found:
             text, mark, copy = written.groups()
             found = self._by_path(text, bool(is_exact))
+        if not found and mark is not None and not is_exact:  # Its task may have been renamed.
+            found = [own for own in self._by_path(parts_of(text)[-1], False) if own.has_mark(mark)]
         if not found or mark is None:
             return found or None
-        marked = _with_value(found, "mark", mark)
+        marked = _fitting_or_unknown(found, lambda own: own.has_mark(mark))
         if copy is not None:
-            marked = _with_value(marked, "copy", copy)
+            marked = _fitting_or_unknown(marked, lambda own: own.copy and own.copy == copy)
         if not marked:
             self._check_recorded_anew(text, mark, is_typed=mark != line.mark)
         return marked
@@ -237,7 +254,7 @@ class EpisodeNames:
     def _check_recorded_anew(self, path: str, mark: str, is_typed: bool) -> None:
         """A path whose episode has another mark is harmless only if it has been recorded again."""
         same_path = [f"{own.path}@{own.mark}" for own in self._by_path(path, False)]
-        owner = next((own for own in self._held if own.mark == mark), None)
+        owner = next((own for own in self._held if own.has_mark(mark)), None)
         if owner is not None and not is_typed:
             raise UsageError(
                 f"{self.where}: the line for {path} has the mark [@{mark}], which is that of "
@@ -271,7 +288,7 @@ class EpisodeNames:
         for text in line.readings:
             written = _SUFFIX.fullmatch(text.strip())
             fitting = others._by_path(written[1] if written else text, is_exact=False)
-            if any(not written or own.mark == written[2] for own in fitting):
+            if any(not written or own.has_mark(written[2]) for own in fitting):
                 return True
         return False
 
@@ -285,10 +302,10 @@ class EpisodeNames:
         return is_unknown_here and is_split_name(split) and any(map(is_split_name, own))
 
 
-def _with_value(episodes: list[Named], attribute: str, value: str) -> list[Named]:
-    """Or, if none has it, those of which it is not known."""
-    exact = [episode for episode in episodes if getattr(episode, attribute) == value]
-    return exact or [episode for episode in episodes if not getattr(episode, attribute)]
+def _fitting_or_unknown(episodes: list[Named], fits: Callable[[Named], object]) -> list[Named]:
+    """Those that fit, or else those for which `fits` gives None."""
+    exact = [episode for episode in episodes if fits(episode)]
+    return exact or [episode for episode in episodes if fits(episode) is None]
 
 
 def _text(name: Name) -> str:

@@ -44,8 +44,9 @@ class Settings(
 
     def __post_init__(self) -> None:
         coerce_fields(self)
-        if self.cameras == ("none",):
-            object.__setattr__(self, "cameras", ())
+        for name in ("cameras", "signals"):
+            if getattr(self, name) == ("none",):
+                object.__setattr__(self, name, ())
         if self.gripper_range is not None:
             object.__setattr__(self, "gripper_range", as_ranges(self.gripper_range))
         object.__setattr__(self, "task_keyframes", self._checked_task_keyframes())

@@ -2,18 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from peract2_zarr.config import Settings
-from peract2_zarr.config.recorded import ROBOT_FILE, binding, completed
+from peract2_zarr.config.recorded import ROBOT_FILE, binding
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import differences
-from peract2_zarr.schema import Mend
-from peract2_zarr.sources.frames import SATURATED
+from peract2_zarr.model.row_spec import RowSpec, row_differences
+from peract2_zarr.schema import FLAW_TEXTS, Flaw, Mend
 from peract2_zarr.store.format.array_meta import ArrayMeta
-from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.store import Store
 
 _INTRINSICS = ("calibrated_size", "rescale_intrinsics", "cropped")
@@ -24,36 +23,39 @@ _RESOLVED = {
 }
 
 
-def describe(metadata: StoreMetadata, metas: Mapping[str, ArrayMeta]) -> Json:
+class Making(NamedTuple):
     """How a run makes its rows."""
-    arrays = {}
-    for name, meta in metas.items():
-        codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
-        odd = ", laid out by zarr"
-        if meta.direct and meta.separator == ".":
-            odd = ""
-        arrays[name] = f"{meta.spec} in {codecs} chunks of {meta.chunk_rows}{odd}"
-    shape: Json = {"cameras": metadata.cameras, "blank": metadata.blank, "array": arrays}
-    if metadata.lacking:
-        shape["cameras without"] = metadata.lacking
-    if metadata.commanded:
-        shape["commanded parts of the targets"] = metadata.commanded
-    return (metadata.settings or {}) | shape
+
+    settings: Json
+    rows: RowSpec
+    storage: dict[str, str]  # By array.
+
+    @classmethod
+    def of(cls, settings: Json | None, rows: RowSpec, metas: Mapping[str, ArrayMeta]) -> "Making":
+        storage = {}
+        for name, meta in metas.items():
+            codecs = "+".join(str(codec.get("cname", codec["id"])) for codec in meta.codecs)
+            odd = "" if meta.direct and meta.separator == "." else ", laid out by zarr"
+            storage[name] = f"in {codecs} chunks of {meta.chunk_rows}{odd}"
+        return cls(settings or {}, rows, storage)
+
+    @classmethod
+    def in_header(cls, header: Json) -> "Making":
+        return cls(header["made"], RowSpec.from_json(header["rows"]), header["storage"])
 
 
-def disagreements(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> list[str]:
-    """Between two results of `describe`, of which `old` made `records`.
-
-    A new run may settle what the old one left open, if that changes none of its episodes.
-    """
-    old = completed(old)
-    old = binding(old) | {"cameras": old["cameras"]}
-    new = binding(new) | {"cameras": new["cameras"]}
-    if ROBOT_FILE not in old or ROBOT_FILE not in new:  # Episodes from elsewhere are in our units.
-        old[ROBOT_FILE] = new[ROBOT_FILE] = None
-    for name in _newly_settled(old, new, records):
-        old[name] = new[name]
-    return differences(old, new)
+def disagreements(old: Making, new: Making, records: Sequence[EpisodeRecord]) -> list[str]:
+    """`old` has made `records`. A new run may settle what that left open, if none would change."""
+    before = binding(old.settings) | {"cameras": old.rows.cameras}
+    now = binding(new.settings) | {"cameras": old.rows.cameras}
+    if ROBOT_FILE not in before or ROBOT_FILE not in now:  # Other episodes are in our units.
+        before[ROBOT_FILE] = now[ROBOT_FILE] = None
+    for name in _newly_settled(before, now, records):
+        before[name] = now[name]
+    shared = [name for name in old.storage if name in new.storage]
+    stored, storing = ({name: own.storage[name] for name in shared} for own in (old, new))
+    rows = row_differences(old.rows, new.rows, ("before", "now"))
+    return [*differences(before, now), *rows, *differences(stored, storing)]
 
 
 def _newly_settled(old: Json, new: Json, records: Sequence[EpisodeRecord]) -> list[str]:
@@ -86,31 +88,17 @@ def _keeps_unit(camera: str, old: Json, new: Json, records: Sequence[EpisodeReco
 
 
 def check_store_right(store: Store, settings: Settings, mends: Collection[Mend] = ()) -> None:
-    """As `check_values_right`, and for a fault that only a finished store's frames show."""
-    path = store._files.folder
-    check_values_right(path, store.metadata.episodes, settings, mends)
-    record = _with_holes_as_distances(store)
-    if record is not None:
-        raise _wrong_values(path, record, f"a depth of {SATURATED} is a distance, and not a hole")
+    """As `check_values_right`, and for the flaws that only its rows show."""
+    records = store.metadata.episodes
+    check_values_right(store.files.folder, records, settings, mends)
+    refuse_flaws(store.files.folder, records, store.backend.flaws)
 
 
-def _with_holes_as_distances(store: Store) -> EpisodeRecord | None:
-    """Only an episode whose record has no `content` was scaled without regard to holes."""
-    scale = (store.metadata.settings or {}).get("depth_scale")
-    if not isinstance(scale, int | float) or "depth" not in store:
-        return None
-    dtype = store.spec("depth").dtype
-    if SATURATED * scale > float(np.finfo(dtype).max):  # Such a depth was refused.
-        return None
-    hole = dtype.type(SATURATED * scale)
-    for episode in store.episodes:
-        record = store.record(episode.id)
-        if record is None or record.content is not None:
-            continue
-        for row in episode.rows:
-            if (store.read("depth", [row]) == hole).any():
-                return record
-    return None
+def refuse_flaws(
+    path: Path, records: Sequence[EpisodeRecord], flaws: Mapping[Flaw, list[int]]
+) -> None:
+    for flaw, places in flaws.items():
+        raise _wrong_values(path, records[places[0]], FLAW_TEXTS[flaw], "Or convert")
 
 
 def check_values_right(
@@ -120,25 +108,27 @@ def check_values_right(
 
     `mends` are those that the new episodes are known to need.
     """
-    left_as_recorded = {
-        "modulo 255": settings.depth_encoding == "standard" or settings.preset == "3dfa",
-        "principal point": settings.cropped,
-        "by its gripper_matrix": settings.pose_from == "pose",
-        "hardly in metres": settings.embedded_depth == "metres",
-        "exceeds 1 in some episodes": False,
+    is_meant: dict[str, bool] = {
+        Flaw.MODULO_DEPTH: settings.depth_encoding == "standard" or settings.preset == "3dfa",
+        Flaw.STALE_INTRINSICS: settings.cropped,
+        Flaw.FROZEN_POSE: settings.pose_from == "pose",
+        Flaw.DEPTH_NOT_METRES: settings.embedded_depth == "metres",
+        Flaw.MIXED_DEPTH_UNITS: False,
     }
     for record in records:
-        for warning in record.warnings or ():
-            if any(sign in warning and not meant for sign, meant in left_as_recorded.items()):
+        for flaw, warning in zip(record.flaws or (), record.warnings or (), strict=False):
+            if not is_meant.get(flaw, True):
                 raise _wrong_values(path, record, warning.partition(". ")[0])
     unmended = [record for record in records if Mend.METRIC_PNG not in (record.mended or ())]
     if Mend.METRIC_PNG in mends and unmended and len(unmended) == len(records):
         raise _wrong_values(path, unmended[0], "the depth was not read from PNGs as metres")
 
 
-def _wrong_values(path: Path, record: EpisodeRecord, cause: str) -> UsageError:
+def _wrong_values(
+    path: Path, record: EpisodeRecord, cause: str, convert: str = "Convert"
+) -> UsageError:
     return UsageError(
         f"{path} holds wrong values, which must not be mixed with right ones. In "
-        f"{record.name or record.task}, {cause}. Convert all of it again with `overwrite=True`, "
+        f"{record.name or record.task}, {cause}. {convert} all of it again with `overwrite=True`, "
         "or write new episodes to another store."
     )

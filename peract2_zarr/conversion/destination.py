@@ -8,7 +8,7 @@ from pathlib import Path
 
 from peract2_zarr.conversion import existing
 from peract2_zarr.conversion.admission import Admission
-from peract2_zarr.conversion.agreement import describe
+from peract2_zarr.conversion.agreement import Making
 from peract2_zarr.conversion.job import Converted, Converter
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
@@ -50,13 +50,14 @@ class Destination:
 
     def header(self, converter: Converter, sources: list[list[object]] | None) -> Json:
         """The first line of the journal: all that a later run has to agree with."""
-        made = describe(converter.metadata(), converter.metas)
+        made = Making.of(converter.metadata().settings, converter.spec, converter.metas)
         return {
-            "made": made | {"appended to": existing.identity(self.base)},
+            "made": made.settings,
+            "rows": made.rows.to_json(),
+            "storage": made.storage,
+            "appended to": existing.identity(self.base),
             "after": self.known,
-            "layout": vars(converter.layout),
             "tasks": converter.tasks,
-            "chosen cameras": converter.settings.cameras,
             "chosen images": converter.settings.images,
             "sources": sources,
         }

@@ -10,16 +10,16 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.config.coerce import update
 from peract2_zarr.config.tasks import current_name
-from peract2_zarr.conversion.agreement import describe, disagreements
-from peract2_zarr.conversion.job import Converter, Failed, fingerprint_in
+from peract2_zarr.conversion.agreement import Making, disagreements
+from peract2_zarr.conversion.job import Converter, Failed, is_unchanged
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, listing, one_line
-from peract2_zarr.rows.layout import Layout, side_of
-from peract2_zarr.schema import FIELDS
+from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.model.row_spec import RowSpec, are_alike
+from peract2_zarr.rows.layout import side_of
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.publishing.kinds import STORE
@@ -38,7 +38,7 @@ def identity(base: Store | None) -> int | None:
     """Changes whenever the store that is being added to does."""
     if base is None:
         return None
-    return deflate.crc32((base._files.folder / ".zattrs").read_bytes())
+    return deflate.crc32((base.files.folder / ".zattrs").read_bytes())
 
 
 def open_existing(out: Path, append: bool) -> Store:
@@ -47,7 +47,7 @@ def open_existing(out: Path, append: bool) -> Store:
         check_free(out, STORE, overwrite=True)
     try:
         store = open_store(out)
-        if store.metadata.settings is not None and store._files.zarr_format == 2:
+        if store.metadata.settings is not None and store.files.zarr_format == 2:
             _check_whole(store)
             return store
     except DataError as error:
@@ -69,7 +69,7 @@ def _check_whole(store: Store) -> None:
             f"{store.path} has {len(store):,} rows, but was written with {written:,}: other code "
             "has cut or extended it. `peract2-zarr merge` can join it with another store."
         )
-    for array in map(store._files.stored, store.arrays):
+    for array in map(store.files.stored, store.arrays):
         for chunk in range(array.meta.chunks):
             array.probe(chunk)
     found = [(episode.id, len(episode.rows)) for episode in store.episodes]
@@ -92,7 +92,7 @@ def open_unchanged(base: Store) -> Store:
 
 
 def check_extendable(base: Store) -> None:
-    own = [name for name in base.arrays if name not in FIELDS]
+    own = [name for name in base.arrays if name not in _written_arrays(base)]
     if own:
         raise UsageError(
             f"{base.path} has your own {listing(own)}, for which the new rows would have no "
@@ -100,22 +100,31 @@ def check_extendable(base: Store) -> None:
         )
 
 
-def with_side_of(bases: Sequence[Store], layout: Layout, settings: Settings) -> Layout:
-    """New episodes' quaternions start on the side of a store's first, if they are continuous."""
-    if not (bases and settings.continuous_quaternions):
-        return layout
-    first = bases[0].read("proprioception", [0])[0, -1]
-    return dataclasses.replace(layout, first_side=side_of(first))
+def as_in_stores(bases: Sequence[Store], spec: RowSpec) -> RowSpec:
+    """New episodes' quaternions start on the side of a store's first, and have its usual rate."""
+    if bases and spec.first_side is not None and bases[0].hands:
+        first = bases[0].read("proprioception", [0])[0, -1]
+        spec = dataclasses.replace(spec, first_side=side_of(first))
+    spacing = bases[0].metadata.spacing if bases else None
+    if isinstance(spacing, float) and are_alike(spacing, spec.spacing):
+        return dataclasses.replace(spec, spacing=spacing)
+    return spec
+
+
+def _written_arrays(base: Store) -> list[str]:
+    signals = [signal.name for signal in base.metadata.signals]
+    return [name for name in base.arrays if name in FIELDS or name in signals]
 
 
 def check_same_settings(base: Store, converter: Converter) -> None:
-    metas = {name: base._files.stored(name).meta for name in base.arrays if name in FIELDS}
-    for name in ("task_id", "variation"):  # An append may widen them.
-        if np.can_cast(metas[name].spec.dtype, converter.metas[name].spec.dtype):
-            metas[name] = dataclasses.replace(metas[name], spec=converter.metas[name].spec)
-    old = describe(base.metadata, metas)
-    new = describe(converter.metadata(), converter.metas)
+    names = _written_arrays(base)
+    metas = {name: base.files.stored(name).meta for name in names}
+    old = Making.of(base.metadata.settings, base.row_spec(names), metas)
+    new = Making.of(converter.metadata().settings, converter.spec, converter.metas)
     found = disagreements(old, new, base.metadata.episodes)
+    held, given = base.spec("task_id").dtype, converter.spec.arrays["task_id"].dtype
+    if not np.can_cast(held, given):  # An append may widen the ids, and no more.
+        found.append(f"id_dtype: {held} before, {given} now")
     if found:
         raise UsageError(
             f"{base.path} already exists, and was made in another way:{bullets(found)}"
@@ -138,6 +147,7 @@ def metadata_to_extend(
         left_out=unchosen or (None if earlier is None else []),
         settings=settings,
         skipped=skipped,
+        robot=converter.spec.robot or base.metadata.robot,
         episodes=records_of(base),
     )
 
@@ -162,14 +172,13 @@ class _RecordsByName:
     def same_as(
         self, ref: EpisodeRef, result: EpisodeRecord | Failed | None
     ) -> EpisodeRecord | None:
-        fingerprint = fingerprint_in(result)
-        return next((r for r in self.of(ref) if fingerprint and r.fingerprint == fingerprint), None)
+        return next((record for record in self.of(ref) if is_unchanged(record, result)), None)
 
 
 def _with_earlier_frames(base: Store, converter: Converter) -> Iterator[Converter]:
     """The fingerprints of a store that was cut to some of its frames still cover the others."""
     for cameras, frames in base.metadata.earlier_frames():
-        changes: dict[str, Any] = {"cameras": cameras, "size": converter.layout.size}
+        changes: dict[str, Any] = {"cameras": cameras, "size": converter.spec.size}
         if frames is not None:
             pictures = [kind for kind in frames if kind != "mask"] or ["none"]
             changes["images"] = pictures[0] if len(pictures) == 1 else "auto"
@@ -188,7 +197,7 @@ def find_new(
     results = dict(zip(known, signatures, strict=True))
     for earlier in _with_earlier_frames(base, converter):
         unmatched = [at for at in known if not held.same_as(refs[at], results[at])]
-        job = functools.partial(earlier.signature, own_layout=True)
+        job = functools.partial(earlier.signature, own_frames=True)
         signatures = workers.map(job, [refs[at] for at in unmatched])
         for at, result in zip(unmatched, signatures, strict=True):
             if held.same_as(refs[at], result):
@@ -235,7 +244,7 @@ def not_to_append(
             side = "train.zarr"
             if edit.get("side") == "train":
                 side = "val.zarr"
-            other = read_own_attribute(FolderTree(base._files.folder.with_name(side)))
+            other = read_own_attribute(FolderTree(base.files.folder.with_name(side)))
             if other and side != base.path.name:
                 removed += other.episodes
     known = [*removed, *gone]
@@ -256,7 +265,17 @@ def not_to_append(
         is_removed = earlier < len(removed)
         return earlier < len(known) <= later and (is_removed or labels[0] == labels[1])
 
-    for later, earlier in repeats(list(map(Traits.of_record, records)), counts).items():
+    traits = list(map(Traits.of_record, records))
+    moved = repeats(traits, lambda earlier, later: len(removed) <= earlier < len(known) <= later)
+    for later, earlier in moved.items():
+        old, now = records[earlier], records[later]
+        if old.task != now.task and Path(old.origin or "").name == Path(now.origin or "").name:
+            raise UsageError(
+                f"{base.path} has the recording {one_line(now.name)} as {one_line(old.name)}, "
+                "under another task. Use the `task_level=` that it was made with, or pass "
+                f"`overwrite=True`. Or: {_MERGE}."
+            )
+    for later, earlier in repeats(traits, counts).items():
         renamed = "the store has its recording under another name, so it is not added again"
         found[new[later - len(known)][0]] = taken_out if earlier < len(removed) else renamed
     return found
@@ -271,6 +290,10 @@ def describe_change(ref: EpisodeRef, result: EpisodeRecord | Failed, old: Episod
         or old.text_changes != result.text_changes
     ):
         cause = "its instructions differ from the store's"
+    elif old.fps not in (None, result.fps):
+        cause = f"its rate was {old.fps:g} steps a second, and is now {result.fps}"
+    elif old.task != result.task:
+        cause = f"its task was {one_line(old.task)}, and is now {one_line(result.task)}"
     return f"{one_line(ref.name)}: {cause}"
 
 
@@ -290,19 +313,21 @@ def excluded_before(
     base: Store, refs: Sequence[EpisodeRef], converter: Converter, workers: Workers
 ) -> list[EpisodeRef]:
     """Those of `refs` that an earlier run has excluded, also if they are called otherwise now."""
-    excluded = base.metadata.excluded_episodes()
+    excluded = base.metadata.excluded
     if not excluded:
         return []
     by_name = _RecordsByName(excluded)
-    by_identity = {record.identity: Traits.of_record(record) for record in excluded}
+    by_identity = {name: own for own in map(Traits.of_record, excluded) for name in own.identities}
     found = []
     for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
         identity = None if isinstance(result, Failed) else result.identity
         # The name alone decides if nothing else was recorded, or if it cannot be read.
         is_named = any(record.steps is None or identity is None for record in by_name.of(ref))
         is_same = False
-        if isinstance(result, EpisodeRecord) and identity in by_identity:
-            is_same = is_same_recording(by_identity[identity], Traits.of_record(result))
+        if isinstance(result, EpisodeRecord):
+            traits = Traits.of_record(result)
+            twins = [by_identity[name] for name in traits.identities if name in by_identity]
+            is_same = any(is_same_recording(twin, traits) for twin in twins)
         if is_named or is_same:
             found.append(ref)
     return found

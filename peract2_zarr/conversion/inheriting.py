@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
-from peract2_zarr.config.recorded import completed
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import Json
+from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.layout import NOT_RECORDED
 from peract2_zarr.store.reading.arrays import staging_folder
 from peract2_zarr.store.reading.group import read_own_attribute
@@ -40,9 +40,8 @@ def of_unfinished_run(out: Path, live: bool) -> Inheritance | None:
         return None
     if not entries or any("stopped" in entry for entry in entries):
         return None
-    made = header["made"]
-    settings = completed(made) | {"cameras": header.get("chosen cameras")}
-    found = _inheritance(settings, made["cameras"], list(made["array"]), made["blank"])
+    rows = RowSpec.from_json(header["rows"])
+    found = _inheritance(header["made"], list(rows.cameras), list(rows.arrays), list(rows.blank))
     if "chosen images" in header:
         found.settings["images"] = header["chosen images"]
     return found

@@ -13,18 +13,22 @@ from peract2_zarr.conversion.admission import warnings_of
 from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.model.episode import Episode, Grip
+from peract2_zarr.model.episode import Dataset, Episode, Grip
+from peract2_zarr.model.fields import FIELDS, dimension_names, is_small
+from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
-from peract2_zarr.rows.layout import Layout, choose_layout
-from peract2_zarr.rows.states import Timeline
-from peract2_zarr.schema import dimension_names, is_small
+from peract2_zarr.rows.layout import absent_arrays, choose_rows
+from peract2_zarr.rows.targets import timeline_of
+from peract2_zarr.schema import ArraySpec
 from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.file import read_robot
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, unmasked_fill
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
+
+_SIGNAL_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -47,24 +51,33 @@ class Converter:
     """All that turns an episode into chunks. It is sent to the workers."""
 
     settings: Settings
-    layout: Layout
+    spec: RowSpec
     tasks: list[str]
     rule: Rule | None = None
     spool: str | None = None  # A folder for large chunks, if the workers can reach one.
     keep: bool = True  # False to measure the chunks and drop them.
+    dataset: Dataset | None = None
     metas: dict[str, ArrayMeta] = field(init=False)
 
     def __post_init__(self) -> None:
         metas = {}
-        for name, spec in self.layout.specs(self.settings).items():
+        for name, array in self.spec.arrays.items():
             metas[name] = ArrayMeta(
-                spec,
-                chunk_rows=COMPACT_ROWS if self.settings.compact and is_small(name, spec) else 1,
+                array,
+                chunk_rows=self._chunk_rows(name, array),
                 codecs=(blosc(self.settings.codec),),
-                fill_value=unmasked_fill(spec),
-                dimension_names=dimension_names(name, spec),
+                fill_value=unmasked_fill(array),
+                dimension_names=dimension_names(name, array),
             )
         object.__setattr__(self, "metas", metas)
+
+    def _chunk_rows(self, name: str, array: ArraySpec) -> int:
+        """Existing training code reads the documented arrays a row at a time, and no others."""
+        if not is_small(name, array):
+            return 1
+        if name not in FIELDS:
+            return min(COMPACT_ROWS, _SIGNAL_CHUNK_BYTES // array.row_bytes)
+        return COMPACT_ROWS if self.settings.compact else 1
 
     def metadata(self) -> StoreMetadata:
         """That of a store with no episodes yet."""
@@ -74,16 +87,11 @@ class Converter:
         settings = self.settings.recorded(name)
         if self.settings.robot is not None:
             settings[ROBOT_FILE] = read_robot(self.settings.robot).recorded()
-        return StoreMetadata(
-            tasks=self.tasks,
-            cameras=list(self.layout.cameras),
-            action=self.settings.action,
-            blank=list(self.layout.blank),
-            absent=self.layout.absent(self.settings),
-            commanded=list(self.layout.commanded) or None,
-            lacking=self.layout.lacking() or None,
-            settings=settings,
+        absent = absent_arrays(self.spec, self.settings)
+        known = StoreMetadata(
+            self.tasks, [], absent=absent, settings=settings, dataset=self.dataset
         )
+        return known.with_rows(self.spec)
 
     def keyframes(self, episode: Episode, listed: Sequence[int] | None) -> list[Keyframe]:
         return find_keyframes(episode, self.settings, self.rule, listed)
@@ -91,23 +99,23 @@ class Converter:
     def encode(self, episode: Episode, listed: Sequence[int] | None = None) -> Converted:
         keyframes = self.keyframes(episode, listed)
         steps = [keyframe.step for keyframe in keyframes]
-        timeline = Timeline.of(steps, self.settings.observe_every)
+        timeline = timeline_of(episode, steps, self.settings)
         task_id = self.tasks.index(episode.task)
-        blocks = build_rows(episode, timeline, self.layout, self.settings, task_id)
+        blocks = build_rows(episode, timeline, self.spec, self.settings, task_id)
         encoded = encode_rows(blocks, self.metas, self.spool, self.keep)
         findings = episode.findings
         warnings = warnings_of(episode)
-        units = {c: unit for c, unit in findings.depth_units.items() if c in self.layout.cameras}
+        units = {c: unit for c, unit in findings.depth_units.items() if c in self.spec.cameras}
         record = dataclasses.replace(
-            self._signature(episode, steps, self.layout),
+            self._signature(episode, steps, self.spec),
             reasons=_steps_by_reason(keyframes),
-            fps=episode.fps,
             keyframes=None if self.settings.observe_every is None else steps,
             observe_every=self.settings.observe_every,
             warnings=list(warnings.values()) or None,
             flaws=[flaw.value for flaw in warnings] or None,
             depth_units=units or None,
             mended=sorted(mend.value for mend in findings.mended) or None,
+            glitches=sorted(findings.glitches) or None,
             grips=self._grips(episode),
         )
         return Converted(record, encoded, episode.instructions, list(episode.notes))
@@ -118,13 +126,14 @@ class Converter:
             return None
         return grips_of(episode, self.settings.keyframes_for(episode.task))
 
-    def _signature(self, episode: Episode, steps: list[int], layout: Layout) -> EpisodeRecord:
+    def _signature(self, episode: Episode, steps: list[int], spec: RowSpec) -> EpisodeRecord:
         """The part of its record that tells it from other episodes."""
-        seen = Timeline.of(steps, self.settings.observe_every).seen
+        seen = timeline_of(episode, steps, self.settings).seen
         changes = list(episode.text_changes)
-        frames = frames_checksum(episode, seen, layout)
+        former = episode.former_identities
+        frames = frames_checksum(episode, seen, spec)
         rest = _checksum([steps, episode.variation, episode.instructions, frames, *changes])
-        read = _checksum([seen, layout.cameras, layout.kinds, self.settings.gripper_range])
+        read = _checksum([seen, spec.cameras, spec.kinds, self.settings.gripper_range])
         content = _checksum([frames, episode.gripper_open[seen].astype("f4").tolist()])
         return EpisodeRecord(
             task=episode.task,
@@ -135,6 +144,9 @@ class Converter:
             fingerprint=f"{episode.checksum:08x}{rest}",
             instructions=list(episode.instructions),
             text_changes=changes or None,
+            fps=episode.fps,
+            former_identities=None if former is None else list(former),
+            whole_checksum=episode.whole_checksum,
             identity=episode.identity,
             content=f"{read}:{content}",
         )
@@ -147,17 +159,17 @@ class Converter:
             return Failed(str(error))
         return dataclasses.replace(done, record=_placed(done.record, ref))
 
-    def signature(self, ref: EpisodeRef, own_layout: bool = False) -> EpisodeRecord | Failed:
+    def signature(self, ref: EpisodeRef, own_frames: bool = False) -> EpisodeRecord | Failed:
         """What `convert` would record to tell it from others, found without decoding a frame.
 
-        With `own_layout`, the settings and the episode decide which frames count.
+        With `own_frames`, the settings and the episode decide which frames count.
         """
         try:
             with one_recording():
                 episode = ref.load(self.settings)
                 steps = [keyframe.step for keyframe in self.keyframes(episode, ref.steps)]
-                layout = choose_layout(episode, self.settings) if own_layout else self.layout
-                return _placed(self._signature(episode, steps, layout), ref)
+                spec = choose_rows(episode, self.settings) if own_frames else self.spec
+                return _placed(self._signature(episode, steps, spec), ref)
         except DataError as error:
             return Failed(str(error))
 
@@ -181,7 +193,9 @@ def _steps_by_reason(keyframes: Sequence[Keyframe]) -> dict[str, list[int]]:
     return steps
 
 
-def fingerprint_in(result: EpisodeRecord | Failed | None) -> str | None:
-    if isinstance(result, EpisodeRecord):
-        return result.fingerprint
-    return None
+def is_unchanged(record: EpisodeRecord, signature: EpisodeRecord | Failed | None) -> bool:
+    """Whether converting the episode again would give what `record` stands for."""
+    if not isinstance(signature, EpisodeRecord) or record.fingerprint != signature.fingerprint:
+        return False
+    has_its_rate = record.fps in (None, signature.fps)
+    return has_its_rate and record.whole_checksum in (None, signature.whole_checksum)

@@ -11,7 +11,7 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
 from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
-from peract2_zarr.conversion.existing import with_side_of
+from peract2_zarr.conversion.existing import as_in_stores
 from peract2_zarr.conversion.inheriting import (
     Inheritance,
     of_store,
@@ -25,7 +25,8 @@ from peract2_zarr.filetree import FolderTree
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import ID_DTYPES, Mend
+from peract2_zarr.model.fields import ID_DTYPES, LABEL_ARRAYS
+from peract2_zarr.schema import ArraySpec, Mend
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
 from peract2_zarr.sources.readers import with_proven_units
 from peract2_zarr.sources.select import find_episodes, in_row_order
@@ -79,11 +80,11 @@ def make_plans(
         settings = settings_for(given, inheritance)
         refs = in_row_order(refs, names, settings)
         look = probe(refs, settings, rule)
-        if inheritance and settings.cameras is None and look.layout.cameras != inheritance.cameras:
+        if inheritance and settings.cameras is None and look.spec.cameras != inheritance.cameras:
             settings = dataclasses.replace(settings, cameras=inheritance.cameras)
             look = probe(refs, settings, rule)
-        tasks = extend_tasks(standard_tasks(look.layout.hands), names)
-        converter = Converter(settings, look.layout, tasks, rule)
+        tasks = extend_tasks(standard_tasks(look.spec.hands), names)
+        converter = Converter(settings, look.spec, tasks, rule, dataset=look.dataset)
         splits = {ref.split for ref in refs}
         left_out = sorted(ref.name for ref in others if ref.split in splits)
         own_excluded = [ref for ref in excluded if ref.split in splits]
@@ -98,21 +99,23 @@ def made_to_agree(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
         converter = plan.converter
         alike = []
         for other, base in zip(plans, bases, strict=True):
-            if other.converter.layout.hands == converter.layout.hands:
+            if other.converter.spec.hands == converter.spec.hands:
                 alike.append((other, base))
         outs = [other.out for other, _ in alike]
         stores = [base for _, base in alike if base is not None]
         listed = list(map(current_name, converter.settings.task_list))
-        fixed = agreed_tasks(listed, converter.layout.hands, stores, outs)
-        side = alike[0][0].converter.layout.first_side
-        layout = dataclasses.replace(converter.layout, first_side=side)
-        layout = with_side_of(stores, layout, converter.settings)
+        fixed = agreed_tasks(listed, converter.spec.hands, stores, outs)
+        side = alike[0][0].converter.spec.first_side
+        spec = dataclasses.replace(converter.spec, first_side=side)
+        spec = as_in_stores(stores, spec)
         tasks = extend_tasks(fixed, converter.tasks)
-        converter = dataclasses.replace(converter, layout=layout, tasks=tasks)
+        converter = dataclasses.replace(converter, spec=spec, tasks=tasks)
         settings = dataclasses.replace(
             converter.settings, id_dtype=_id_dtype(converter, plans, stores)
         )
-        converter = dataclasses.replace(converter, settings=settings)
+        ids = dict.fromkeys(LABEL_ARRAYS, ArraySpec((), np.dtype(settings.id_dtype)))
+        spec = dataclasses.replace(spec, arrays=spec.arrays | ids)
+        converter = dataclasses.replace(converter, settings=settings, spec=spec)
         agreed.append(dataclasses.replace(plan, converter=converter))
     return agreed
 

@@ -1,62 +1,89 @@
 """A first look at a few episodes, which decides what a store's arrays are."""
 
 import contextlib
-from collections import Counter
+import dataclasses
+import functools
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.model.episode import Episode
-from peract2_zarr.rows.layout import Layout, choose_layout
-from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_SIZE, Mend
+from peract2_zarr.model.episode import Dataset, Episode
+from peract2_zarr.model.frames import Cameras
+from peract2_zarr.model.row_spec import RowSpec, row_differences
+from peract2_zarr.rows.layout import choose_rows
+from peract2_zarr.schema import Mend
 from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 
-_IF_NONE_IS_READ = Layout(2, BIMANUAL_CAMERAS, (), (), IMAGE_SIZE, 7)
 _PROBES = 3
 _MOST_GUESSES = 12  # After so many episodes whose first frame cannot be read, none is expected.
 
 
 @dataclass
 class FirstLook:
-    layout: Layout = _IF_NONE_IS_READ
+    spec: RowSpec
     mends: set[Mend] = field(default_factory=set)
+    dataset: Dataset | None = None
     rows: int = 0  # The most that one of them gives.
 
 
 def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> FirstLook:
-    """The layout is the one that most suggest, so that one odd episode does not set it."""
+    """The rows are those that most suggest, so that one odd episode does not set them."""
     filmed = [ref for ref in refs if ref.recording.has_frames]
     refs = filmed or refs
     spread = dict.fromkeys([0, len(refs) // 2, len(refs) - 1, *range(len(refs))])
-    look = FirstLook()
-    layouts = Counter[Layout]()
-    guesses = Counter[Layout]()
+    look = FirstLook(_without_any_episode(settings))
+    suggested: list[RowSpec] = []
+    guessed: list[RowSpec] = []
     cameras: dict[str, None] = {}
     for ref in (refs[at] for at in spread):
         with contextlib.suppress(DataError), one_recording():  # Reported when its turn comes.
             episode = ref.load(settings)
             cameras |= dict.fromkeys(episode.cameras.names)
+            choose = functools.partial(
+                choose_rows,
+                episode,
+                settings,
+                ref.steps,
+                bool(filmed),
+                has_own_rule=rule is not None,
+            )
             try:
-                layout = choose_layout(episode, settings, ref.steps, bool(filmed), guess_size=False)
-                layouts[layout] += 1
+                spec = choose(guess_size=False)
+                suggested.append(spec)
             except DataError:
-                layout = choose_layout(episode, settings, ref.steps, bool(filmed))
-                guesses[layout] += 1
-            look.mends |= _depth_mends(episode, layout, settings, ref.steps[0] if ref.steps else 0)
+                spec = choose()
+                guessed.append(spec)
+            look.dataset = look.dataset or episode.dataset()
+            look.mends |= _depth_mends(episode, spec, settings, ref.steps[0] if ref.steps else 0)
             look.rows = max(look.rows, _most_rows(episode, ref, settings, rule))
-            del episode
-        has_majority = max(layouts.values(), default=0) > _PROBES // 2
-        if has_majority or layouts.total() == _PROBES or guesses.total() == _MOST_GUESSES:
+            del episode, choose
+        has_majority = bool(suggested) and _votes(suggested[0], suggested) > _PROBES // 2
+        if has_majority or len(suggested) == _PROBES or len(guessed) == _MOST_GUESSES:
             break
-    if layouts or guesses:
-        look.layout = (layouts or guesses).most_common(1)[0][0]
+    specs = suggested or guessed
+    if specs:
+        look.spec = max(specs, key=lambda spec: _votes(spec, specs))
         for camera in settings.named_cameras():
             if camera not in cameras:
                 raise UsageError(unknown("camera", camera, [*cameras, "none"]))
     return look
+
+
+def _votes(spec: RowSpec, specs: list[RowSpec]) -> int:
+    return sum(spec.size == own.size and not row_differences(spec, own, ("", "")) for own in specs)
+
+
+def _without_any_episode(settings: Settings) -> RowSpec:
+    """The run then only reports why none can be read."""
+    return choose_rows(
+        Episode("", 0, np.tile(np.eye(7)[6], (2, 2, 1)), np.ones((2, 2)), Cameras()),
+        dataclasses.replace(settings, cameras=()),
+    )
 
 
 def _most_rows(episode: Episode, ref: EpisodeRef, settings: Settings, rule: Rule | None) -> int:
@@ -65,10 +92,10 @@ def _most_rows(episode: Episode, ref: EpisodeRef, settings: Settings, rule: Rule
     return len(find_keyframes(episode, settings, None, ref.steps))
 
 
-def _depth_mends(episode: Episode, layout: Layout, settings: Settings, step: int) -> set[Mend]:
+def _depth_mends(episode: Episode, spec: RowSpec, settings: Settings, step: int) -> set[Mend]:
     """Only a frame shows whether the unit `metres` applies to PNGs."""
-    if "depth" in layout.kinds:
-        for camera in layout.cameras:
+    if "depth" in spec.kinds:
+        for camera in spec.cameras:
             if settings.depth_unit(camera) == "metres":
                 with contextlib.suppress(DataError):
                     episode.cameras.frame(camera, "depth", step)

@@ -9,17 +9,19 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from peract2_zarr.conversion.agreement import check_values_right, disagreements
+from peract2_zarr.conversion.agreement import Making, check_values_right, disagreements
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
-from peract2_zarr.conversion.job import Converter, Failed, fingerprint_in
+from peract2_zarr.conversion.job import Converter, Failed, is_unchanged
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import bullets, counted
-from peract2_zarr.rows.layout import Layout
+from peract2_zarr.model.row_spec import RowSpec
+from peract2_zarr.schema import Flaw
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
+from peract2_zarr.store.format.upgrade import flaws_in_rows
 from peract2_zarr.store.writing.files import force_to_disk, remove
 from peract2_zarr.store.writing.journal import Journal, move_to_salvage, read_journal
 from peract2_zarr.store.writing.salvage import StagedRun
@@ -71,7 +73,11 @@ def usable_entries(
             )
 
     records = _records(entries)
-    changes = disagreements(old["made"], header["made"], records)
+    changes = disagreements(Making.in_header(old), Making.in_header(header), records)
+    if old["appended to"] != header["appended to"]:
+        changes.append("the store to which it appends has changed")
+    if old["rows"]["arrays"]["task_id"] != header["rows"]["arrays"]["task_id"]:
+        changes.append("its ids are of another type")
     try:
         check_values_right(folder, records, converter.settings)
     except UsageError:
@@ -95,7 +101,7 @@ def usable_entries(
     results = workers.map(converter.signature, [refs[at] for at in committed])
     changed = {}
     for at, result in zip(committed, results, strict=True):
-        if fingerprint_in(result) != entries[at]["episode"]["fingerprint"]:
+        if not is_unchanged(_records([entries[at]])[0], result):
             changed[at] = describe_change(refs[at], result, *_records([entries[at]]))
     allow(list(changed.values()))
 
@@ -142,7 +148,7 @@ def _sources_by_name(sources: list[list[object]]) -> dict[str, tuple[object, obj
 def resume_live(
     destination: Destination,
     resume: bool,
-    prepare: Callable[[Layout], tuple[Converter, StoreMetadata]],
+    prepare: Callable[[RowSpec], tuple[Converter, StoreMetadata]],
     renumber: bool = False,
 ) -> Converter | None:
     """Start the builder on an unfinished live run's episodes. None if there are none to keep."""
@@ -157,12 +163,15 @@ def resume_live(
     if old is None or not (journal.holds_work and resume and journal.is_live):
         staging.start_afresh(discard=True)
         return None
-    converter, metadata = prepare(Layout.from_json(old["layout"]))
+    converter, metadata = prepare(RowSpec.from_json(old["rows"]))
     header = destination.header(converter, None)
     # The episodes can follow any store that was made in the same way, but must not replace theirs.
-    rebased = old["made"]["appended to"] != header["made"]["appended to"]
-    same = {} if destination.overwrite else {"appended to": None}
-    found = disagreements(old["made"] | same, header["made"] | same, _records(journal.entries))
+    rebased = old["appended to"] != header["appended to"]
+    found = disagreements(
+        Making.in_header(old), Making.in_header(header), _records(journal.entries)
+    )
+    if rebased and destination.overwrite:
+        found.append("it was being appended to the store that would be replaced")
     if found:
         raise UsageError(
             f"{staging.folder} was written in another way:{bullets(found)}Use the same settings."
@@ -192,3 +201,14 @@ def resume_live(
     else:
         remove(aside)
     return converter
+
+
+def flaws_of_staged(destination: Destination, converter: Converter) -> dict[Flaw, list[int]]:
+    """Of the episodes that the builder has taken over, by their positions among those."""
+    assert destination.builder is not None
+    entries = destination.builder.entries
+    journal = Journal(destination.staging.folder, None, list(entries), has_chunks=True)
+    run = StagedRun(journal, converter.metas, *destination.known)
+    numbered = list(filter(None, run.entries()))
+    settings = destination.builder.metadata().known_settings()
+    return flaws_in_rows(_records(entries), settings, lambda at, name: run.read(numbered[at], name))

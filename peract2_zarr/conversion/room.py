@@ -33,7 +33,7 @@ def most_bytes(plan: Plan, refs: Sequence[EpisodeRef]) -> int:
 def likely_bytes(plan: Plan, refs: Sequence[EpisodeRef], workers: Workers) -> int:
     """From converting a few of the episodes, and dropping their chunks."""
     filmed = [ref for ref in refs if ref.recording.has_frames]
-    refs = filmed if filmed and plan.converter.layout.kinds else refs
+    refs = filmed if filmed and plan.converter.spec.kinds else refs
     trials = spread(refs, _TRIALS)
     results = workers.map(dataclasses.replace(plan.converter, keep=False).convert, trials)
     size = sum(result.encoded.size for result in results if isinstance(result, Converted))
@@ -41,12 +41,12 @@ def likely_bytes(plan: Plan, refs: Sequence[EpisodeRef], workers: Workers) -> in
 
 
 def describe_lack(plan: Plan, needed: int, free: int) -> str:
-    layout = plan.converter.layout
+    spec = plan.converter.spec
     remedy = "Choose fewer episodes"
-    if layout.kinds:
+    if spec.kinds:
         share = min((free / needed) ** 0.5, 0.5)
-        smaller = [max(int(side * share) // 8 * 8, 8) for side in layout.size]
-        remedy = f"Pass `size={smaller}` for smaller frames than {layout.size[1]}x{layout.size[0]}"
+        smaller = [max(int(side * share) // 8 * 8, 8) for side in spec.size]
+        remedy = f"Pass `size={smaller}` for smaller frames than {spec.size[1]}x{spec.size[0]}"
     return (
         f"{plan.out} needs about {byte_size(needed)}, but its disk has {byte_size(free)} free. "
         f"{remedy}, or choose another disk"

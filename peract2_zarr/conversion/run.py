@@ -40,14 +40,14 @@ class Run:
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
         self.todo = plan.refs
         self._metadata = dataclasses.replace(plan.converter.metadata(), left_out=plan.left_out)
-        self.hands = plan.converter.layout.hands
+        self.hands = plan.converter.spec.hands
         if base is not None:
             self.todo = self._lacking(base, append)
             self._metadata = existing.metadata_to_extend(
                 base, plan.converter, self.todo, plan.left_out
             )
         if self.todo:
-            earlier = [] if base is None else base.metadata.excluded_episodes()
+            earlier = [] if base is None else base.metadata.excluded
             now = existing.excluded_records(plan.excluded, plan.converter, workers)
             excluded = still_removed([*earlier, *now], [])
             self._metadata = dataclasses.replace(self._metadata, excluded=excluded)

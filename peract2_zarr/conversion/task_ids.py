@@ -65,5 +65,5 @@ def _other_splits(out: Path, hands: int, outs: Sequence[Path]) -> Iterator[tuple
         if path in outs or not path.is_dir():
             continue
         action = read_array_meta(FolderTree(path), "action")
-        if action and action.spec.shape[1:2] == (hands,):
+        if (action.spec.shape[1:2] if action else (0,)) == (hands,):
             yield path, metadata.tasks

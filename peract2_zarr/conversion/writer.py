@@ -10,19 +10,20 @@ from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.tasks import current_name, extend_tasks
 from peract2_zarr.conversion import existing
-from peract2_zarr.conversion.agreement import check_store_right, check_values_right
+from peract2_zarr.conversion.agreement import check_store_right, check_values_right, refuse_flaws
 from peract2_zarr.conversion.destination import complete, open_destination
 from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
 from peract2_zarr.conversion.job import Converter
-from peract2_zarr.conversion.resume import resume_live
+from peract2_zarr.conversion.resume import flaws_of_staged, resume_live
 from peract2_zarr.conversion.task_ids import agreed_tasks, clash_with_splits
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.checks import describe_extra_cameras
-from peract2_zarr.rows.layout import Layout, choose_layout
+from peract2_zarr.rows.layout import choose_rows
 from peract2_zarr.sources.arrays import ByCamera, episode_from_arrays
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.values import whole_number
@@ -163,8 +164,12 @@ class StoreWriter:
         variation: int | None = None,
         *,
         poses: Any = None,
-        gripper_open: Any,
-        command: Mapping[str, Any] | None = None,
+        gripper_open: Any = None,
+        state: Any = None,
+        command: Any = None,
+        signals: Mapping[str, Any] | None = None,
+        commanded_signals: Mapping[str, Any] | None = None,
+        columns: Mapping[str, Sequence[str]] | None = None,
         joint_positions: Any = None,
         joint_velocities: Any = None,
         finger_positions: Any = None,
@@ -180,7 +185,7 @@ class StoreWriter:
         keyframes: Sequence[int] | None = None,
         origin: str | None = None,
     ) -> int:
-        """Add an episode of T steps from plain arrays.
+        """Add an episode of T steps from plain arrays: poses and grippers, a state, or both.
 
         Args:
             task: The task's name.
@@ -189,10 +194,18 @@ class StoreWriter:
                 `hand_poses` computes them from joints.
             gripper_open: (T, hands) as measured, from 0 for closed to 1 for open. For other units,
                 give the writer a `gripper_range`.
-            command: What was commanded at each step: `gripper_open`, and if they were recorded
-                `poses` and `joint_positions`, each like what was measured.
+            state: (T, columns), the vector that the robot reports. Without poses, the writer needs
+                `preset="dense"`.
+            command: (T, columns), the vector that the robot was sent. With poses it may instead be
+                a dict of `gripper_open`, and if they were recorded `poses` and `joint_positions`,
+                each like what was measured.
+            signals: By name, any other series (T, ...) that was measured, such as a force.
+            commanded_signals: By name, any other series that was commanded. Beside a dict as
+                `command`, the whole vector goes here under the name `command`.
+            columns: By a signal's name, or for `state` and `command`, the names of its columns.
             joint_positions: (T, hands, joints), in radians.
-            joint_velocities: (T, hands, joints).
+            joint_velocities: (T, hands, joints), for the keyframe rules. To store them, give them
+                in `signals` too.
             finger_positions: (T, hands, fingers).
             ignore_collisions: (T, hands).
             rgb: By camera name, (T, H, W, 3), or the bytes of a JPEG or PNG for each step. Frames
@@ -220,7 +233,11 @@ class StoreWriter:
                 variation=variation,
                 poses=poses,
                 gripper_open=gripper_open,
+                state=state,
                 command=command,
+                signals=signals,
+                commanded_signals=commanded_signals,
+                columns=columns,
                 joint_positions=joint_positions,
                 joint_velocities=joint_velocities,
                 finger_positions=finger_positions,
@@ -262,7 +279,7 @@ class StoreWriter:
         builder = self._destination.builder
         if builder is None or self._converter is None:
             return
-        if clash_with_splits(builder.tasks, self._converter.layout.hands, self.path, [self.path]):
+        if clash_with_splits(builder.tasks, self._converter.spec.hands, self.path, [self.path]):
             with self._destination.writing():
                 resume_live(self._destination, True, self._prepare, renumber=True)
 
@@ -314,16 +331,19 @@ class StoreWriter:
         if destination.builder is not None:
             resumed = destination.builder.metadata().episodes
             check_values_right(self.path, resumed, self._settings)
+            assert self._converter is not None
+            flaws = flaws_of_staged(destination, self._converter)
+            refuse_flaws(self.path, resumed[destination.known[1] :], flaws)
         if destination.base is not None:
             check_store_right(destination.base, self._settings)
         self._has_checked_earlier = True
 
-    def _prepare(self, layout: Layout) -> tuple[Converter, StoreMetadata]:
+    def _prepare(self, spec: RowSpec) -> tuple[Converter, StoreMetadata]:
         base = self._destination.base
         bases = [] if base is None else [base]
-        tasks = agreed_tasks(self._settings.task_list, layout.hands, bases, [self.path])
-        layout = existing.with_side_of(bases, layout, self._settings)
-        converter = Converter(self._settings, layout, tasks, self._rule)
+        tasks = agreed_tasks(self._settings.task_list, spec.hands, bases, [self.path])
+        spec = existing.as_in_stores(bases, spec)
+        converter = Converter(self._settings, spec, tasks, self._rule)
         if base is None:
             return converter, converter.metadata()
         existing.check_same_settings(base, converter)
@@ -340,7 +360,7 @@ class StoreWriter:
 
     def _first_layout(
         self, episode: Episode, keyframes: Sequence[int] | None, cameras: tuple[str, ...] | None
-    ) -> Layout:
+    ) -> RowSpec:
         settings = self._settings
         base = self._destination.base
         if base is None:
@@ -350,7 +370,7 @@ class StoreWriter:
         if settings.cameras is None:
             cameras = cameras if base is None else base.cameras
             settings = dataclasses.replace(settings, cameras=cameras)
-        return choose_layout(episode, settings, keyframes)
+        return choose_rows(episode, settings, keyframes, has_own_rule=self._rule is not None)
 
     def _add(
         self,
@@ -369,11 +389,11 @@ class StoreWriter:
         converter = self._converter
         builder = destination.builder
         metadata = None
-        if converter is None or builder is None or not builder.entries:  # This one sets the layout.
+        if converter is None or builder is None or not builder.entries:  # This one sets the spec.
             converter, metadata = self._prepare(self._first_layout(episode, keyframes, cameras))
-        more = [camera for camera in cameras or () if camera not in converter.layout.cameras]
+        more = [camera for camera in cameras or () if camera not in converter.spec.cameras]
         if more and self._settings.cameras is None:
-            raise DataError(describe_extra_cameras(more, converter.layout))
+            raise DataError(describe_extra_cameras(more, converter.spec))
         if metadata or builder is None:
             known = converter.tasks
         else:

@@ -14,7 +14,8 @@ from peract2_zarr.edit.output import EditReport
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import progress_bar
-from peract2_zarr.schema import FIELDS, Array, ArraySpec, is_small
+from peract2_zarr.model.fields import FIELDS, is_small
+from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.format.array_meta import ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import Kind
@@ -58,8 +59,8 @@ def annotate(
     """
     store = open_store(store)
     whole = _check(store, name, overwrite, batch_size)
-    with publishing([store._files.folder], _KEPT_WHOLE) as (staging,):
-        store._files.check_current()
+    with publishing([store.files.folder], _KEPT_WHOLE) as (staging,):
+        store.files.check_current()
         writer = None
         with progress_bar(len(store), name, "row", progress) as bar:
             for block in _blocks(store, values, batch_size):
@@ -73,21 +74,21 @@ def annotate(
                 bar.update(len(block))
         assert writer is not None
         writer.finish()
-        store._files.check_current()
+        store.files.check_current()
         metadata = dataclasses.replace(
             whole.metadata,
             arrays=sorted({*whole.metadata.arrays, name}),
             edits=[*whole.metadata.edits, {"command": "annotate", "array": name}],
         )
-        own = None if whole._files.is_foreign else metadata
+        own = None if whole.files.is_foreign else metadata
         write_documents(
-            staging.new, group_documents(own, whole._files.attributes, whole._files.zarr_format)
+            staging.new, group_documents(own, whole.files.attributes, whole.files.zarr_format)
         )
         force_to_disk(*staging.new.rglob("*"))
         carry_users_files(staging.out, staging.new, replaced=name)
         force_to_disk(*filter(lambda path: path.is_dir(), staging.new.iterdir()), staging.new)
     episodes = len(whole.episodes) if whole.has_episodes else None
-    return EditReport(store._files.folder, len(store), episodes, (f"It now has {name}, {first}.",))
+    return EditReport(store.files.folder, len(store), episodes, (f"It now has {name}, {first}.",))
 
 
 def read_values(path: Path) -> Array:
@@ -103,13 +104,13 @@ def read_values(path: Path) -> Array:
 
 def _check(store: Store, name: str, overwrite: bool, batch_size: int) -> Store:
     whole = open_store(store.path)
-    if not store._files.folder.is_dir():
+    if not store.files.folder.is_dir():
         raise UsageError(f"{store.path} is packed. Annotate the folder, and then pack it again.")
-    if not len(store) or not np.array_equal(store._source_rows, whole._source_rows):
+    if not len(store) or not np.array_equal(store.row_numbers, whole.row_numbers):
         raise UsageError(f"annotate needs a value for every row of {store.path}, not a selection.")
     if not re.fullmatch(r"[^\W_]\w{0,99}", name) or name in _RESERVED:
         raise UsageError(f"{name!r} is reserved or is no plain name. Choose another.")
-    if (store._files.folder / name).exists() and not (overwrite and whole._holds(name)):
+    if (store.files.folder / name).exists() and not (overwrite and whole.holds(name)):
         raise UsageError(
             f"{store.path} already has {name}. Pass `overwrite=True` to replace an array."
         )
@@ -149,4 +150,4 @@ def _meta(store: Store, name: str, spec: ArraySpec) -> ArrayMeta:
     if is_small(name, spec):
         rows = min(_SMALL_CHUNK_BYTES // spec.row_bytes, len(store))
     like = ArrayMeta(spec, codecs=(blosc("lz4"),), zarr_format=3)
-    return Chunking(rows, codec="lz4").meta(name, spec, like, store._files.zarr_format)
+    return Chunking(rows, codec="lz4").meta(name, spec, like, store.files.zarr_format)

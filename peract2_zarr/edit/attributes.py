@@ -24,7 +24,7 @@ def _unite(tables: Sequence[Json]) -> tuple[Json, list[str]]:
 
 def group_attributes(stores: Sequence[Store], own: Json) -> tuple[Json, list[str]]:
     """One that differs becomes a list by input, and its name is returned. `own` replace theirs."""
-    tables = [store._files.attributes for store in stores]
+    tables = [store.files.attributes for store in stores]
     united, conflicts = _unite(tables)
     conflicts = [name for name in conflicts if name not in own]
     for name in conflicts:
@@ -34,8 +34,8 @@ def group_attributes(stores: Sequence[Store], own: Json) -> tuple[Json, list[str
 
 def array_attributes(stores: Sequence[Store], array: str) -> Json:
     """These may say what the values mean, such as their unit, so they have to agree."""
-    holders = [store for store in stores if store._holds(array)]
-    united, conflicts = _unite([store._files.stored(array).meta.attributes for store in holders])
+    holders = [store for store in stores if store.holds(array)]
+    united, conflicts = _unite([store.files.stored(array).meta.attributes for store in holders])
     for name in conflicts:
         if name != DIMENSIONS:
             paths = " and ".join(str(store.path) for store in holders)

@@ -9,7 +9,8 @@ from peract2_zarr.config.groups.arrays import Codec
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import byte_size, unknown
-from peract2_zarr.schema import ArraySpec, dimension_names, is_small
+from peract2_zarr.model.fields import dimension_names, is_small
+from peract2_zarr.schema import ArraySpec
 from peract2_zarr.store.format.array_meta import (
     COMPACT_ROWS,
     MOST_SHARD_CHUNKS,

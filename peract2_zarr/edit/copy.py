@@ -16,11 +16,13 @@ from peract2_zarr.edit.output import EditReport
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, ArraySpec, is_small
+from peract2_zarr.model.fields import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, is_small
+from peract2_zarr.schema import ArraySpec
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.reading.foreign import TASK_NAMES
+from peract2_zarr.store.reading.joining import with_what_all_share
 from peract2_zarr.store.reading.provenance import pooled_instructions, still_removed
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.arrays import ArrayWriter, finish_group
@@ -43,7 +45,7 @@ def write_parts(
     metadata = _metadata(parts, edit)
     stores = [part.store for part in parts]
     first = stores[0]
-    zarr_format = chunking.zarr_format or first._files.zarr_format
+    zarr_format = chunking.zarr_format or first.files.zarr_format
     metas = {}
     for name in parts[0].names:
         if name in ("episode_id", "frame_id") and not metadata.episodes and len(parts) > 1:
@@ -52,22 +54,22 @@ def write_parts(
         if name in ID_ARRAYS and dtype.kind == "f":  # As of uint64 and a signed type.
             dtype = np.dtype(np.int64)
         like = dataclasses.replace(
-            first._files.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
+            first.files.stored("task_id").meta, attributes={}, fill_value=0, dimension_names=None
         )
-        if first._holds(name):
-            old = first._files.stored(name).meta
+        if first.holds(name):
+            old = first.files.stored(name).meta
         else:
             old = like
         spec = ArraySpec(parts[0].spec(name).shape, dtype)
         old = dataclasses.replace(old, attributes=array_attributes(stores, name))
         metas[name] = chunking.meta(name, spec, old, zarr_format)
-        if first._holds(name):
-            shape = first._files.stored(name).spec.shape
+        if first.holds(name):
+            shape = first.files.stored(name).spec.shape
         else:
             shape = ()
         is_cut = list(first.cameras) != first.metadata.cameras
         may_be_by_camera = name not in FIELDS and shape[:1] == (len(first.metadata.cameras),)
-        if is_cut and may_be_by_camera and first._is_as_stored(name):
+        if is_cut and may_be_by_camera and first.is_as_stored(name):
             notes.append(
                 f"{name} is kept whole. If its first axis is the cameras, say so with the "
                 f'attribute {DIMENSIONS} = ["row", "camera", ...].'
@@ -77,7 +79,7 @@ def write_parts(
     _write_arrays(staging, parts, metas, progress)
 
     for store in stores:
-        others = store._files.other_members
+        others = store.files.other_members
         if others:
             why = "having no value for each row or an unusual type"
             notes.append(f"Not carried along, {why}: {listing(others)}.")
@@ -133,16 +135,14 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
         earlier += metadata.edits
         skipped |= {str(entry): entry for entry in metadata.skipped}
         left_out += metadata.left_out or ()
-        excluded += metadata.excluded_episodes()
+        excluded += metadata.excluded
     are_known = all(metadata.left_out is not None for metadata in known)
     combined = dataclasses.replace(
-        known[0],
+        with_what_all_share(known[0].with_rows(stores[0].row_spec()), known),
         left_out=list(dict.fromkeys(left_out)) if are_known or left_out else None,
         tasks=tasks,
         cameras=list(stores[0].cameras),
         settings=settings,
-        blank=[name for name in known[0].blank if name in stores[0].arrays],
-        lacking=stores[0]._lacking() or None,
         removed=_removed(parts, records),
         excluded=still_removed(excluded, records),
         instructions={task: texts for task, texts in instructions.items() if task in used},
@@ -155,9 +155,9 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
 
 def _input_entry(store: Store) -> dict[str, Any]:
     """The episodes' fingerprints cover the frames that it had, also those that are left behind."""
-    whole = store._whole()
+    whole = store.whole()
     entry: dict[str, Any] = {"name": store.path.name, "rows": len(whole)}
-    frames = [name for name in IMAGE_ARRAYS if name in whole and not whole._is_blank(name)]
+    frames = [name for name in IMAGE_ARRAYS if name in whole and not whole.is_blank(name)]
     if store.cameras != whole.cameras or not set(frames) <= set(store.arrays):
         entry |= {"cameras": list(whole.cameras), "frames": frames}
     return entry
@@ -224,17 +224,19 @@ def _copy(
         return
     store = part.store
     size = meta.chunk_rows
-    array = store._files.stored(name)
-    source_rows = store._source_rows
+    array = store.files.stored(name)
+    source_rows = store.row_numbers
     old = array.meta
     whole = alone and np.array_equal(source_rows, np.arange(old.rows))
     unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
-    verbatim = old.direct and unchanged and store._is_as_stored(name) and (size == 1 or whole)
+    verbatim = old.direct and unchanged and store.is_as_stored(name) and (size == 1 or whole)
+    verbatim = verbatim and name not in part.changes
+    change = part.changes.get(name, np.asarray)
     block = size * max(1, min(_BLOCK_BYTES // max(size * meta.spec.row_bytes, 1), 256))
     for start in range(0, len(part.store), block):
         rows = range(start, min(start + block, len(store)))
         if not verbatim:
-            writer.add_rows(store.read(name, rows))
+            writer.add_rows(change(store.read(name, rows)))
         if verbatim:
             for at in rows[::size]:
                 count = min(size, len(store) - at)

@@ -4,13 +4,13 @@ import numpy as np
 
 from peract2_zarr.edit.part import Part
 from peract2_zarr.geometry.poses import GRIPPER
+from peract2_zarr.keyframes.gripper import looks_like_a_width
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.rows.stored import idle_rows, stored_grips, stored_limits
-from peract2_zarr.schema import GRIPPER_THRESHOLD, POSE_ARRAYS, Array
-from peract2_zarr.sources.grippers import looks_like_a_width
-from peract2_zarr.store.reading.checks import check_axes
+from peract2_zarr.schema import GRIPPER_THRESHOLD, Array
 from peract2_zarr.store.reading.episodes import same_state
 from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
@@ -25,9 +25,9 @@ def without_idle_rows(store: Store) -> Part:
             f"{store.path} holds paths as actions, which cannot be joined without the recording. "
             "Convert it again with `preset='default'`, which makes no idle rows."
         )
-    check_axes(store, *POSE_ARRAYS, *_CHAINS[1], "action_mask")
+    store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
     current = store.read("proprioception")[:, -1]
-    targets = store._next_keyframes()
+    targets = store.next_targets()
     _check_gripper_units(store, current)
     is_idle_row = idle_rows(store)
     kept = []
@@ -66,7 +66,7 @@ def without_idle_rows(store: Store) -> Part:
     rows = np.concatenate(kept)
     order = np.argsort(rows)
     replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
-    return Part(store.take(rows[order]), replaced, keyframes)
+    return Part(store.take(rows[order]), replaced, keyframes=keyframes)
 
 
 def _check_gripper_units(store: Store, states: Array) -> None:
@@ -107,7 +107,7 @@ def _chained(
     values = {}
     keys = is_key[stays]
     for state, action in _CHAINS:
-        if store._holds(state) and store._holds(action):
+        if store.holds(state) and store.holds(action):
             old = store.read(state, rows), store.read(action, rows)
             track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
             lengths = old[0].shape[1], old[1].shape[1]
@@ -121,9 +121,9 @@ def _chained(
                 values[name] = new.astype(stored.dtype) if is_chain else stored[stays[:-1]]
             if store.metadata.commanded:
                 values[action] = _commands(store, old[1], stays, is_key)
-    if store._holds("action_mask"):
+    if store.holds("action_mask"):
         values["action_mask"] = target_indices(keys, store.spec("action_mask").shape[0])[1]
-    if store._holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
+    if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
         ahead = np.flatnonzero(stays)[target_indices(keys, 1)[0][:, 0]]
         values["ignore_collisions"] = store.read("ignore_collisions", rows[ahead - 1])
     return values

@@ -11,9 +11,9 @@ from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, counted, differences, one_line
+from peract2_zarr.model.row_spec import row_differences
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
-from peract2_zarr.store.reading.forms import form_of
 from peract2_zarr.store.reading.provenance import records_of, traits_of
 from peract2_zarr.store.reading.store import Store, StoreLike
 from peract2_zarr.store.sameness import repeats
@@ -49,10 +49,12 @@ def merge(
     if len(paths) < 2:
         raise UsageError("merge needs two stores or more.")
     inputs = [open_input(path, fill_missing) for path in paths]
-    forms = [form_of(store, store.arrays) for store in inputs]
+    first = inputs[0].row_spec(checked=True)
     found = []
-    for store, form in zip(inputs[1:], forms[1:], strict=True):
-        found += differences(forms[0], form, (f"in {inputs[0].path}", f"in {store.path}"))
+    for store in inputs[1:]:
+        words = f"in {inputs[0].path}", f"in {store.path}"
+        found += row_differences(first, store.row_spec(checked=True), words)
+        found += differences(_object_codecs(inputs[0]), _object_codecs(store), words)
     if found:
         raise DataError(
             f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "
@@ -72,6 +74,16 @@ def merge(
     with publishing([out], STORE, [store.path for store in inputs], overwrite) as (staging,):
         edit = {"command": "merge", "drop_repeats": drop_repeats}
         return write_parts(staging, parts, edit, progress, notes=notes)
+
+
+def _object_codecs(store: Store) -> dict[str, str]:
+    """Objects other than text keep the codec that turns them into bytes."""
+    codecs = {}
+    for name in store.arrays:
+        meta = store.files.stored(name).meta
+        if meta.spec.dtype.kind == "O" and not meta.holds_text:
+            codecs[f"codec of {name}"] = meta.codecs[0]["id"] if meta.codecs else "none"
+    return codecs
 
 
 def _parts(inputs: list[Store], drop_repeats: bool) -> tuple[list[Part], list[str]]:

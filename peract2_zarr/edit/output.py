@@ -7,7 +7,6 @@ from pathlib import Path
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, printable
-from peract2_zarr.schema import REQUIRED_ARRAYS
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.provenance import has_supplied_texts
 from peract2_zarr.store.reading.store import Store, StoreLike
@@ -42,7 +41,7 @@ class EditReport:
 def open_input(store: StoreLike, fill_missing: bool) -> Store:
     """Refuses a store of which the edit would lose a part."""
     store = open_store(store, fill_missing=fill_missing)
-    if not store._files.all_found:
+    if not store.files.all_found:
         raise UsageError(
             f"{store.path} cannot be listed over HTTP, so any array that was added to it with zarr "
             "would be lost. Open it with `own_arrays='none'`, or name those arrays there."
@@ -54,7 +53,7 @@ def open_input(store: StoreLike, fill_missing: bool) -> Store:
         )
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
-    lacking = [name for name in REQUIRED_ARRAYS if name not in store.arrays]
+    lacking = [name for name in store.metadata.required_arrays if name not in store.arrays]
     if lacking:
         raise UsageError(f"Every store has {listing(lacking)}. Select them too, from {store.path}.")
     return store

@@ -47,13 +47,13 @@ def pack(
         An `EditReport` with the new store's path, and its numbers of rows and episodes.
     """
     given = open_input(store, fill_missing)
-    whole = given._whole()
+    whole = given.whole()
     unselected = (given.arrays, given.cameras) == (whole.arrays, whole.cameras)
-    if not (unselected and np.array_equal(given._source_rows, whole._source_rows)):
+    if not (unselected and np.array_equal(given.row_numbers, whole.row_numbers)):
         raise UsageError(f"pack takes all of {whole.path}. Write the selection with subset first.")
     if has_supplied_texts(given):
         raise UsageError(f"pack keeps the texts of {whole.path}. Write yours with subset first.")
-    whole._files.check_current()
+    whole.files.check_current()
     tree = open_tree(whole.path)
     # A foreign store's instructions lie beside it; from here on they travel inside.
     edits = [*whole.metadata.edits, {"command": "pack"}]
@@ -63,7 +63,7 @@ def pack(
         instructions=pooled_instructions(whole),
         edits=edits,
     )
-    documents = group_documents(metadata, whole._files.attributes, whole._files.zarr_format)
+    documents = group_documents(metadata, whole.files.attributes, whole.files.zarr_format)
     prefix = f"{find_root(tree)}/".lstrip("/")
     with (
         publishing([out], PACKED_STORE, [whole.path], overwrite) as (staging,),
@@ -73,9 +73,9 @@ def pack(
         staging.instructions = metadata.instructions
         for name, document in documents.items():
             archive.writestr(_entry(name), json.dumps(document, sort_keys=True))
-        for name in [*whole.arrays, *whole._files.other_members]:
-            if whole._holds(name):
-                array = whole._files.stored(name)
+        for name in [*whole.arrays, *whole.files.other_members]:
+            if whole.holds(name):
+                array = whole.files.stored(name)
                 for chunk in range(array.meta.chunks):
                     if array.meta.direct:
                         array.packed(chunk)
@@ -85,7 +85,7 @@ def pack(
             if can_list(tree):
                 members = list(_files(tree, prefix + name))
             else:
-                members = _asked(tree, whole._files.stored(name))
+                members = _asked(tree, whole.files.stored(name))
             for member in members:
                 entry = _entry(member.removeprefix(prefix))
                 entry.file_size = tree.size(member)
@@ -93,7 +93,7 @@ def pack(
                     for start in range(0, entry.file_size, _PIECE_BYTES):
                         size = min(_PIECE_BYTES, entry.file_size - start)
                         file.write(tree.read_part(member, start, size))
-        whole._files.check_current()
+        whole.files.check_current()
     return EditReport(staging.out, len(whole), len(whole.episodes) if whole.has_episodes else None)
 
 

@@ -1,6 +1,7 @@
 """The rows that one input gives to a new store."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from peract2_zarr.store.reading.store import Store
 class Part:
     store: Store  # A view of the chosen rows, cameras and arrays, in the order of the output.
     replaced: dict[str, Array] = field(default_factory=dict)  # New values for those rows.
+    changes: dict[str, Callable[[Array], Array]] = field(default_factory=dict)  # Of large arrays.
     keyframes: dict[int, list[int]] = field(default_factory=dict)  # New steps, by episode id.
     dropped: list[EpisodeRecord] = field(default_factory=list)  # Of inputs that give no part.
 
@@ -60,14 +62,14 @@ class Part:
             return None
         gone = []
         if self.store.has_episodes:
-            whole = self.store._whole()
+            whole = self.store.whole()
             is_kept = np.isin(whole.episode_ids(), self.store.episode_ids())
             gone = records_of(whole.take(np.flatnonzero(~is_kept)))
         return [*(metadata.removed or ()), *gone, *self.dropped]
 
     def keep_order(self) -> None:
         """Give a store without `frame_id` negative ones, which tell only the order of its rows."""
-        whole = self.store._whole()
+        whole = self.store.whole()
         if "frame_id" in whole.arrays:
             if "frame_id" not in self.store.arrays:
                 self.replaced["frame_id"] = self.store.read("frame_id")
@@ -75,4 +77,4 @@ class Part:
         order = np.empty(len(whole), np.int32)
         for episode in whole.episodes:
             order[episode.rows] = np.arange(-len(episode.rows), 0)
-        self.replaced["frame_id"] = order[self.store._source_rows]
+        self.replaced["frame_id"] = order[self.store.row_numbers]

@@ -17,7 +17,7 @@ from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.provenance import traits_of
 from peract2_zarr.store.reading.store import Store, StoreLike
-from peract2_zarr.store.sameness import motion_groups
+from peract2_zarr.store.sameness import Traits, motion_groups
 
 
 def split(
@@ -81,13 +81,17 @@ def split(
         )
 
 
+def _rank_key(identity: str, traits: Traits) -> str:
+    return (traits.steps and identity[MARK_LENGTH:]) or identity[:MARK_LENGTH]
+
+
 def _motions_by_task(store: Store, seed: int) -> dict[str, list[Array]]:
     """The rows of each motion, in an order on which no other motion has any effect."""
     episodes = store.episodes
     traits = [traits_of(store, episode) for episode in episodes]
     ranked = []
     for group in motion_groups(traits):
-        identity = min(traits[at].motion or episodes[at].identity[:MARK_LENGTH] for at in group)
+        identity = min(_rank_key(episodes[at].identity, traits[at]) for at in group)
         rank = hashlib.blake2b(f"{seed} {identity}".encode()).digest()
         task = min(episodes[at].task for at in group)
         ranked.append((rank, task, np.concatenate([episodes[at].rows for at in group])))

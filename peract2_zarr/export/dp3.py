@@ -10,15 +10,17 @@ from typing import Any, Literal
 import numpy as np
 from typing_extensions import Unpack
 
-from peract2_zarr.export.suiting import are_steps, unsampled
-from peract2_zarr.export.table import ExportTable, choose_rows, exported_folder, write_provenance
+from peract2_zarr.export.suiting import unsampled
+from peract2_zarr.export.table import ExportTable, choose_table, exported_folder, write_provenance
 from peract2_zarr.export.workspace import training_store, workspace
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.messages.text import counted
+from peract2_zarr.model.fields import CALIBRATED_DEPTH
+from peract2_zarr.model.signals import ACTION_SPACES
 from peract2_zarr.recipe.applied import apply_recipe
-from peract2_zarr.schema import CALIBRATED_DEPTH, JOINT_ARRAYS, POSE_ARRAYS, Array, ArraySpec
+from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.format.array_meta import MOST_CHUNK_BYTES, ArrayMeta, blosc
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.opening import Selection
@@ -46,6 +48,7 @@ def export_dp3(
     margin: float = 0.25,
     colour_scale: Literal[1, 255] = 1,
     joints: bool = False,
+    recorded: bool = False,
     seed: int = 0,
     per_task: int | None = None,
     workers: int | None = None,
@@ -73,6 +76,7 @@ def export_dp3(
         margin: How many metres the default box reaches beyond the hands.
         colour_scale: The largest value of a point's colour.
         joints: Give states and actions as joint angles, not as poses.
+        recorded: Give the recording's own features back, as a store without poses does.
         seed: Decides where the sampling of each cloud starts.
         per_task: Take at most this many episodes of each task.
         workers: How many processes work at once. The default is one for each usable core.
@@ -88,7 +92,9 @@ def export_dp3(
     for name, value in (("points", points), ("margin", margin), ("seed", seed)):
         if not 0 <= value < np.inf:
             raise UsageError(f"`{name}` is {value}, but has to be 0 or more.")
-    rows = choose_rows(store, joints, per_task, selection)
+    rows = choose_table(store, joints, recorded, per_task, selection)
+    if not rows.action.size:
+        raise UsageError(f"{rows.store.path} has no command, so the buffer would have no action.")
     sampler = None
     if points:
         rows.require(
@@ -96,11 +102,12 @@ def export_dp3(
         )
         require("fpsample")
         if box is None:
+            rows.store.check_has_poses("Without `box=`, the crop of the clouds")
             box = workspace(training_store(rows.store), margin)
         box = as_box("box", box).tolist()
         sampler = SamplePoints(points, box, "farthest", rows.has("rgb"), colour_scale, int(seed))
     _check_sampled(rows, horizon, action_steps, observation_steps)
-    recipe = _recipe(rows, sampler, joints)
+    recipe = _recipe(rows, sampler)
     if not rows.has("rgb"):
         notice(f"No colour of {rows.store.path.name} is exported, so the buffer has no img.")
     total = len(rows.store)
@@ -149,7 +156,7 @@ def _check_sampled(rows: ExportTable, horizon: int, acted: int | None, observed:
         f"{counted(at_each_end, 'row')}, which are {lost:,} of the {total:,} rows of "
         f"{rows.store.path.name}."
     )
-    if are_steps(rows):  # No export could have more rows.
+    if rows.are_steps:  # No export could have more rows.
         notice(f"{found} Train with a shorter horizon.")
         return
     raise UsageError(
@@ -158,19 +165,25 @@ def _check_sampled(rows: ExportTable, horizon: int, acted: int | None, observed:
     )
 
 
-def _recipe(rows: ExportTable, sampler: SamplePoints | None, joints: bool) -> dict[str, Any]:
-    arrays = list(JOINT_ARRAYS if joints else POSE_ARRAYS)
+def _recipe(rows: ExportTable, sampler: SamplePoints | None) -> dict[str, Any]:
+    arrays = list(ACTION_SPACES[rows.space])
     if rows.has("rgb"):
         arrays.append("rgb")
-    options = {"augment": sampler, "action_space": "joints" if joints else "poses"}
+    options = {"augment": sampler, "action_space": rows.space}
     recipe = apply_recipe(rows.store, None, options, {"arrays": arrays}, seed=0).recipe
-    if recipe.rows is None:
-        raise UsageError(recipe.why_no_rows)
+    if recipe.live is None:
+        raise UsageError(recipe.why_not_live)
     # The policy has its own horizon, and the export its own signs.
-    settings = recipe.rows.settings | {"continuous_quaternions": rows.first_side is not None}
-    form = dataclasses.replace(recipe.rows, settings=settings, horizon=1, action="keyframe")
-    side = None if rows.first_side is None else rows.first_side.tolist()
-    return dataclasses.replace(recipe, rows=form, first_side=side).state_dict()
+    specs = dict(recipe.rows.arrays)
+    for signal in recipe.rows.signals:
+        if signal.time_axis == "horizon":
+            own = specs[signal.name]
+            specs[signal.name] = ArraySpec((1, *own.shape[1:]), own.dtype)
+    side = None if rows.first_side is None else tuple(map(tuple, rows.first_side.tolist()))
+    spec = dataclasses.replace(recipe.rows, arrays=specs, action="keyframe", first_side=side)
+    settings = recipe.live.settings | {"continuous_quaternions": side is not None}
+    live = dataclasses.replace(recipe.live, settings=settings)
+    return dataclasses.replace(recipe, rows=spec, live=live).state_dict()
 
 
 def _writer(folder: Path, like: Array, chunk_rows: int) -> ArrayWriter:
@@ -199,7 +212,7 @@ def _block(rows: ExportTable, sampler: SamplePoints | None, wanted: range) -> di
             except DataError as error:
                 episode = rows.episodes[int(np.searchsorted(rows.ends, row, "right"))]
                 raise DataError(
-                    f"{store.path}: row {store._source_rows[row]}, of {episode.path}, has no point "
+                    f"{store.path}: row {store.row_numbers[row]}, of {episode.path}, has no point "
                     f"within {sampler.box}. Pass a wider `box=` or `margin=`, or `exclude=` it."
                 ) from error
     pictures = {"img": images, "point_cloud": clouds}

@@ -7,12 +7,6 @@ from peract2_zarr.export.table import ExportTable
 UNSAMPLED_ROWS = 7  # At each episode's end, by DP3 and Diffusion Policy with their defaults.
 
 
-def are_steps(rows: ExportTable) -> bool:
-    """Whether the rows are evenly spaced steps of their recordings, and not keyframes."""
-    known = rows.store.metadata.known_settings()
-    return bool(known) and all(settings["keyframes"]["rules"] == ["stride"] for settings in known)
-
-
 def unsampled(rows: ExportTable, at_each_end: int) -> int:
     return int(np.minimum(np.diff(rows.ends, prepend=0), at_each_end).sum())
 
@@ -23,7 +17,7 @@ def describe_policies(rows: ExportTable) -> str:
         f"With its default horizon, Diffusion Policy never starts a sample in an episode's last "
         f"{UNSAMPLED_ROWS} rows, which are {lost}."
     )
-    if are_steps(rows):
+    if rows.are_steps:
         return (
             f"The rows are steps, which suits ACT, pi0, SmolVLA and Diffusion Policy. {diffusion}"
         )

@@ -20,9 +20,10 @@ from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, POSE_NAMES, Array, hand_names
+from peract2_zarr.model.row_spec import are_steps
+from peract2_zarr.model.signals import ACTION_SPACES, JOINT_ARRAYS, STATE
+from peract2_zarr.schema import POSE_NAMES, Array, hand_names
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
-from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.opening import Selection, open_selection
 from peract2_zarr.store.reading.store import Store, StoreLike
@@ -36,7 +37,8 @@ class ExportTable:
     episodes: list[StoredEpisode]
     ends: Array  # (episodes,) the row after each one's last.
     cameras: tuple[str, ...]
-    names: list[str]  # Of the columns of `state` and `action`.
+    space: str  # One of `ACTION_SPACES`.
+    names: list[str]  # Of the columns of `state` and `action`, unless those are as recorded.
     state: Array
     action: Array
     first_side: Array | None  # (hands, 4) on whose side each episode's quaternions start.
@@ -49,25 +51,29 @@ class ExportTable:
         """Negative ones tell only the order of the rows."""
         return "frame_id" in self.store and self.store.read("frame_id").min() >= 0
 
+    @property
+    def are_steps(self) -> bool:
+        return are_steps(self.store.metadata.spacing)
+
     def has(self, name: str) -> bool:
         """Whether a camera array holds data for the chosen cameras."""
-        any_has_it = len(self.store._cameras_without(name)) < len(self.cameras)
-        return any_has_it and name in self.store and not self.store._is_blank(name)
+        any_has_it = len(self.store.cameras_without(name)) < len(self.cameras)
+        return any_has_it and name in self.store and not self.store.is_blank(name)
 
     def require(self, what: str, names: Iterable[str], remedy: str) -> None:
         for name in names:
             if not self.has(name):
                 cause = self.store.metadata.absent.get(name, "not in the store")
-                if self.store._cameras_without(name):
+                if self.store.cameras_without(name):
                     cause = "not recorded for the chosen cameras"
                 why = f"it is absent ({cause if self.cameras else 'no cameras'})"
-                if self.store._is_blank(name):
+                if self.store.is_blank(name):
                     why = "it is blank"
                 raise UsageError(f"{self.store.path}: {what} needs {name}, but {why}. {remedy}.")
 
 
-def choose_rows(
-    given: StoreLike, joints: bool, per_task: int | None, selection: Selection
+def choose_table(
+    given: StoreLike, joints: bool, recorded: bool, per_task: int | None, selection: Selection
 ) -> ExportTable:
     """`selection` is as for `open_store`, where `cameras` may also be `none`."""
     cameras = selection.get("cameras")
@@ -80,23 +86,26 @@ def choose_rows(
     check_episodes(store.path, store.has_episodes)
     episodes = first_of_each_task(store.episodes, per_task)
     store = store.take(np.concatenate([episode.rows for episode in episodes]))
-    observed, target = JOINT_ARRAYS if joints else POSE_ARRAYS
-    if not (store._holds(observed) and store._holds(target)):
-        raise UsageError(
-            f"{store.path} has no joint angles. Export poses: leave out `joints=True`."
-        )
-    check_axes(store, observed, target, "frame_id", "rgb", "depth", "extrinsics", "intrinsics")
-    state = store.read(observed)[:, -1]
-    action = store._next_keyframes(target)
-    bad = np.flatnonzero(~(np.isfinite(state) & np.isfinite(action)).all(axis=(1, 2)))
+    space = _space_of(store, joints, recorded)
+    observed, target = ACTION_SPACES[space]
+    store.check_axes("frame_id", "rgb", "depth", "extrinsics", "intrinsics")
+    if space == "recorded":
+        state = store.read(observed)[:, None]
+        action = store.read(target)[:, None] if store.holds(target) else state[..., :0]
+    else:
+        store.check_axes(observed, target)
+        state = store.read(observed)[:, -1]
+        action = store.next_targets(target)
+    are_finite = np.isfinite(state).all(axis=(1, 2)) & np.isfinite(action).all(axis=(1, 2))
+    bad = np.flatnonzero(~are_finite)
     if len(bad):
         raise DataError(
             f"{store.path}: {observed} or {target} is NaN or infinite in row "
-            f"{spans(store._source_rows[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
+            f"{spans(store.row_numbers[bad].tolist(), 10)}. Leave its episode out with `exclude=`."
         )
     ends = np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64)
     usual = None
-    if not joints:
+    if space == "poses":
         usual = _first_side(store)
         state, action = with_continuous_signs(state, action, ends, usual)
     return ExportTable(
@@ -104,11 +113,32 @@ def choose_rows(
         episodes=episodes,
         ends=ends,
         cameras=() if unfilmed else store.cameras,
-        names=_column_names(store.hands, state.shape[2], joints),
+        space=space,
+        names=[] if space == "recorded" else _column_names(store.hands, state.shape[2], joints),
         state=state.reshape(len(store), -1).astype(np.float32),
         action=action.reshape(len(store), -1).astype(np.float32),
         first_side=usual,
     )
+
+
+def _space_of(store: Store, joints: bool, recorded: bool) -> str:
+    if joints and recorded:
+        raise UsageError("`joints=True` and `recorded=True` exclude each other. Pass one.")
+    if joints:
+        store.check_has_poses("`joints=True`")
+        if not all(map(store.holds, JOINT_ARRAYS)):
+            raise UsageError(
+                f"{store.path} has no joint angles. Export poses: leave out `joints=True`."
+            )
+        return "joints"
+    if store.hands and not recorded:
+        return "poses"
+    if STATE not in [signal.name for signal in store.metadata.signals]:
+        raise UsageError(
+            f"{store.path} does not have the recording's own state. Convert it again with its "
+            "signals, or leave out `recorded=True`."
+        )
+    return "recorded"
 
 
 def _column_names(hands: int, width: int, joints: bool) -> list[str]:
@@ -127,7 +157,7 @@ def _first_side(store: Store) -> Array:
     """By the training store, so that every split and selection gets the same signs."""
     training = training_store(store)
     if not training.has_episodes:
-        training = store._whole()
+        training = store.whole()
     firsts = training.read("proprioception", [e.rows[0] for e in training.episodes])[:, -1]
     return usual_first_side(np.nan_to_num(firsts, posinf=0, neginf=0))
 
@@ -160,6 +190,7 @@ def write_provenance(folder: Path, member: str, rows: ExportTable, options: dict
         "store": store.path.name,
         "settings": store.metadata.settings,
         "commanded": store.metadata.commanded or [],
+        "space": rows.space,
         "names": rows.names,
         "cameras": rows.cameras,
         **options,

@@ -22,7 +22,7 @@ def training_store(store: Store) -> Store:
             for path in (store.path.with_name(name), store.path.with_name(f"{name}.zip")):
                 if path.exists() and is_group(path) and _are_alike(open_store(path), store):
                     return open_store(path)
-    return store._whole()
+    return store.whole()
 
 
 def _are_alike(one: Store, other: Store) -> bool:
@@ -31,7 +31,7 @@ def _are_alike(one: Store, other: Store) -> bool:
 
 def workspace(store: Store, margin: float) -> Array:
     """Rounded outwards to centimetres, so that it can be typed again for another store."""
-    poses = [store.read("proprioception")[:, -1], store._next_keyframes()]
+    poses = [store.read("proprioception")[:, -1], store.next_targets()]
     positions = np.concatenate(poses)[..., :3].reshape(-1, 3).astype(np.float64)
     positions = positions[np.isfinite(positions).all(axis=1)]
     low = positions.min(axis=0) - margin

@@ -9,10 +9,10 @@ from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
+from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.recipe.scaling import distribution
 from peract2_zarr.rows.stored import idle_rows
-from peract2_zarr.schema import POSE_ARRAYS, Array, hand_names
-from peract2_zarr.store.reading.checks import check_axes
+from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.store import Store, StoresLike
 
@@ -36,16 +36,16 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
     store = open_store(store)
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
-    check_axes(store, *POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
+    store.check_axes(*POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
     current = store.read("proprioception")[:, -1]
     action = store.read("action")
     real = np.ones(action.shape[:2], bool)
-    if store._holds("action_mask"):
+    if store.holds("action_mask"):
         real = store.read("action_mask")
     samples = {"action": action[real], "proprioception": current}
-    if store._holds("action_joints"):
+    if store.holds("action_joints"):
         samples["action_joints"] = store.read("action_joints")[real]
-    if store._holds("proprioception_joints"):
+    if store.holds("proprioception_joints"):
         samples["proprioception_joints"] = store.read("proprioception_joints")[:, -1]
     sound = all(np.isfinite(values).all() for values in samples.values())
     if not sound or not (
@@ -93,7 +93,7 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
 
 
 def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
-    check_axes(store, "depth")
+    store.check_axes("depth")
     low = np.full(len(store.cameras), np.inf)
     high = np.full(len(store.cameras), -np.inf)
     with progress_bar(len(store), "depth", "row", progress) as bar:
@@ -113,7 +113,7 @@ def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
             bar.update(len(frames))
     ranges = {}
     for camera, nearest, farthest in zip(store.cameras, low, high, strict=True):
-        if nearest <= farthest and camera not in store._cameras_without("depth"):
+        if nearest <= farthest and camera not in store.cameras_without("depth"):
             ranges[camera] = {"min": float(nearest), "max": float(farthest)}
     return ranges
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.messages.options import worded
-from peract2_zarr.messages.text import counted, listing, printable, table
-from peract2_zarr.schema import FIELDS
+from peract2_zarr.messages.text import counted, listing, one_line, printable, table
+from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.schema import FLAW_TEXTS
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.store import Store, StoreLike
 
 
 def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
-    """Describe a store's arrays, tasks and provenance, without reading a frame.
+    """Describe a store's arrays, tasks and provenance.
 
     Args:
         store: A store in a folder, in a zip file or at a URL.
@@ -39,15 +40,15 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         texts += sum(map(len, by_variation.values()))
     return listed | {
         "path": str(store.path),
-        "format_version": None if store._files.is_foreign else metadata.format_version,
-        "zarr_format": store._files.zarr_format,
+        "format_version": None if store.files.is_foreign else metadata.format_version,
+        "zarr_format": store.files.zarr_format,
         "rows": len(store),
         "episodes": None if by_task is None else by_task.total(),
         "hands": store.hands,
         "cameras": list(store.cameras),
         "arrays": {name: _array_entry(store, name) for name in store.arrays},
         "absent": metadata.absent,
-        "lacking": store._lacking(),
+        "lacking": store.lacking(),
         "blank": metadata.blank,
         "tasks": _task_entries(store, by_task),
         "instructions": texts,
@@ -58,8 +59,22 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         "notes": notes,
         "fps": sorted({record.fps for record in metadata.episodes if record.fps}),
         "mended": metadata.describe_mends(),
-        "warnings": list(map(worded, metadata.describe_warnings())),
+        "warnings": [*map(worded, metadata.describe_warnings()), *_flaws(store)],
     }
+
+
+def _flaws(store: Store) -> list[str]:
+    lines = []
+    for flaw, ids in store.backend.flaws.items():
+        first = one_line(store.metadata.episodes[ids[0]].name)
+        lines.append(
+            f"Warning, for {counted(len(ids), 'episode')} (first {first}): {FLAW_TEXTS[flaw]}."
+        )
+    if store.metadata.spacing == "mixed":
+        lines.append(
+            "Warning: its targets lie at different distances in time. Convert its parts apart."
+        )
+    return lines
 
 
 def _array_entry(store: Store, name: str) -> dict[str, Any]:
@@ -67,7 +82,7 @@ def _array_entry(store: Store, name: str) -> dict[str, Any]:
     return {
         "shape": [len(store), *spec.shape],
         "dtype": str(spec.dtype),
-        "rows_per_chunk": store._files.stored(name).meta.chunk_rows,
+        "rows_per_chunk": store.files.stored(name).meta.chunk_rows,
     }
 
 

@@ -17,7 +17,7 @@ from peract2_zarr.keyframes.gripper import grips_of, keyframes_of, states_at
 from peract2_zarr.keyframes.pose_change import next_pose_change
 from peract2_zarr.keyframes.quality import path_error
 from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
-from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.episode import Episode, Grip
 from peract2_zarr.schema import Array
 
@@ -54,6 +54,8 @@ def find_keyframes(
     Returns:
         The keyframes in the order of time, each with its step and its reasons.
     """
+    if not episode.hands:
+        return _every_stride(episode, settings or Settings(), rule is not None or steps is not None)
     if len(episode) < 2:
         raise DataError(
             "the episode has one step, so it has no row to give: a row needs a later step as its "
@@ -93,6 +95,28 @@ def find_keyframes(
                 ):
                     marks[a + step].append(name)
     return _as_keyframes(marks)
+
+
+def check_needs_no_poses(task: str, settings: Settings, has_own_keyframes: bool = False) -> None:
+    if has_own_keyframes or rule_names(task, settings, None) != ("stride",):
+        raise UsageError(
+            "Keyframes need the hands' poses and grippers, and these recordings have only the "
+            "robot's own columns. Pass `preset='dense'` to take every step as it was recorded, "
+            "which suits ACT, Diffusion Policy and pi0. Or describe the arms in a robot file, of "
+            "which `peract2-zarr robot SOURCE -o robot.toml` writes a draft, and pass "
+            "`robot='robot.toml'`."
+        )
+    if settings.action != "keyframe" or settings.observe_every is not None:
+        raise UsageError(
+            "`action=` and `observe_every=` are for poses, which these recordings lack. Leave them "
+            "out: the loader makes chunks of any length."
+        )
+
+
+def _every_stride(episode: Episode, settings: Settings, has_own_keyframes: bool) -> list[Keyframe]:
+    check_needs_no_poses(episode.task, settings, has_own_keyframes)
+    steps = range(0, len(episode), settings.keyframes_for(episode.task).stride)
+    return [Keyframe(step, ("stride" if step else "first",)) for step in steps]
 
 
 def _as_keyframes(marks: _Marks) -> list[Keyframe]:

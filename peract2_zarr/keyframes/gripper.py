@@ -10,6 +10,9 @@ from peract2_zarr.keyframes.swings import find_swings
 from peract2_zarr.model.episode import Episode, Grip, Move
 from peract2_zarr.schema import Array, is_open
 
+WIDEST_METRES = 0.15  # No gripper opens further, and none is used only so little of its range.
+LEAST_METRES = 0.015
+
 
 class GripStates(NamedTuple):
     """Each is (n, hands)."""
@@ -20,6 +23,14 @@ class GripStates(NamedTuple):
 
 def has_two_values(values: Array) -> bool:
     return len(values) == 0 or bool(((values == values.min()) | (values == values.max())).all())
+
+
+def looks_like_a_width(values: Array) -> bool:
+    """Whether (steps,) clearly move, and yet never leave the closed end. One that idles is fine."""
+    top = values.max()
+    if top >= WIDEST_METRES or top < LEAST_METRES or np.ptp(values) < LEAST_METRES:
+        return False
+    return has_two_values(values) or bool(find_swings(values / top, LEAST_METRES / top))
 
 
 def grips_of(episode: Episode, limits: KeyframeSettings) -> list[Grip]:
@@ -95,7 +106,8 @@ def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
             ends += [move.start, move.end]
             done += [number, number + 1]
         progress.append(np.interp(steps, ends, done))
-    return GripStates(np.stack(opened, axis=1), np.stack(progress, axis=1))
+    shape = len(grips), len(steps)
+    return GripStates(np.array(opened, bool).reshape(shape).T, np.reshape(progress, shape).T)
 
 
 def differ(now: Array, later: Array, limits: KeyframeSettings) -> Array:

@@ -2,13 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, printable
-
-if TYPE_CHECKING:
-    from peract2_zarr.filetree.places import Place
 
 _SHOWN_PER_PLACE = 10
 
@@ -39,7 +36,7 @@ class ValidationReport:
         notes: What could not be checked.
     """
 
-    path: "Place"
+    path: Any
     content: str = ""
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.frames import Cameras
+from peract2_zarr.model.robot import Robot
+from peract2_zarr.model.signals import Signal
 from peract2_zarr.schema import BIMANUAL_CAMERAS, SINGLE_ARM_CAMERAS, Array, Flaw, Mend
 
 
@@ -23,6 +25,19 @@ class Findings:
     warnings: dict[Flaw, str] = field(default_factory=dict)
     mended: set[Mend] = field(default_factory=set)
     depth_units: dict[str, str] = field(default_factory=dict)  # By camera, for depth in floats.
+    glitches: set[int] = field(default_factory=set)  # The steps that were mended.
+    doubts: list[str] = field(default_factory=list)  # Mistakes, if other episodes show them too.
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What a LeRobot dataset says beyond its episodes, so that an export can give it back."""
+
+    robot_type: str | None = None
+    tasks: tuple[str, ...] = ()  # The texts by `task_index`.
+    pictures: dict[str, str] = field(default_factory=dict)  # By camera, its colour's feature.
+    depths: dict[str, str] = field(default_factory=dict)
+    modality: dict[str, Any] | None = None  # GR00T's meta/modality.json.
 
 
 class Move(NamedTuple):
@@ -59,19 +74,19 @@ class Episode:
     Attributes:
         task: The task's name.
         variation: The task's variation.
-        poses: (steps, hands, 7), the position in the world and then an xyzw quaternion.
+        poses: (steps, hands, 7), the position in the world and then an xyzw quaternion. It has
+            no hands if nothing says what the robot's columns mean.
         gripper_open: (steps, hands), from 0 for closed to 1 for open.
         cameras: The calibration and the frames, which are read on demand.
         joint_positions: (steps, hands, joints).
         joint_velocities: (steps, hands, joints).
-        ignore_collisions: (steps, hands), if a setting asks for it.
         arrivals: The steps at which a waypoint of the task is reached.
         instructions: Texts that describe the episode, or its start if the text changes.
         text_changes: Each step at which another text begins, with that text.
         checksum: A checksum of the recording, without its frames.
         notes: What a user should be told about how it was read.
         fps: The steps a second, if that is known.
-        finger_positions: (steps, hands, fingers), if a setting asks for it.
+        signals: Every other series by name, with the steps first.
         command: What was commanded. It has `gripper_open`, and may have `poses` and
             `joint_positions`.
         keyposes: Its keyframes, if it was recorded as keyframes.
@@ -86,17 +101,21 @@ class Episode:
     cameras: Cameras
     joint_positions: Array | None = None
     joint_velocities: Array | None = None
-    ignore_collisions: Array | None = None
     arrivals: tuple[int, ...] | None = None
     instructions: tuple[str, ...] = ()
     checksum: int = 0
     notes: tuple[str, ...] = ()
     fps: float | None = None
-    finger_positions: Array | None = None
+    signals: Mapping[str, Array] = field(default_factory=dict)
+    declared: tuple[Signal, ...] = ()  # Those of `signals` that are not built in.
     command: Command | None = None
     text_changes: tuple[tuple[int, str], ...] = ()
     keyposes: tuple[int, ...] | None = None
     identity: str = ""
+    former_identities: tuple[str, ...] | None = None  # See `Named.former_identities`.
+    whole_checksum: int | None = None  # Of all its numbers, unless `checksum` covers them.
+    robot: Robot | None = None
+    dataset: Callable[[], Dataset | None] = lambda: None  # It may take a read.
     findings: Findings = field(default_factory=Findings)
 
     def __post_init__(self) -> None:
@@ -119,6 +138,25 @@ class Episode:
     def states(self) -> Array:
         """(steps, hands, 8): each pose followed by its gripper."""
         return np.concatenate([self.poses, self.gripper_open[..., None]], axis=-1)
+
+    @property
+    def ignore_collisions(self) -> Array | None:
+        """(steps, hands), if a setting asks for it."""
+        return self.signals.get("ignore_collisions")
+
+    @property
+    def finger_positions(self) -> Array | None:
+        """(steps, hands, fingers), if a setting asks for it."""
+        return self.signals.get("finger_positions")
+
+    def series(self, signal: Signal) -> Array | None:
+        """(steps, ...) as it was measured, or None if it was not. An arm's ends in its gripper."""
+        if signal.kind == "values":
+            return self.signals.get(signal.source)
+        arms = getattr(self, signal.source)
+        if arms is None or not self.hands:
+            return None
+        return np.concatenate([arms, self.gripper_open[..., None]], axis=-1)
 
     @property
     def usual_cameras(self) -> tuple[str, ...]:

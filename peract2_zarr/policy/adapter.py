@@ -11,13 +11,14 @@ from peract2_zarr.geometry.backend import floating, to_numpy
 from peract2_zarr.geometry.poses import GRIPPER, POSE, ROTATION_WIDTHS
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
+from peract2_zarr.model.fields import CAMERA_ARRAYS
 from peract2_zarr.policy.history import History, Row, last_values
 from peract2_zarr.policy.making import recipe_of, with_live_settings
 from peract2_zarr.policy.observer import Observer
 from peract2_zarr.policy.sending import Sender, gripper_kind
 from peract2_zarr.recipe import Recipe
 from peract2_zarr.recipe.history import with_history_axis
-from peract2_zarr.schema import CAMERA_ARRAYS, Array, is_open
+from peract2_zarr.schema import Array, is_open
 from peract2_zarr.sources.rlbench.live import simulator_command
 from peract2_zarr.store.reading.store import StoresLike
 from peract2_zarr.transforms.points import NoPointError
@@ -69,21 +70,20 @@ class PolicyAdapter:
             "gripper_range": gripper_range,
         }
         self.recipe = recipe = with_live_settings(recipe_of(store, options), live)
-        assert recipe.rows is not None
+        assert recipe.live is not None
         self._rows = recipe.rows
+        self._live = recipe.live
         self._tensors = tensors
-        self._settings = load_settings(**self._rows.settings)
         self._encoding = recipe.pipeline(augment=recipe.samplers)
         self._decoding = recipe.decoding()
-        self._has_joints = self._decoding.action_space == "joints"
-        self._horizon = recipe.action_horizon or self._rows.horizon
-        needs_poses = "proprioception" in recipe.arrays or not self._has_joints
-        self._observer = Observer(self._rows.layout, self._settings, needs_poses)
+        self._space = self._decoding.action_space
+        self._horizon = recipe.action_horizon or self._rows.length("action")
+        self._observer = Observer(recipe, recipe.live)
         self.reset()
 
     def reset(self, task: str | None = None, instruction: str | None = None) -> None:
         """Begin an episode: forget the history. The texts, if given, are put into every item."""
-        self._history = History(self.recipe, self._rows)
+        self._history = History(self.recipe)
         self._sender: Sender | None = None
         self._random = np.random.default_rng(self.recipe.seed)
         self._task = task
@@ -94,10 +94,11 @@ class PolicyAdapter:
 
         Args:
             observation: RLBench's, as an object or a dict.
-            **arrays: Instead, the arguments of `StoreWriter.add_arrays` for one step: `poses`
-                (hands, 7), `gripper_open` (hands,), `joint_positions`, and as dicts by camera
-                `rgb`, `depth` in metres, `extrinsics` and `intrinsics`, as far as the model's
-                arrays have them.
+            **arrays: Instead, one step, as far as the model's arrays need it. `state` is the vector
+                that the robot reports. In its place there may be `poses` (hands, 7),
+                `gripper_open` (hands,) and `joint_positions` in radians. `rgb`, `depth` in metres,
+                `extrinsics` and `intrinsics` are dicts by camera. Any other signal, or array of
+                your own, has its name in the store.
 
         Returns:
             Tensors by name, without a batch axis.
@@ -106,7 +107,7 @@ class PolicyAdapter:
         item = self._item(rows)
         self._keep(rows, is_encoded=True)
         if self._task in self.recipe.tasks and "task_id" in self.recipe.arrays:
-            item["task_id"] = _task_id(self.recipe.tasks.index(self._task), self._rows.id_dtype)
+            item["task_id"] = _task_id(self.recipe.tasks.index(self._task), self._live.id_dtype)
         if self._tensors:
             item = {name: require("torch").from_numpy(values) for name, values in item.items()}
         texts = {"task": self._task, "instruction": self._instruction}
@@ -129,8 +130,11 @@ class PolicyAdapter:
     def _item(self, rows: list[Row]) -> dict[str, Array]:
         recipe = self.recipe
         frames = recipe.frame_history or 1
-        lengths = {"proprioception": max(self._settings.history, frames)}
-        lengths["proprioception_joints"] = frames
+        lengths = {}
+        for signal in self._rows.signals:
+            if signal.time_axis and not signal.is_target:
+                lengths[signal.name] = max(self._rows.length(signal.name), frames)
+        has_axis = [own.name for own in self._rows.own_signals if recipe.frame_history]
         batch = {}
         for name, current in rows[-1].items():
             if name in CAMERA_ARRAYS:
@@ -139,6 +143,8 @@ class PolicyAdapter:
                 continue
             if name in lengths and name in recipe.arrays:
                 current = last_values(rows, name, lengths[name]).swapaxes(0, 1)
+            elif name in has_axis:
+                current = last_values(rows, name, frames)[None]
             batch[name] = current.repeat(frames, axis=0)
         unwanted = set(batch) - set(recipe.arrays)
         try:
@@ -146,7 +152,7 @@ class PolicyAdapter:
         except NoPointError as error:
             raise DataError(error.about("The observation")) from None
         batch = with_history_axis(batch, recipe.frame_history, CAMERA_ARRAYS)
-        return {n: np.ascontiguousarray(v[0]) for n, v in batch.items() if n not in unwanted}
+        return {n: np.array(v[0], order="C") for n, v in batch.items() if n not in unwanted}
 
     def decode(self, output: Any) -> Array:
         """Turn the model's output for the last observation into targets, undoing every step.
@@ -157,28 +163,56 @@ class PolicyAdapter:
         Returns:
             (horizon, hands, 8) float32: position, a unit xyzw quaternion, and the gripper's value.
                 For joints, the angles and the gripper. A path comes without its first pose, which
-                is where the hand already is.
+                is where the hand already is. Recorded actions are (horizon, columns), as the robot
+                takes them.
         """
         current = self._history.current().get(self._decoding.state_array)
-        layout = self._rows.layout
-        if self._has_joints:
-            width = layout.joints + 1
-        else:
-            width = 4 + ROTATION_WIDTHS[self.recipe.rotation]
-        shape = (self._horizon, layout.hands, width)
+        if current is not None and self._space != "recorded":
+            current = current[:, -1]
+        step = self._target_shape(ROTATION_WIDTHS[self.recipe.rotation])
+        shape = (self._horizon, *step)
         values = to_numpy(output).astype(np.float64)
-        flat = (width, width * layout.hands, values.size)
+        flat = (step[-1], np.prod(step), values.size)
         if values.size != np.prod(shape) or values.shape[-1] not in flat:
             raise UsageError(f"The output has the shape {values.shape}, but an action has {shape}.")
         with np.errstate(invalid="ignore", divide="ignore"):
-            state = None if current is None else current[:, -1]
-            targets = self._decoding.targets(values.reshape(1, *shape), state)[0]
+            targets = self._decoding.targets(values.reshape(1, *shape), current)[0]
         if not np.isfinite(targets).all():
             raise UsageError("The output holds NaN, infinity or a zero rotation. Check the model.")
         if self._sender is not None:
             self._sender.begin_chunk()
         first = 1 if self._rows.action == "path" else 0
         return targets[first:].astype(np.float32)
+
+    def _target_shape(self, rotation_width: int = 4) -> tuple[int, ...]:
+        if self._space == "poses":
+            return self._rows.hands, 4 + rotation_width
+        if self._decoding.target_array not in self._rows.arrays:
+            raise UsageError("The store has no command, so the model has no action to decode.")
+        shape = self._rows.arrays[self._decoding.target_array].shape
+        return shape if self._space == "recorded" else shape[1:]
+
+    def commands(self, targets: Any, rest: Any = None) -> Array:
+        """Joint targets in the robot's own columns and units, as its robot file gave them.
+
+        Args:
+            targets: (..., hands, joints + 1), as `decode` or `steps` gives them.
+            rest: A whole command vector, from which to take the columns that are no arm's joints
+                or gripper. It is needed only if there are any.
+
+        Returns:
+            (..., columns) float32.
+        """
+        robot = self._rows.robot
+        values = to_numpy(targets).astype(np.float64)
+        if self._space != "joints" or robot is None or not robot.knows_columns:
+            raise UsageError(
+                "commands takes the targets of a model with `action_space='joints'`, whose store "
+                "was made with one robot file. Recorded actions are commands already."
+            )
+        if values.shape[-2:] != self._target_shape() or not np.isfinite(values).all():
+            raise UsageError(f"targets has to be finite, and to end in {self._target_shape()}.")
+        return robot.commands(values, None if rest is None else to_numpy(rest)).astype(np.float32)
 
     def steps(self, poses: Any) -> Iterator[Array]:
         """What to send to any robot, one after another: each target, and then its grippers.
@@ -193,8 +227,10 @@ class PolicyAdapter:
             (hands, values) arrays. If the store's grippers only open and close, they are 0 or 1.
         """
         targets = to_numpy(poses)
-        if targets.ndim <= 2:
+        if targets.ndim <= len(self._target_shape()):
             targets = targets[None]
+        if self._space == "recorded":
+            return self._history.sending([self._one_target(target) for target in targets])
         return self._sending().steps([self._one_target(target) for target in targets])
 
     def to_rlbench(self, pose: Any, ignore_collisions: Any = None) -> Array:
@@ -233,13 +269,14 @@ class PolicyAdapter:
             (hands,) flags, the left first.
         """
         pose = self._one_target(pose)
-        kind = gripper_kind(self._rows, self._task)
+        self._check_has_grippers()
+        kind = gripper_kind(self._live, self._task)
         if kind.swing is None and self._history.is_empty:
             return is_open(pose[:, GRIPPER], kind.threshold)
         return self._sending().flags(pose)
 
     def gripper_readings(self, poses: Any) -> Array:
-        """The grippers of decoded poses in the robot's own unit, by its `gripper_range`.
+        """The grippers of decoded poses in the unit in which the robot is commanded.
 
         Args:
             poses: (..., hands, values), as `decode` or `steps` gives them.
@@ -248,19 +285,26 @@ class PolicyAdapter:
             (..., hands), within the range.
         """
         shares = np.clip(to_numpy(poses)[..., GRIPPER].astype(np.float64), 0, 1)
-        ranges = self._settings.gripper_ranges(self._rows.layout.hands)
+        self._check_has_grippers()
+        ranges = load_settings(**self._live.settings).gripper_ranges(self._rows.hands)
+        if ranges is None and self._rows.robot is not None:
+            ranges = self._rows.robot.gripper_ranges()
         closed, opened = np.array(ranges or [(0, 1)]).T
         return closed + shares * (opened - closed)
 
+    def _check_has_grippers(self) -> None:
+        if self._space == "recorded":
+            raise UsageError("The model gives the robot's own commands. Send those as they are.")
+
     def _sending(self) -> Sender:
+        self._check_has_grippers()
         if self._sender is None:
-            self._sender = Sender(gripper_kind(self._rows, self._task), self._history)
+            self._sender = Sender(gripper_kind(self._live, self._task), self._history)
         return self._sender
 
     def _one_target(self, pose: Any) -> Array:
-        layout = self._rows.layout
         target = to_numpy(pose).astype(np.float64)
-        shape = (layout.hands, layout.joints + 1 if self._has_joints else 8)
+        shape = self._target_shape()
         if target.shape != shape:
             raise UsageError(
                 f"pose has the shape {target.shape}, but has to be {shape}. Pass one step of "
@@ -271,7 +315,7 @@ class PolicyAdapter:
         return target
 
     def _command(self, pose: Array, opened: Array, ignore_collisions: Any) -> Array:
-        if self._has_joints:
+        if self._space == "joints":
             raise UsageError("RLBench's action here is a pose, but this model gives joint angles.")
         flags = None
         if ignore_collisions is not None:

@@ -1,11 +1,12 @@
 """The rows of a live episode so far: one for each target that has been executed, as in a store."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.recipe import Recipe
-from peract2_zarr.recipe.row_form import RowForm
 from peract2_zarr.rows.states import on_the_side_of
 from peract2_zarr.schema import Array
 
@@ -14,17 +15,18 @@ Row = dict[str, Array]
 
 
 class History:
-    def __init__(self, recipe: Recipe, form: RowForm) -> None:
-        self._length = max(form.settings["history"], recipe.frame_history or 1)
-        self._continuous = form.settings.get("continuous_quaternions", False)
-        self._first_side = None
-        if recipe.first_side is not None:
-            self._first_side = np.array(recipe.first_side)
+    def __init__(self, recipe: Recipe) -> None:
+        rows = recipe.rows
+        self._length = max(rows.length("proprioception"), recipe.frame_history or 1)
+        self._continuous = recipe.live is not None and recipe.live.settings.get(
+            "continuous_quaternions", False
+        )
+        self._first_side = None if rows.first_side is None else np.array(rows.first_side)
         # A chunk's targets are rows, whereas a path's lie between two rows.
-        has_several = (recipe.action_horizon or form.horizon) > 1
-        self._has_chunks = has_several and form.action in ("keyframe", "rows")
+        has_several = (recipe.action_horizon or rows.length("action")) > 1
+        self._has_chunks = has_several and rows.action in ("keyframe", "rows")
         are_poses = recipe.decoding().action_space == "poses"
-        self._targets_are_states = are_poses and not form.layout.commanded
+        self._targets_are_states = are_poses and not rows.commanded
         self._rows: list[Row] = []
         self._sent: list[Row] = []  # The targets that have been sent since the last observation.
         self._has_sent = False
@@ -38,6 +40,12 @@ class History:
         earlier = self._sent if self._has_chunks else []
         self._sent = [*earlier, row]
         self._has_sent = True
+
+    def sending(self, targets: Sequence[Array]) -> Iterator[Array]:
+        """The targets in turn, each noted as it is handed out."""
+        for target in targets:
+            self.note_move(target)
+            yield target.astype(np.float32)
 
     def note_grip(self) -> None:
         """The grippers follow a move. In a store the two are one step."""
@@ -66,9 +74,9 @@ class History:
         return self._rows[-1]
 
     def _with_signs(self, row: Row, earlier: list[Row]) -> Row:
-        if not (self._continuous and row):
+        if not (self._continuous and "proprioception" in row):
             return row
-        states = [own["proprioception"] for own in earlier if own]
+        states = [own["proprioception"] for own in earlier if "proprioception" in own]
         side = self._first_side
         if states:
             side = states[-1][..., QUATERNION]

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.recipe import Recipe
 from peract2_zarr.recipe.applied import apply_recipe, check_same_options
 from peract2_zarr.recipe.pipeline import is_built_in
 from peract2_zarr.recipe.saved import OPTIONS
-from peract2_zarr.schema import FIELDS
 from peract2_zarr.store.reading.store import StoresLike
 
 # A loader's keywords that concern only which rows come when.
@@ -64,30 +62,25 @@ def _from_store(store: StoresLike, keywords: dict[str, Any]) -> Recipe:
         )
     options = {name: keywords.pop(name) for name in (*OPTIONS, "augment") if name in keywords}
     seed = keywords.pop("seed", 0)
-    applied = apply_recipe(store, None, options, keywords, seed)
-    opened = applied.store
-    own = [n for n in opened.arrays if n not in (*FIELDS, "instruction") and opened.spec(n).shape]
-    if own:
-        notice(f"{opened.path} has {listing(own)}, which cannot be made from an observation.")
-    return applied.recipe
+    return apply_recipe(store, None, options, keywords, seed).recipe
 
 
 def with_live_settings(recipe: Recipe, live: Mapping[str, Any]) -> Recipe:
     """Whatever is not None in `live` replaces what the store's source was like."""
-    if recipe.rows is None:
-        raise UsageError(f"No observation can be encoded for this recipe. {recipe.why_no_rows}")
+    if recipe.live is None:
+        raise UsageError(f"No observation can be encoded for this recipe. {recipe.why_not_live}")
     given = {name: value for name, value in live.items() if value is not None}
-    settings = dict(recipe.rows.settings)
+    settings = dict(recipe.live.settings)
     if "embedded_depth" in given:
         settings["depth_units"] = {}
     if "calibrated_size" in given or "cropped" in given:
         settings.update(calibrated_size=None, cropped=False, rescale_intrinsics=False)
-    if recipe.rows.gripper_ranges_differ and "gripper_range" not in given:
+    if recipe.live.gripper_ranges_differ and "gripper_range" not in given:
         raise UsageError(
             "The model was trained on grippers of several ranges. Pass this robot's as "
             "`gripper_range=`, which is (0, 1) for shares of fully open."
         )
-    if recipe.samplers and "depth" not in recipe.rows.layout.kinds:
+    if recipe.samplers and "depth" not in recipe.rows.kinds:
         raise UsageError("The points came from stored clouds, which no observation gives.")
-    rows = dataclasses.replace(recipe.rows, settings=settings | given, gripper_ranges_differ=False)
-    return dataclasses.replace(recipe, rows=rows)
+    own = dataclasses.replace(recipe.live, settings=settings | given, gripper_ranges_differ=False)
+    return dataclasses.replace(recipe, live=own)

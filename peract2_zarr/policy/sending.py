@@ -10,19 +10,19 @@ from peract2_zarr.keyframes.gripper import GripFollower
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.policy.history import History
-from peract2_zarr.recipe.row_form import GripperKind, RowForm
+from peract2_zarr.recipe.live import GripperKind, Live
 from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, is_open
 
 
-def gripper_kind(rows: RowForm, task: str | None) -> GripperKind:
-    if not rows.task_grippers:
-        return rows.gripper
-    if task not in rows.task_grippers:
+def gripper_kind(live: Live, task: str | None) -> GripperKind:
+    if not live.task_grippers:
+        return live.gripper
+    if task not in live.task_grippers:
         raise UsageError(
             "The store's tasks differ in their gripper_threshold. Say which one this is, with "
-            f"reset(task=...): {listing(rows.task_grippers)}."
+            f"reset(task=...): {listing(live.task_grippers)}."
         )
-    return rows.task_grippers[task]
+    return live.task_grippers[task]
 
 
 class Sender:

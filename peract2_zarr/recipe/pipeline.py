@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,20 +12,21 @@ from peract2_zarr.geometry.backend import Tensor, floating, join, like, unit
 from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION, RotationFormat
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.model.fields import CALIBRATED_DEPTH
+from peract2_zarr.model.signals import ACTION_SPACES, COMMAND
 from peract2_zarr.recipe.scaling import Mode, Scaling, check_mode
-from peract2_zarr.schema import CALIBRATED_DEPTH, JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.colour import ColourJitter
 from peract2_zarr.transforms.formats import (
     ConvertRotation,
     PointClouds,
     RelativeActions,
-    RelativeJoints,
+    shifted,
 )
 from peract2_zarr.transforms.points import SamplePoints
 from peract2_zarr.transforms.step import CLOUDS, Augmentation, Batch, RandomStep
 
-ActionSpace = Literal["poses", "joints"]
-NORMALISED = (*POSE_ARRAYS, *JOINT_ARRAYS)
+ActionSpace = Literal["poses", "joints", "recorded"]
 _LONGEST = 8192
 
 
@@ -41,6 +42,8 @@ class Pipeline:
     action_horizon: int | None = None
     frame_history: int | None = None
     normalise: Mode | None = None
+    relative_columns: tuple[tuple[int, int], ...] | None = None  # Of the command, and the state.
+    normalise_arrays: tuple[str, ...] | None = None
     statistics: dict[str, Scaling] = field(default_factory=dict)
     transform: Callable[[Batch], Any] | None = None
 
@@ -48,8 +51,8 @@ class Pipeline:
         ConvertRotation(self.rotation)
         if self.normalise is not None:
             check_mode(self.normalise)
-        if self.action_space not in ("poses", "joints"):
-            raise UsageError(unknown("action space", self.action_space, ("poses", "joints")))
+        if self.action_space not in ACTION_SPACES:
+            raise UsageError(unknown("action space", self.action_space, ACTION_SPACES))
         for name in ("action_horizon", "frame_history"):
             value = getattr(self, name)
             is_count = isinstance(value, int | np.integer) and 1 <= value <= _LONGEST
@@ -69,10 +72,10 @@ class Pipeline:
                 f"augment holds {step!r}. It takes random steps, such as RandomRigid(), and "
                 "functions of a batch and its generators. The other steps are options."
             )
-        if self.action_space == "joints" and isinstance(step, RandomStep) and step.moves_the_hands:
+        if self.action_space != "poses" and isinstance(step, RandomStep) and step.moves_the_hands:
             raise UsageError(
                 f"{type(step).__name__} moves the hands, after which no joint angle is true. "
-                "Leave it out, or pass `action_space='poses'`."
+                "Leave it out, or in a store with poses pass `action_space='poses'`."
             )
 
     @property
@@ -109,18 +112,32 @@ class Pipeline:
             names += stored_clouds or CALIBRATED_DEPTH
         if self.point_clouds:
             names += CALIBRATED_DEPTH
-        if self.action_space == "joints":
-            names.append("action_joints")
+        if self.action_space == "joints" or (self.action_space == "recorded" and exists(COMMAND)):
+            names.append(self.target_array)
         if self.relative_actions:
             names.append(self.state_array)
         return list(dict.fromkeys(names))
 
     @property
     def state_array(self) -> str:
-        """The array whose last entry is the current state, in the space of the actions."""
-        if self.action_space == "joints":
-            return "proprioception_joints"
-        return "proprioception"
+        """The array of the states, in the space of the actions."""
+        return ACTION_SPACES[self.action_space][0]
+
+    @property
+    def target_array(self) -> str:
+        """The array that `action` is made of."""
+        return ACTION_SPACES[self.action_space][1]
+
+    def current(self, batch: Mapping[str, Any]) -> Tensor:
+        """(rows, ...) the state at each row's own step."""
+        states = batch[self.state_array]
+        if self.action_space == "recorded" and self.frame_history is None:
+            return states
+        return states[:, -1]
+
+    def _relative_pairs(self, width: int) -> Sequence[tuple[int, int]]:
+        """A gripper stays as it is."""
+        return self.relative_columns or [(at, at) for at in range(width - 1)]
 
     def __call__(
         self, batch: Batch, generators: Sequence[np.random.Generator], cloud: Array | None = None
@@ -140,16 +157,15 @@ class Pipeline:
                 batch = RelativeActions()(batch)
             batch = ConvertRotation(self.rotation)(batch)
         else:
-            if self._has_relative_joints(batch):
-                batch = RelativeJoints()(batch)
             batch = ConvertRotation(self.rotation)(batch)
-            if "action_joints" in batch:
-                batch = batch | {"action": batch["action_joints"].copy()}
+            targets = batch.get(self.target_array)
+            if targets is not None and self.relative_actions:
+                pairs = self._relative_pairs(targets.shape[-1])
+                targets = shifted(targets, self.current(batch), pairs, -1)
+            if targets is not None:
+                batch = batch | {self.target_array: targets, "action": targets.copy()}
         scaled = {name: scale(batch[name]) for name, scale in self._scalings_for(batch).items()}
         return batch | scaled
-
-    def _has_relative_joints(self, batch: Batch) -> bool:
-        return self.relative_actions and "action_joints" in batch
 
     def _scalings_for(self, batch: Batch) -> dict[str, Scaling]:
         return {name: scaling for name, scaling in self.statistics.items() if name in batch}
@@ -163,14 +179,13 @@ class Pipeline:
         output = floating(output)
         if "action" in self.statistics:
             output = self.statistics["action"].inverse(output)
+        if self.action_space != "poses" and self.relative_actions:
+            return shifted(output, current, self._relative_pairs(output.shape[-1]), 1)
+        if self.action_space != "poses":
+            return output
         state = None
         if current is not None:
             state = like(current, output)[:, None]
-        if self.action_space == "joints":
-            batch = {"action_joints": output, "proprioception_joints": state}
-            if self.relative_actions:
-                return RelativeJoints().inverse(batch)["action_joints"]
-            return output
         batch = ConvertRotation(self.rotation).inverse({"action": output})
         if self.relative_actions:
             batch = RelativeActions().inverse(batch | {"proprioception": state})

@@ -14,9 +14,10 @@ from peract2_zarr.geometry.backend import Tensor, floating, like
 from peract2_zarr.geometry.poses import convert_pose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.recipe import saved
+from peract2_zarr.recipe.live import Live
 from peract2_zarr.recipe.pipeline import Pipeline, is_built_in
-from peract2_zarr.recipe.row_form import RowForm
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 
@@ -35,17 +36,16 @@ class Recipe(Pipeline):
         cameras: The cameras, in the order of their axis.
         tasks: The names of the tasks, by `task_id`.
         augment: The random steps of training.
-        statistics: By normalised array, its `centre` and `scale`, each (hands, values).
+        statistics: By normalised array, its `centre` and `scale`, each shaped like one step.
     """
 
     arrays: tuple[str, ...]
     cameras: tuple[str, ...]
     tasks: tuple[str, ...]
     seed: int = 0
-    form: dict[str, Any]  # What another store has to agree with.
-    first_side: list[list[float]] | None = None  # Near which an episode's quaternions start.
-    rows: RowForm | None
-    why_no_rows: str | None = None  # Why an observation cannot be made a row.
+    rows: RowSpec  # Of the arrays that are read.
+    live: Live | None
+    why_not_live: str | None = None  # Why an observation cannot be made a row.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self.described() == other.described()
@@ -64,7 +64,8 @@ class Recipe(Pipeline):
 
         Returns:
             (rows, horizon, hands, 8) poses in the world with unit xyzw quaternions of either sign,
-                or joint angles and the gripper. It is of the output's kind and on its device.
+                joint angles and the gripper, or (rows, horizon, columns) as the robot takes them.
+                It is of the output's kind and on its device.
         """
         decoding = self.decoding()
         name = decoding.state_array
@@ -72,7 +73,7 @@ class Recipe(Pipeline):
             if decoding.relative_actions:
                 raise UsageError(f"Relative actions start from {name}. Add it to `arrays=`.")
             return decoding.targets(output, None)
-        current = like(batch[name][:, -1], floating(output))
+        current = like(decoding.current(batch), floating(output))
         if name in self.statistics:
             current = self.statistics[name].inverse(current)
         if decoding.action_space == "poses":
@@ -81,7 +82,8 @@ class Recipe(Pipeline):
 
     def decoding(self) -> Pipeline:
         """The steps that made the model's target. With no `action`, that is `action_joints`."""
-        if "action" in self.arrays or "action_joints" not in self.arrays:
+        has_only_joints = "action_joints" in self.arrays and "action" not in self.arrays
+        if self.action_space != "poses" or not has_only_joints:
             return self
         statistics = {}
         if self.statistics:

@@ -12,9 +12,11 @@ from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.geometry.poses import RotationFormat
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.row_spec import RowSpec
+from peract2_zarr.recipe.live import Live
 from peract2_zarr.recipe.pipeline import ActionSpace, Pipeline, is_built_in
-from peract2_zarr.recipe.row_form import RowForm, for_live_depth
 from peract2_zarr.recipe.scaling import Mode, Scaling
+from peract2_zarr.store.format.upgrade import RECIPE_VERSION, RECIPE_VERSION_KEY, upgraded_recipe
 
 OPTIONS = (
     "relative_actions",
@@ -24,9 +26,9 @@ OPTIONS = (
     "action_horizon",
     "frame_history",
     "normalise",
+    "relative_columns",
+    "normalise_arrays",
 )
-_VERSION_KEY = "peract2_zarr_recipe"
-_VERSION = 1
 _STEPS = ("RandomRigid", "RandomZoom", "ColourJitter", "Mirror", "SamplePoints")
 
 
@@ -45,10 +47,11 @@ class _Saved(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     cameras: tuple[str, ...]
     tasks: tuple[str, ...] = ()
     seed: int
-    form: dict[str, Any] = {}
-    first_side: list[list[float]] | None = None
-    rows: RowForm | None
-    why_no_rows: str | None = None
+    relative_columns: tuple[tuple[int, int], ...] | None = None
+    normalise_arrays: tuple[str, ...] | None = None
+    rows: dict[str, Any]
+    live: Live | None
+    why_not_live: str | None = None
 
 
 def options_of(pipeline: Pipeline) -> dict[str, Any]:
@@ -64,7 +67,15 @@ def plain_step(step: Any) -> dict[str, Any]:
 def to_plain(fields: Mapping[str, Any]) -> dict[str, Any]:
     steps = {"augment": [plain_step(step) for step in fields["augment"]]}
     transform = {"transform": fields["transform"] and plain_step(fields["transform"])}
-    return _plain({_VERSION_KEY: _VERSION, **fields, **steps, **transform})
+    return _plain(
+        {
+            RECIPE_VERSION_KEY: RECIPE_VERSION,
+            **fields,
+            **steps,
+            **transform,
+            "rows": fields["rows"].to_json(),
+        }
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -83,11 +94,9 @@ def own_steps(state: Mapping[str, Any]) -> list[str]:
 
 def from_plain(state: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `Recipe`."""
-    state = dict(state.get("recipe", state))
-    if "peract2_zarr_adapter" in state:
-        state = _from_adapter_state(state)
-    version = state.pop(_VERSION_KEY)
-    if version != _VERSION:
+    state = upgraded_recipe(state.get("recipe", state))
+    version = state.pop(RECIPE_VERSION_KEY)
+    if version != RECIPE_VERSION:
         raise UsageError(f"The recipe has the version {version}. Upgrade peract2-zarr to read it.")
     own = own_steps(state)
     if own:
@@ -98,7 +107,10 @@ def from_plain(state: Mapping[str, Any]) -> dict[str, Any]:
     fields = msgspec.structs.asdict(msgspec.convert(_plain(state), _Saved))
     if (fields["normalise"] is None) != (not fields["statistics"]):
         raise UsageError("The recipe's `normalise` and statistics disagree. Save it again.")
-    return fields | {"augment": tuple(map(_step, fields["augment"]))}
+    return fields | {
+        "augment": tuple(map(_step, fields["augment"])),
+        "rows": RowSpec.from_json(fields["rows"]),
+    }
 
 
 def _step(arguments: dict[str, Any]) -> Any:
@@ -106,25 +118,3 @@ def _step(arguments: dict[str, Any]) -> Any:
     if name not in _STEPS:
         raise UsageError(f"The recipe has the step {name!r}. Upgrade peract2-zarr to read it.")
     return getattr(transforms, name)(**arguments)
-
-
-def _from_adapter_state(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Users hold saved adapters of this form, which has no recipe."""
-    inputs = state["inputs"]
-    return {
-        _VERSION_KEY: _VERSION,
-        "augment": [{"step": "SamplePoints", **arguments} for arguments in state["points"]],
-        "relative_actions": state["relative_actions"],
-        "rotation": state["rotation"],
-        "point_clouds": state["point_clouds"],
-        "arrays": [*inputs["arrays"], "action"],
-        "cameras": inputs["layout"]["cameras"],
-        "seed": state["seed"],
-        "rows": {
-            "layout": inputs["layout"],
-            "settings": for_live_depth(inputs["settings"]),
-            "action": "keyframe" if inputs["horizon"] == 1 else "unknown",
-            "horizon": inputs["horizon"],
-            "gripper": [inputs["gripper_threshold"], None],
-        },
-    }

@@ -10,6 +10,7 @@ from peract2_zarr.geometry.backend import Tensor, floating, like
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import counted, unknown
+from peract2_zarr.model.signals import Kind
 from peract2_zarr.schema import Array
 
 Mode = Literal["standard", "range", "quantile"]
@@ -20,15 +21,16 @@ _LEAST_METRES = 0.01
 _LEAST_TURN = 0.02  # Of a rotation's component, or of a joint in radians.
 _LEAST_GRIPPER = 0.05  # One that varies by less is scaled as if it went from closed to open.
 _SHARE_OF_LARGEST = 0.05
+_SHARE_OF_USUAL = 0.01
 _QUANTILES = {"min": 0, "q01": 0.01, "q50": 0.5, "q99": 0.99, "max": 1}
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """A value is normalised as `(value - centre) / scale`. Both are (hands, values)."""
+    """A value is normalised as `(value - centre) / scale`. Both are shaped like one step."""
 
-    centre: list[list[float]]
-    scale: list[list[float]]
+    centre: list[Any] | float
+    scale: list[Any] | float
 
     def __call__(self, values: Tensor) -> Tensor:
         values = floating(values)
@@ -48,6 +50,12 @@ class Scaling:
 
 def check_shape(values: Tensor, statistics: tuple[int, ...]) -> None:
     """Broadcasting would turn one arm's values into two, or scale two arms by one's statistics."""
+    if len(statistics) != 2:
+        if tuple(values.shape[values.ndim - len(statistics) :]) != statistics:
+            raise UsageError(
+                f"The values are {tuple(values.shape)}, but have to end in {statistics}."
+            )
+        return
     hands, width = statistics
     is_one_hand_alone = hands == 1 and values.ndim <= 2
     if values.shape[-1] != width:
@@ -68,14 +76,18 @@ def check_mode(mode: object) -> None:
 
 
 def distribution(values: Array) -> dict[str, Any]:
-    """Of (n, hands, values), as `stats` gives it."""
+    """Of (n, ...), as `stats` gives it. What is not finite counts as its column's median."""
     values = values.astype(np.float64)
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        medians = np.ma.median(np.ma.masked_array(values, ~is_finite), axis=0)
+        values = np.where(is_finite, values, np.ma.filled(medians, 0))
     quantiles = np.quantile(values, list(_QUANTILES.values()), axis=0).tolist()
     moments = {"mean": values.mean(axis=0).tolist(), "std": values.std(axis=0).tolist()}
     return moments | dict(zip(_QUANTILES, quantiles, strict=True))
 
 
-def scaling_of(found: Mapping[str, Any], mode: Mode, are_poses: bool, are_motions: bool) -> Scaling:
+def scaling_of(found: Mapping[str, Any], mode: Mode, kind: Kind, are_motions: bool) -> Scaling:
     """From what `distribution` gives."""
     found = {key: np.array(values, np.float64) for key, values in found.items()}
     if mode == "standard":
@@ -93,6 +105,12 @@ def scaling_of(found: Mapping[str, Any], mode: Mode, are_poses: bool, are_motion
     reach = np.maximum(found["max"] - centre, centre - found["min"])
     scale = np.maximum(spread, reach / FARTHEST)
 
+    if kind == "values":  # Their units are unknown, so each is held against the others.
+        varying = scale[scale > 0]
+        least = _SHARE_OF_USUAL * np.median(varying) if varying.size else 1
+        scale = np.where(scale > 0, np.maximum(scale, least), 1)
+        return Scaling(centre.astype(np.float32).tolist(), scale.astype(np.float32).tolist())
+    are_poses = kind == "pose"
     turn = slice(POSITION.stop if are_poses else 0, GRIPPER)
     scale[:, turn] = _not_below(scale[:, turn], _LEAST_TURN, are_motions)
     if are_poses:

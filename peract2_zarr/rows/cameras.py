@@ -10,10 +10,11 @@ from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows import resize
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
-from peract2_zarr.rows.layout import Layout, narrowed, nominal_size
-from peract2_zarr.schema import Array, ArraySpec, Mend
+from peract2_zarr.rows.layout import narrowed, nominal_size
+from peract2_zarr.schema import Array, Mend
 
 _CALIBRATION_RULES = {
     "extrinsics": (is_rigid, "are no rigid transform: a rotation, a translation and 0 0 0 1 below"),
@@ -21,28 +22,28 @@ _CALIBRATION_RULES = {
 }
 
 
-def announced(episode: Episode, layout: Layout, kind: str, steps: Sequence[int]) -> Iterator[int]:
+def announced(episode: Episode, spec: RowSpec, kind: str, steps: Sequence[int]) -> Iterator[int]:
     """The steps, of whose frames the source is told some rows ahead."""
     for run in (steps[at : at + 16] for at in range(0, len(steps), 16)):
-        episode.cameras.expect(layout.cameras_with(kind), kind, run)
+        episode.cameras.expect(spec.cameras_with(kind), kind, run)
         yield from run
 
 
 def frame_rows(
     episode: Episode,
     steps: Sequence[int],
-    layout: Layout,
+    spec: RowSpec,
     settings: Settings,
     kind: str,
-    spec: ArraySpec,
     sizes: dict[str, resize.Size],
 ) -> Iterator[tuple[str, Array]]:
     """Also notes in `sizes` each camera's recorded size, which its intrinsics refer to."""
-    row = np.zeros((1, *spec.shape), spec.dtype)  # A camera without depth keeps these holes.
-    for step in announced(episode, layout, kind, steps):
-        for camera in layout.cameras_with(kind):
-            out = row[0, layout.cameras.index(camera)]
-            frame = episode.cameras.frame(camera, kind, step, half=spec.dtype == np.float16)
+    array = spec.arrays[kind]
+    row = np.zeros((1, *array.shape), array.dtype)  # A camera without depth keeps these holes.
+    for step in announced(episode, spec, kind, steps):
+        for camera in spec.cameras_with(kind):
+            out = row[0, spec.cameras.index(camera)]
+            frame = episode.cameras.frame(camera, kind, step, half=array.dtype == np.float16)
             what = f"{camera}_{kind} at step {step}"
             size = frame.shape[:2]
             if sizes.setdefault(camera, size) != size:
@@ -51,19 +52,19 @@ def frame_rows(
                     f"{_pixels(sizes[camera])}, and one calibration cannot fit mixed sizes. "
                     "Bring the frames to one size, or pass `images='none'`."
                 )
-            if size != layout.size:
+            if size != spec.size:
                 if settings.size is None:
                     raise DataError(
-                        f"{what} is {_pixels(size)}, but other frames are {_pixels(layout.size)}. "
-                        f"Pass `size={min(*size, *layout.size)}` to bring mixed sizes to one."
+                        f"{what} is {_pixels(size)}, but other frames are {_pixels(spec.size)}. "
+                        f"Pass `size={min(*size, *spec.size)}` to bring mixed sizes to one."
                     )
                 if kind == "rgb":
                     method = resize.resize_colour
                 else:
                     method = resize.resize_nearest
-                frame = method(frame, layout.size)
+                frame = method(frame, spec.size)
             if frame.dtype == np.float64:
-                frame = narrowed(frame, spec.dtype, what, "depth_dtype")
+                frame = narrowed(frame, array.dtype, what, "depth_dtype")
             out[...] = frame.transpose(2, 0, 1) if kind == "rgb" else frame
         yield kind, row
 
@@ -75,13 +76,12 @@ def _pixels(size: resize.Size) -> str:
 def calibration_rows(
     episode: Episode,
     steps: Sequence[int],
-    layout: Layout,
+    spec: RowSpec,
     settings: Settings,
-    specs: dict[str, ArraySpec],
     sizes: dict[str, resize.Size],
 ) -> Iterator[tuple[str, Array]]:
     """A camera that has no calibration gets NaN."""
-    cameras = layout.calibrated
+    cameras = spec.calibrated
     extrinsics = np.empty((len(steps), len(cameras), 4, 4))
     intrinsics = np.empty((len(steps), len(cameras), 3, 3))
     for at, camera in enumerate(cameras):
@@ -98,14 +98,18 @@ def calibration_rows(
                     episode.findings.mended.add(Mend.INTRINSICS)
         if settings.size is not None:
             old = sizes.get(camera) or nominal_size(intrinsics[0, at])
-            intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, layout.size)
+            intrinsics[:, at] = resize.scale_intrinsics(intrinsics[:, at], old, spec.size)
     for name, values in (("extrinsics", extrinsics), ("intrinsics", intrinsics)):
-        stored = narrowed(values, specs[name].dtype, f"a camera's {name}", "calibration_dtype")
+        if name not in spec.arrays:
+            continue
+        stored = narrowed(
+            values, spec.arrays[name].dtype, f"a camera's {name}", "calibration_dtype"
+        )
         is_sound = _CALIBRATION_RULES[name][0](stored).all(axis=0)
         for at in np.flatnonzero(~is_sound).tolist():
             _check_calibration(name, stored[:, at], cameras[at], steps)
-        rows = np.full((len(steps), *specs[name].shape), np.nan, stored.dtype)
-        rows[:, list(map(layout.cameras.index, cameras))] = stored
+        rows = np.full((len(steps), *spec.arrays[name].shape), np.nan, stored.dtype)
+        rows[:, list(map(spec.cameras.index, cameras))] = stored
         yield name, rows
 
 
@@ -119,12 +123,12 @@ def _check_calibration(name: str, matrices: Array, camera: str, steps: Sequence[
         )
 
 
-def frames_checksum(episode: Episode, steps: Sequence[int], layout: Layout) -> int:
+def frames_checksum(episode: Episode, steps: Sequence[int], spec: RowSpec) -> int:
     """One checksum over the recorded frames that the rows are made of."""
     checksums = list[int]()
-    for kind in layout.kinds:
-        by_camera: dict[str, list[int]] = {camera: [] for camera in layout.cameras_with(kind)}
-        for step in announced(episode, layout, kind, steps):
+    for kind in spec.kinds:
+        by_camera: dict[str, list[int]] = {camera: [] for camera in spec.cameras_with(kind)}
+        for step in announced(episode, spec, kind, steps):
             for camera, found in by_camera.items():
                 found.append(episode.cameras.source(camera, kind).checksum(step))
         for found in by_camera.values():

@@ -1,5 +1,7 @@
 """A recorded episode, with the rows that a conversion would make of it."""
 
+import dataclasses
+
 import numpy as np
 
 from peract2_zarr.config import Settings
@@ -8,8 +10,9 @@ from peract2_zarr.keyframes.gripper import grips_of, states_at
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.episode import Episode
-from peract2_zarr.rows.states import Timeline, target_indices
-from peract2_zarr.rows.targets import as_targets
+from peract2_zarr.model.signals import POSE_TARGETS
+from peract2_zarr.rows.states import target_indices
+from peract2_zarr.rows.targets import as_targets, timeline_of
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.sources.protocol import EpisodeRef
 
@@ -19,11 +22,18 @@ class TooShortError(DataError):
 
 
 def load_with_rows(
-    ref: EpisodeRef, settings: Settings, rule: Rule | None = None, all_cameras: bool = False
+    ref: EpisodeRef,
+    settings: Settings,
+    rule: Rule | None = None,
+    all_cameras: bool = False,
+    needs_keyframes: bool = False,
 ) -> EpisodeRows:
+    """An episode without poses has a row for every step, unless that `needs_keyframes`."""
     episode = None
     try:
         episode = ref.load(settings)
+        if not episode.hands and settings.preset == "default" and not needs_keyframes:
+            settings = dataclasses.replace(settings, preset="dense")
         keyframes = find_keyframes(episode, settings, rule, ref.steps)
     except DataError as error:
         if episode is not None and len(episode) < 2:
@@ -35,11 +45,11 @@ def load_with_rows(
             raise UsageError(f"{ref.location}: {unknown('camera', camera, recorded)}")
 
     steps = np.arange(len(episode))
-    timeline = Timeline.of([key.step for key in keyframes], settings.observe_every)
+    timeline = timeline_of(episode, [key.step for key in keyframes], settings)
     commands = None
     if episode.command is not None:
         ahead, _ = target_indices(timeline.is_key, 1)
-        commands = as_targets(episode, settings, "poses")[timeline.steps[ahead[:, 0]]]
+        commands = as_targets(episode, settings, POSE_TARGETS)[timeline.steps[ahead[:, 0]]]
     grips = states_at(grips_of(episode, settings.keyframes_for(episode.task)), steps)
     return EpisodeRows(
         episode=episode,

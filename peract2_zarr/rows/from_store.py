@@ -15,14 +15,15 @@ from peract2_zarr.geometry.poses import GRIPPER, POSE, QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.episode import Episode, Findings
+from peract2_zarr.model.fields import CALIBRATION, IMAGE_ARRAYS, is_small
 from peract2_zarr.model.frames import Cameras
+from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
 from peract2_zarr.rows.stored import stored_grips
 from peract2_zarr.rows.view import EpisodeRows
-from peract2_zarr.schema import CALIBRATION, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array, Flaw
+from peract2_zarr.schema import POSE_NAMES, Array, Flaw
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
 from peract2_zarr.sources.robot.table import Texts
 from peract2_zarr.store.format.metadata import EpisodeRecord
-from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
 
 
@@ -30,14 +31,14 @@ def stored_refs(store: Store, has_cameras: bool) -> list[EpisodeRef]:
     """If its episodes are unknown, each row stands for one."""
     if not len(store):
         raise DataError(f"{store.path} has no rows. Convert it again.")
-    check_axes(store, *POSE_ARRAYS, *JOINT_ARRAYS, "finger_positions")
+    store.check_axes(*POSE_ARRAYS, *JOINT_ARRAYS, "finger_positions")
     if has_cameras:
-        check_axes(store, "rgb", "depth", *CALIBRATION)
+        store.check_axes("rgb", "depth", *CALIBRATION)
     if store.has_episodes:
         groups = {episode.id: episode.rows for episode in store.episodes}
-        names = {named.number: named for named in store._names().episodes}
+        names = {named.number: named for named in store.episode_names().episodes}
     else:
-        groups = {int(row): np.array([at]) for at, row in enumerate(store._source_rows)}
+        groups = {int(row): np.array([at]) for at, row in enumerate(store.row_numbers)}
         names = {row: Named(f"row{row}", row) for row in groups}
     refs = []
     for number, rows in groups.items():
@@ -86,9 +87,11 @@ class StoredRecording:
 
     def _episode(self, task: str) -> Episode:
         store = self.store
-        states = self._with_last_target(*POSE_ARRAYS)
+        states = np.zeros((len(self.rows), 0, len(POSE_NAMES)))
+        if store.hands:
+            states = self._with_last_target(*POSE_ARRAYS)
         if not (np.isfinite(states).all() and states[..., QUATERNION].any(axis=-1).all()):
-            numbers = spans(store._source_rows[self.rows].tolist())
+            numbers = spans(store.row_numbers[self.rows].tolist())
             raise DataError(
                 f"{store.path}: a pose in row {numbers} is NaN, infinite or has a zero quaternion. "
                 "`peract2-zarr validate` names it."
@@ -96,9 +99,10 @@ class StoredRecording:
         joints = None
         if set(JOINT_ARRAYS) <= set(store.arrays):
             joints = self._with_last_target(*JOINT_ARRAYS)[..., :GRIPPER]
-        fingers = None
-        if store._holds("finger_positions"):
-            fingers = store.read("finger_positions", self.rows)
+        declared = [own for own in store.metadata.signals if own.name in store]
+        declared = [own for own in declared if is_small(own.name, store.spec(own.name))]
+        names = [*(own.name for own in declared), *filter(store.holds, ["finger_positions"])]
+        former = None if self.record is None else self.record.former_identities
         return Episode(
             task=task,
             variation=self.stated_variation(),
@@ -108,19 +112,22 @@ class StoredRecording:
             joint_positions=joints,
             instructions=store.instructions(self.rows[0]),
             text_changes=self._text_changes(),
-            fps=None if self._steps() is None else store.metadata.rate_of(self.record),
-            finger_positions=fingers,
+            fps=self.record.fps if self.record and self._steps() is not None else None,
+            signals={name: store.read(name, self.rows) for name in names},
+            declared=tuple(declared),
+            robot=store.metadata.robot,
+            former_identities=None if former is None else tuple(former),
             identity=self.named.identity() or "",
             findings=self._findings(),
         )
 
     def _with_last_target(self, state: str, action: str) -> Array:
         current = self.store.read(state, self.rows)[:, -1]
-        target = self.store.take(self.rows[-1:])._next_keyframes(action)
+        target = self.store.take(self.rows[-1:]).next_targets(action)
         return np.concatenate([current, target]).astype(np.float64)
 
     def _text_changes(self) -> tuple[tuple[int, str], ...]:
-        if not (self.store._holds("instruction") or (self.record and self.record.text_changes)):
+        if not (self.store.holds("instruction") or (self.record and self.record.text_changes)):
             return ()
         texts = [next(iter(self.store.instructions(row)), "") for row in self.rows]
         return Texts.of_steps(texts).changes
@@ -130,6 +137,7 @@ class StoredRecording:
         if self.record is not None:
             pairs = zip(self.record.flaws or (), self.record.warnings or (), strict=False)
             findings.warnings = {Flaw(flaw): text for flaw, text in pairs if flaw in list(Flaw)}
+            findings.glitches = set(self.record.glitches or ())
         return findings
 
     def _cameras(self) -> Cameras:
@@ -149,7 +157,8 @@ class StoredRecording:
         record = self.record
         if record is None or record.last_step is None or "frame_id" not in self.store.arrays:
             return None
-        return np.append(self.store.read("frame_id", self.rows), record.last_step)
+        steps = self.store.read("frame_id", self.rows)
+        return np.append(steps, record.last_step) if self.store.hands else steps
 
     def load_rows(self, task: str) -> EpisodeRows:
         store = self.store
@@ -158,7 +167,7 @@ class StoredRecording:
         steps = self._steps()
         commands = None
         if store.metadata.commanded:
-            commands = store.take(self.rows)._next_keyframes()
+            commands = store.take(self.rows).next_targets()
         grips = stored_grips(store, self.rows, record)
         return EpisodeRows(
             episode=episode,
@@ -172,13 +181,13 @@ class StoredRecording:
             recorded_steps=record.steps if record else None,
             cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
             commands=commands,
-            numbers=store._source_rows[self.rows],
+            numbers=store.row_numbers[self.rows],
         )
 
     def _keyframes(self, steps: Array | None) -> dict[int, tuple[str, ...]]:
         """With the reasons for each, as far as the store has recorded them."""
         record = self.record
-        is_key = np.ones(len(self.rows) + 1, bool)
+        is_key = np.ones(len(self.rows) + bool(self.store.hands), bool)
         if record and record.keyframes and steps is not None:
             is_key[1:-1] = np.isin(steps[1:-1], record.keyframes)
         keyframes = np.flatnonzero(is_key).tolist()
@@ -201,8 +210,8 @@ class _Chunks:
 
     def has(self, camera: int, name: str) -> bool:
         store = self.store
-        is_held = name in store and not store._is_blank(name)
-        return is_held and store.cameras[camera] not in store._cameras_without(name)
+        is_held = name in store and not store.is_blank(name)
+        return is_held and store.cameras[camera] not in store.cameras_without(name)
 
     def frames(self, kind: str, step: int) -> Array:
         if kind not in self._last or self._last[kind][0] != step:

@@ -1,108 +1,152 @@
-"""The shapes and types of a dataset, as the settings and a first look at the data decide them."""
+"""The rows that the settings and one episode suggest."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.keyframes import find_keyframes
+from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.model.fields import CALIBRATION, FIELDS
+from peract2_zarr.model.row_spec import RowSpec, Spacing
+from peract2_zarr.model.signals import BUILT_IN, JOINT_ARRAYS, POSE_ARRAYS, Signal
 from peract2_zarr.rows.targets import commanded_parts
-from peract2_zarr.schema import (
-    CALIBRATION,
-    FIELDS,
-    IMAGE_ARRAYS,
-    IMAGE_SIZE,
-    JOINT_ARRAYS,
-    Array,
-    ArraySpec,
-)
+from peract2_zarr.schema import IMAGE_SIZE, Array, ArraySpec
 
 NO_FRAMES = "the source has no camera frames"
 NOT_RECORDED = "not recorded"
+NO_POSES = "no robot file says what the columns mean"
 
 
-@dataclass(frozen=True)
-class Layout:
-    hands: int
-    cameras: tuple[str, ...]
-    kinds: tuple[str, ...]  # The image arrays that hold frames.
-    blank: tuple[str, ...]  # Those that hold zeros.
-    size: tuple[int, int]  # Height and width in the store.
-    joints: int  # In each arm, or 0 if none were recorded.
-    fingers: int = 2
-    commanded: tuple[str, ...] = ()  # The parts of the targets that are commands.
-    without_depth: tuple[str, ...] = ()  # Cameras that record none, although depth is wanted.
-    uncalibrated: tuple[str, ...] = ()
-    # (hands, 4) near which each episode's quaternions start, if they are continuous.
-    first_side: tuple[tuple[float, ...], ...] | None = field(default=None, compare=False)
+def choose_rows(
+    episode: Episode,
+    settings: Settings,
+    listed: Sequence[int] | None = None,
+    source_has_frames: bool = False,
+    guess_size: bool = True,
+    has_own_rule: bool = False,
+) -> RowSpec:
+    """Whether `episode` then fits them is `check_episode`'s question.
 
-    @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> "Layout":
-        return msgspec.convert(document, cls)
+    Unless `guess_size`, it is an error if the frame that shows the size cannot be read.
+    """
+    recorded = episode.cameras
+    cameras = episode.usual_cameras if settings.cameras is None else settings.cameras
+    known = [camera for camera in cameras if camera in recorded.names]
+    uncalibrated = tuple(camera for camera in known if not recorded.is_calibrated(camera))
+    if settings.images == "none" and not settings.blank_images:  # They have nothing left.
+        cameras = tuple(camera for camera in cameras if camera not in uncalibrated)
+        uncalibrated = ()
+    kinds = _kinds(episode, cameras, settings, source_has_frames)
+    blank = ("rgb", "depth") if settings.blank_images and cameras and not kinds else ()
+    lacking = {}
+    if kinds == ("rgb", "depth"):
+        lacking["depth"] = tuple(name for name in known if (name, "depth") not in recorded.sources)
+    if settings.masks:
+        kinds += ("mask",)
+    filmed = [*kinds, *blank] if cameras else []
+    if len(uncalibrated) < len(cameras):
+        filmed += CALIBRATION
+        lacking |= dict.fromkeys(CALIBRATION, uncalibrated)
+    size = settings.image_size or _recorded_size(episode, cameras, kinds, listed, guess_size)
+    arrays = _documented_arrays(filmed, len(cameras), size, settings)
+    for signal in wanted_signals(episode, settings):
+        values = episode.series(signal)
+        if values is not None:
+            arrays[signal.name] = array_of(signal, values, settings)
+    first_side = None
+    if settings.continuous_quaternions and episode.hands:
+        first_side = side_of(episode.poses[0])
+    return RowSpec(
+        arrays={name: arrays[name] for name in (*FIELDS, *arrays) if name in arrays},
+        hands=episode.hands,
+        own_signals=episode.declared,
+        cameras=cameras,
+        size=size,
+        blank=blank,
+        lacking={name: without for name, without in lacking.items() if without},
+        action=settings.action,
+        commanded=commanded_parts(episode, settings),
+        spacing="keyframes" if has_own_rule else spacing_of(episode, settings),
+        first_side=first_side,
+        robot=episode.robot,
+    )
 
-    @property
-    def calibrated(self) -> tuple[str, ...]:
-        return tuple(camera for camera in self.cameras if camera not in self.uncalibrated)
 
-    def cameras_with(self, kind: str) -> tuple[str, ...]:
-        lacking = self.without_depth if kind == "depth" else ()
-        return tuple(camera for camera in self.cameras if camera not in lacking)
+def wanted_signals(episode: Episode, settings: Settings) -> list[Signal]:
+    asked_for = [own for own in BUILT_IN if own.setting is None or getattr(settings, own.setting)]
+    return [*asked_for, *episode.declared]
 
-    def lacking(self) -> dict[str, list[str]]:
-        """By array that the store has, the cameras for which it holds nothing."""
-        found = {}
-        if self.without_depth and "depth" in self.kinds:
-            found["depth"] = list(self.without_depth)
-        if self.uncalibrated and self.calibrated:
-            found |= {name: list(self.uncalibrated) for name in CALIBRATION}
-        return found
 
-    def specs(self, settings: Settings) -> dict[str, ArraySpec]:
-        """The store's arrays."""
-        lengths = {
-            "camera": len(self.cameras),
-            "height": self.size[0],
-            "width": self.size[1],
-            "hand": self.hands,
-            "joint": self.joints + 1,
-            "finger": self.fingers,
-            "history": settings.history,
-            "horizon": settings.horizon,
-        }
-        dtypes: dict[str, str] = {"depth": settings.depth_dtype}
-        dtypes |= dict.fromkeys(("extrinsics", "intrinsics"), settings.calibration_dtype)
-        dtypes |= dict.fromkeys(("task_id", "variation"), settings.id_dtype)
-        wanted = {name: name in (*self.kinds, *self.blank) for name in IMAGE_ARRAYS}
-        wanted |= dict.fromkeys(CALIBRATION, bool(self.calibrated))
-        wanted |= dict.fromkeys(JOINT_ARRAYS, settings.joints and self.joints > 0)
-        wanted["action_mask"] = settings.action == "rows"
-        wanted["ignore_collisions"] = settings.ignore_collisions
-        wanted["observed_ignore_collisions"] = settings.observed_ignore_collisions
-        wanted["finger_positions"] = settings.fingers
-        wanted["repeats"] = settings.observe_every is not None
-        specs = {}
-        for name, kind in FIELDS.items():
-            if wanted.get(name, True):
-                shape = [lengths[axis] if isinstance(axis, str) else axis for axis in kind.axes]
-                specs[name] = ArraySpec(tuple(shape), np.dtype(dtypes.get(name, kind.dtypes[0])))
-        return specs
+def array_of(signal: Signal, values: Array, settings: Settings) -> ArraySpec:
+    lengths = {"history": settings.history, "now": 1, "horizon": settings.horizon}
+    time_axis = (lengths[signal.time_axis],) if signal.time_axis else ()
+    return ArraySpec((*time_axis, *values.shape[1:]), np.dtype(signal.dtype or values.dtype))
 
-    def absent(self, settings: Settings) -> dict[str, str]:
-        """Each documented array that the store lacks, and why."""
-        no_frames = NOT_RECORDED if self.kinds else NO_FRAMES
-        if settings.images != "auto":
-            no_frames = f"images is {settings.images}"
-        reasons = dict.fromkeys(("rgb", "depth"), no_frames if self.cameras else "no cameras")
-        reasons |= dict.fromkeys(CALIBRATION, NOT_RECORDED if self.cameras else "no cameras")
-        reasons |= dict.fromkeys(JOINT_ARRAYS, NOT_RECORDED if settings.joints else "joints is off")
-        specs = self.specs(settings)
-        return {name: reason for name, reason in reasons.items() if name not in specs}
+
+def spacing_of(episode: Episode, settings: Settings) -> Spacing:
+    if rule_names("", settings, None) != ("stride",) or episode.keyposes is not None:
+        return "keyframes"
+    if episode.fps is None:
+        return "steps"
+    return settings.keyframes.stride / episode.fps
+
+
+def _documented_arrays(
+    filmed: list[str], cameras: int, size: tuple[int, int], settings: Settings
+) -> dict[str, ArraySpec]:
+    """Those that are no signals."""
+    names = [*filmed, "task_id", "variation", "episode_id", "frame_id"]
+    if settings.action == "rows":
+        names.append("action_mask")
+    if settings.observe_every is not None:
+        names.append("repeats")
+    lengths = {"camera": cameras, "height": size[0], "width": size[1], "horizon": settings.horizon}
+    dtypes: dict[str, str] = {"depth": settings.depth_dtype}
+    dtypes |= dict.fromkeys(CALIBRATION, settings.calibration_dtype)
+    dtypes |= dict.fromkeys(("task_id", "variation"), settings.id_dtype)
+    arrays = {}
+    for name in names:
+        shape = [lengths[axis] if isinstance(axis, str) else axis for axis in FIELDS[name].axes]
+        arrays[name] = ArraySpec(tuple(shape), np.dtype(dtypes.get(name, FIELDS[name].dtypes[0])))
+    return arrays
+
+
+def _recorded_size(
+    episode: Episode,
+    cameras: Sequence[str],
+    kinds: Sequence[str],
+    listed: Sequence[int] | None,
+    guess: bool,
+) -> tuple[int, int]:
+    size = IMAGE_SIZE
+    try:
+        if cameras and episode.cameras.is_calibrated(cameras[0]):
+            size = nominal_size(episode.cameras.calibration(cameras[0], 0)[1])
+        if cameras and kinds:
+            first = find_keyframes(episode, steps=listed)[0].step if listed else 0
+            size = episode.cameras.frame(cameras[0], kinds[0], first).shape[:2]
+    except DataError:
+        if not guess:
+            raise
+    return size
+
+
+def absent_arrays(spec: RowSpec, settings: Settings) -> dict[str, str]:
+    """Each documented array that the rows lack, and why."""
+    no_frames = NOT_RECORDED if spec.kinds else NO_FRAMES
+    if settings.images != "auto":
+        no_frames = f"images is {settings.images}"
+    reasons = dict.fromkeys(("rgb", "depth"), no_frames if spec.cameras else "no cameras")
+    reasons |= dict.fromkeys(CALIBRATION, NOT_RECORDED if spec.cameras else "no cameras")
+    reasons |= dict.fromkeys(JOINT_ARRAYS, NOT_RECORDED if settings.joints else "joints is off")
+    if not spec.hands:
+        reasons |= dict.fromkeys((*POSE_ARRAYS, *JOINT_ARRAYS), NO_POSES)
+    return {name: reason for name, reason in reasons.items() if name not in spec.arrays}
 
 
 def nominal_size(intrinsics: Array) -> tuple[int, int]:
@@ -113,66 +157,6 @@ def nominal_size(intrinsics: Array) -> tuple[int, int]:
     if plausible:
         return int(height), int(width)
     return IMAGE_SIZE
-
-
-def choose_layout(
-    episode: Episode,
-    settings: Settings,
-    listed: Sequence[int] | None = None,
-    source_has_frames: bool = False,
-    guess_size: bool = True,
-) -> Layout:
-    """The layout that `episode` suggests. Whether it then fits is `check_episode`'s question.
-
-    Unless `guess_size`, it is an error if the frame that shows the size cannot be read.
-    """
-    recorded = episode.cameras
-    if settings.cameras is None:
-        cameras = episode.usual_cameras
-    else:
-        cameras = settings.cameras
-    uncalibrated = tuple(
-        c for c in cameras if c in recorded.names and not recorded.is_calibrated(c)
-    )
-    if settings.images == "none" and not settings.blank_images:  # They have nothing left.
-        cameras = tuple(camera for camera in cameras if camera not in uncalibrated)
-        uncalibrated = ()
-    kinds = _kinds(episode, cameras, settings, source_has_frames)
-    blank: tuple[str, ...] = ()
-    if settings.blank_images and not kinds:
-        blank = ("rgb", "depth")
-    without_depth = tuple[str, ...]()
-    if "rgb" in kinds and settings.images == "auto":
-        known = [camera for camera in cameras if camera in recorded.names]
-        without_depth = tuple(name for name in known if (name, "depth") not in recorded.sources)
-    if settings.masks:
-        kinds += ("mask",)
-    size = settings.image_size or IMAGE_SIZE
-    try:
-        if settings.image_size is None and cameras and recorded.is_calibrated(cameras[0]):
-            size = nominal_size(recorded.calibration(cameras[0], 0)[1])
-        if settings.image_size is None and cameras and kinds:
-            first = 0
-            if listed:
-                first = find_keyframes(episode, steps=listed)[0].step
-            size = recorded.frame(cameras[0], kinds[0], first).shape[:2]
-    except DataError:
-        if not guess_size:
-            raise
-    joints = episode.joint_positions
-    return Layout(
-        hands=episode.hands,
-        cameras=cameras,
-        kinds=kinds if cameras else (),
-        blank=blank if cameras else (),
-        size=size,
-        joints=0 if joints is None else joints.shape[2],
-        fingers=2 if episode.finger_positions is None else episode.finger_positions.shape[2],
-        commanded=commanded_parts(episode, settings),
-        without_depth=without_depth,
-        uncalibrated=uncalibrated,
-        first_side=side_of(episode.poses[0]) if settings.continuous_quaternions else None,
-    )
 
 
 def side_of(poses: Array) -> tuple[tuple[float, ...], ...]:

@@ -6,10 +6,10 @@ from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.gripper import GripStates, differ, find_grip, states_at
 from peract2_zarr.keyframes.quality import is_idle
+from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.rows.states import target_indices
-from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.schema import Array
 from peract2_zarr.store.format.metadata import EpisodeRecord
-from peract2_zarr.store.reading.checks import check_axes
 from peract2_zarr.store.reading.store import Store
 
 
@@ -20,9 +20,11 @@ def stored_limits(store: Store, task: str, record: EpisodeRecord | None = None) 
 
 def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> GripStates:
     """At each of an episode's rows, and at its last target."""
-    if record and record.grips and record.last_step is not None and store._holds("frame_id"):
+    if not store.hands:
+        return states_at([], rows)
+    if record and record.grips and record.last_step is not None and store.holds("frame_id"):
         return states_at(record.grips, np.append(store.read("frame_id", rows), record.last_step))
-    last_target = store.take(rows[-1:])._next_keyframes()
+    last_target = store.take(rows[-1:]).next_targets()
     values = np.concatenate([store.read("proprioception", rows)[:, -1], last_target])[..., -1]
     limits = stored_limits(store, store.task_name(rows[0]), record)
     every_step = bool(record and record.steps == len(values))
@@ -32,9 +34,9 @@ def stored_grips(store: Store, rows: Array, record: EpisodeRecord | None) -> Gri
 
 def idle_rows(store: Store) -> Array:
     """(rows,) whether no hand moves and no gripper does."""
-    check_axes(store, *POSE_ARRAYS)
+    store.check_axes(*POSE_ARRAYS)
     now = store.read("proprioception")[:, -1]
-    targets = store._next_keyframes()
+    targets = store.next_targets()
     limits = stored_limits(store, "")
     grips_move = differ(now[..., GRIPPER], targets[..., GRIPPER], limits)
     if store.has_episodes:

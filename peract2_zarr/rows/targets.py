@@ -1,10 +1,14 @@
 """What a row aims at: the state that was reached, or what was commanded to get there."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.model.signals import Signal
+from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import Array
 
 
@@ -27,19 +31,33 @@ def commanded_parts(episode: Episode, settings: Settings) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def as_targets(episode: Episode, settings: Settings, name: str) -> Array:
-    """(steps, hands, n + 1): `poses` or `joint_positions`, and the gripper, of a target there."""
-    values = getattr(episode, name)
-    gripper = episode.gripper_open
-    if episode.command is not None:
-        gripper = episode.command.gripper_open
-        if _is_dense(episode, settings):
-            gripper = _leading_to(gripper)
-        if name in commanded_parts(episode, settings):
-            values = _leading_to(getattr(episode.command, name))
+def as_targets(episode: Episode, settings: Settings, signal: Signal) -> Array:
+    """(steps, ...) what a target at each step holds of the signal."""
+    measured = episode.series(signal)
+    assert measured is not None
+    if signal.moment != "commanded":
+        return measured
+    lead = _leading_to if _is_dense(episode, settings) else np.asarray
+    if signal.kind == "values":
+        return lead(measured)
+    if episode.command is None:
+        return measured
+    gripper = lead(episode.command.gripper_open)[: len(episode)]
+    values = measured[..., :-1]
+    if signal.source in commanded_parts(episode, settings):
+        values = lead(getattr(episode.command, signal.source))[: len(episode)]
     return np.concatenate([values, gripper[..., None]], axis=-1)
 
 
 def _leading_to(commands: Array) -> Array:
-    """At each step the command of the step before. Nothing aims at the first step."""
-    return np.concatenate([commands[:1], commands[:-1]])
+    """At each step the command of the step before, up to one past the last step."""
+    return np.concatenate([commands[:1], commands])
+
+
+def timeline_of(episode: Episode, keyframes: Sequence[int], settings: Settings) -> Timeline:
+    """Without poses no row needs a later state, so the last step gives one too."""
+    if not episode.hands:
+        return Timeline.of(
+            [*keyframes, min(keyframes[-1] + settings.keyframes.stride, len(episode))]
+        )
+    return Timeline.of(keyframes, settings.observe_every)

@@ -15,6 +15,7 @@ class EpisodeRows:
     """Indices are into the episode's steps.
 
     A store's episode has a step for each row, and with poses one more for the last row's target.
+    Its `signals` have only the rows.
     """
 
     episode: Episode

@@ -13,11 +13,13 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.model.frames import Cameras, calibration_by_step
+from peract2_zarr.model.signals import COMMAND, STATE, Signal
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import pictures
 from peract2_zarr.sources.frames import as_frame, metric_depth, scaled_depth
 from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.sources.quaternions import with_unit_quaternions
+from peract2_zarr.sources.signals import chosen_signals, signal_name
 from peract2_zarr.sources.values import as_texts, whole_number
 
 ByCamera = Mapping[str, Any] | None
@@ -128,7 +130,11 @@ def episode_from_arrays(
     task: str,
     variation: int,
     poses: Any = None,
-    gripper_open: Any,
+    gripper_open: Any = None,
+    state: Any = None,
+    signals: Mapping[str, Any] | None = None,
+    commanded_signals: Mapping[str, Any] | None = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
     joint_positions: Any = None,
     joint_velocities: Any = None,
     ignore_collisions: Any = None,
@@ -141,18 +147,35 @@ def episode_from_arrays(
     instructions: Sequence[str] | str = (),
     fps: float | None = None,
     finger_positions: Any = None,
-    command: Mapping[str, Any] | None = None,
+    command: Any = None,
 ) -> Episode:
     """Shapes are given in `StoreWriter.add_arrays`."""
-    if poses is None:
+    vectors = {STATE: state, COMMAND: None if isinstance(command, Mapping) else command}
+    recorded, values = _recorded_signals(vectors, signals, commanded_signals, columns)
+    if poses is None and (state is None or gripper_open is not None):
         raise UsageError(
             "poses is missing, and poses are never invented. Compute them from the joints with "
-            "peract2_zarr.hand_poses(robot_file, joint_positions)."
+            "peract2_zarr.hand_poses(robot_file, joint_positions), or give the robot's own "
+            "vectors as state and command, with no gripper_open."
         )
-    poses = shaped("poses", poses, ("steps", "hands", 7))
-    steps, hands, _ = poses.shape
-    if hands not in (1, 2) or not steps:
-        raise UsageError(f"poses has the shape {poses.shape}, but needs steps and 1 or 2 hands.")
+    if poses is None:
+        steps, hands = len(values[STATE]), 0
+        _check_without_poses(values, joint_positions, command)
+        poses = np.zeros((steps, 0, 7))
+        gripper_open = np.zeros((steps, 0))
+    else:
+        poses = shaped("poses", poses, ("steps", "hands", 7))
+        steps, hands, _ = poses.shape
+        if hands not in (1, 2) or not steps:
+            raise UsageError(
+                f"poses has the shape {poses.shape}, but needs steps and 1 or 2 hands."
+            )
+    if gripper_open is None:
+        raise UsageError("gripper_open is missing. Give (steps, hands), from 0 for closed to 1.")
+    for name, own in values.items():
+        if len(own) != steps:
+            raise UsageError(f"{name} has {len(own)} steps, but the episode has {steps}.")
+    declared, notes = chosen_signals(recorded, settings, bool(hands))
     if fps is not None and not 0 < fps < math.inf:
         raise UsageError(f"`fps` is {fps}, but has to be above 0.")
     try:
@@ -172,41 +195,113 @@ def episode_from_arrays(
     )
     gripper = shaped("gripper_open", gripper_open, (steps, hands))
     joints = optional("joint_positions", joint_positions, "joints")
+    built_in = {
+        "ignore_collisions": None if collisions is None else collisions != 0,
+        "finger_positions": optional("finger_positions", finger_positions, "fingers"),
+    }
     rate = fps or settings.fps
-    checksum = deflate.crc32(poses.tobytes())
-    poses = with_unit_quaternions(poses, findings, "poses")
+    if hands:
+        checksum = deflate.crc32(poses.tobytes())
+        motion = poses = with_unit_quaternions(poses, findings, "poses")
+        gripper = as_shares(gripper, settings, "gripper_open")
+    else:
+        motion = np.concatenate([values[n] for n in vectors if n in values], 1, dtype=np.float64)
+        checksum = deflate.crc32(motion.tobytes())
+    series = {name: own for name, own in built_in.items() if own is not None}
     return Episode(
         task=task,
         variation=whole_number(variation, "variation"),
         poses=poses,
-        gripper_open=as_shares(gripper, settings, "gripper_open"),
+        gripper_open=gripper,
         cameras=cameras,
         joint_positions=joints,
         joint_velocities=optional("joint_velocities", joint_velocities, "joints"),
-        ignore_collisions=None if collisions is None else collisions != 0,
         arrivals=None if arrivals is None else tuple(sorted(map(int, arrivals))),
         instructions=tuple(texts),
         checksum=checksum,
-        identity=identity_of(checksum, poses),
+        identity=identity_of(checksum, motion),
         findings=findings,
-        finger_positions=optional("finger_positions", finger_positions, "fingers"),
+        signals=series | {signal.name: values[signal.name] for signal in declared},
+        declared=declared,
+        notes=tuple(notes),
         fps=None if rate is None else float(rate),
         command=_command(command, poses, joints, settings, findings),
     )
 
 
+def _recorded_signals(
+    vectors: Mapping[str, Any],
+    observed: Mapping[str, Any] | None,
+    commanded: Mapping[str, Any] | None,
+    columns: Mapping[str, Sequence[str]] | None,
+) -> tuple[list[Signal], dict[str, Array]]:
+    """With their values in the type in which they were given."""
+    for key, table in (
+        ("signals", observed),
+        ("commanded_signals", commanded),
+        ("columns", columns),
+    ):
+        if not isinstance(table, Mapping | None):
+            raise UsageError(f'{key} has to be a dict by name, such as {{"force": ...}}.')
+    given = {name: value for name, value in vectors.items() if value is not None}
+    for name, value in (*(observed or {}).items(), *(commanded or {}).items()):
+        is_whole_command = name == COMMAND and name in (commanded or {})
+        is_plain = isinstance(name, str) and (signal_name(name) == name or is_whole_command)
+        if not is_plain or name.lower() in map(str.lower, given):
+            raise UsageError(
+                f"{name!r} is taken, or is no plain name for a signal. Choose another."
+            )
+        given[name] = value
+    for name in columns or ():
+        if name not in given:
+            raise UsageError(f"In columns: {unknown('signal', name, given)}")
+    signals = []
+    values = {}
+    for name, value in given.items():
+        values[name] = own = _series(name, value, name in vectors)
+        names = tuple(map(str, (columns or {}).get(name, ()))) or None
+        if names and len(names) != own[0].size:
+            raise UsageError(f"{name} has {own[0].size} columns, but {len(names)} names.")
+        is_commanded = name == COMMAND or name in (commanded or {})
+        signals.append(Signal(name, "commanded" if is_commanded else "observed", names))
+    return signals, values
+
+
+def _series(name: str, value: Any, is_vector: bool) -> Array:
+    try:
+        array = np.array(value)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} is not an array of numbers: {error}") from error
+    has_steps = array.ndim == 2 if is_vector else array.ndim > 0
+    if array.dtype.kind not in "fiub" or not array.size or not has_steps:
+        expected = "(steps, columns)" if is_vector else "(steps, ...)"
+        raise UsageError(
+            f"{name} is {array.shape} {array.dtype}, but has to be {expected} numbers."
+        )
+    return array
+
+
+def _check_without_poses(values: Mapping[str, Array], joints: Any, command: Any) -> None:
+    if joints is not None or isinstance(command, Mapping):
+        raise UsageError("joint_positions, and a command in parts, need poses and gripper_open.")
+    for name in (STATE, COMMAND):
+        bad = np.flatnonzero(~np.isfinite(values.get(name, np.zeros((0, 0)))).all(axis=1))
+        if len(bad):
+            raise DataError(f"{name} is NaN or infinite at step {spans(bad.tolist())}. Correct it.")
+
+
 def _command(
-    given: Mapping[str, Any] | None,
+    given: Any,
     poses: Array,
     joints: Array | None,
     settings: Settings,
     findings: Findings,
 ) -> Command | None:
     """Each part has the shape of what was measured."""
-    if given is None:
+    if not isinstance(given, Mapping):
         return None
-    if not isinstance(given, Mapping) or given.get("gripper_open") is None:
-        raise UsageError('command has to be a dict that has at least "gripper_open".')
+    if given.get("gripper_open") is None:
+        raise UsageError('command has to be an array, or a dict that has at least "gripper_open".')
     shapes = {"gripper_open": poses.shape[:2], "poses": poses.shape}
     if joints is not None:
         shapes["joint_positions"] = joints.shape

@@ -8,10 +8,9 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import Array
+from peract2_zarr.schema import SATURATED, Array
 
 _NEAREST_METRES, _FARTHEST_METRES = 0.005, 20  # What a robot's camera can mostly be looking at.
-SATURATED = 65535
 _FLOAT_UNITS = ("unit", "metres")
 _EXPECTED = {"rgb": "(H, W, 3) bytes", "depth": "(H, W) numbers", "mask": "(H, W) handles"}
 

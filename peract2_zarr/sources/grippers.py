@@ -3,16 +3,17 @@
 import numpy as np
 
 from peract2_zarr.config import Settings
-from peract2_zarr.keyframes.gripper import has_two_values
-from peract2_zarr.keyframes.swings import find_swings
+from peract2_zarr.keyframes.gripper import (
+    LEAST_METRES,
+    WIDEST_METRES,
+    looks_like_a_width,
+)
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, hand_names
 
 # How far readings may pass the ends. A range that was stated is known to be about right.
 _OVERSHOOT = 0.1
-_STATED_OVERSHOOT = 0.25
-_WIDEST_METRES = 0.15  # No gripper opens further, and none is used only so little of its range.
-_LEAST_METRES = 0.015
+STATED_OVERSHOOT = 0.25
 
 
 def as_shares(readings: Array, settings: Settings, name: str) -> Array:
@@ -28,7 +29,7 @@ def as_shares(readings: Array, settings: Settings, name: str) -> Array:
     for hand, side in enumerate(hand_names(readings.shape[1])):
         own = shares[:, hand]
         stated = ranges and ranges[hand]
-        allowed = _STATED_OVERSHOOT if stated else _OVERSHOOT
+        allowed = STATED_OVERSHOOT if stated else _OVERSHOOT
         is_outside = own.min() < -allowed or own.max() > 1 + allowed
         is_narrow = looks_like_a_width(own) if stated is None else False
         if stated not in (None, (0, 1)):
@@ -42,35 +43,17 @@ def as_shares(readings: Array, settings: Settings, name: str) -> Array:
     return np.clip(shares, 0, 1)
 
 
-def shares_within(readings: Array, ends: tuple[float, float]) -> Array | None:
-    """One hand's (steps,) from 0 to 1. None if they do not fit its (closed, open)."""
-    closed, opened = ends
-    shares = (readings - closed) / (opened - closed)
-    is_outside = shares.min() < -_STATED_OVERSHOOT or shares.max() > 1 + _STATED_OVERSHOOT
-    if is_outside:
-        return None
-    return np.clip(shares, 0, 1)
-
-
 def barely_opening(shares: Array) -> int | None:
     """The hand of (steps, hands) whose stated range must be too wide, so that grasps go unseen.
 
     While another hand uses its range, one that stirs near its closed end is only idle.
     """
-    if shares.max() >= _WIDEST_METRES:
+    if shares.max() >= WIDEST_METRES:
         return None
     for hand, own in enumerate(shares.T):
-        if np.ptp(own) >= 2 * _LEAST_METRES and looks_like_a_width(own):
+        if np.ptp(own) >= 2 * LEAST_METRES and looks_like_a_width(own):
             return hand
     return None
-
-
-def looks_like_a_width(values: Array) -> bool:
-    """Whether (steps,) clearly move, and yet never leave the closed end. One that idles is fine."""
-    top = values.max()
-    if top >= _WIDEST_METRES or top < _LEAST_METRES or np.ptp(values) < _LEAST_METRES:
-        return False
-    return has_two_values(values) or bool(find_swings(values / top, _LEAST_METRES / top))
 
 
 def _describe(name: str, readings: Array, stated: object) -> str:

@@ -1,6 +1,7 @@
 """What a kind of source has to offer. `readers` lists those that there are."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -87,13 +88,17 @@ class EpisodeRef:
         if self.known_as is not None:
             return self.known_as
 
-        def identity() -> str | None:
+        @functools.cache
+        def identities() -> tuple[str | None, tuple[str, ...] | None]:
             try:
-                return self.recording.load(self.task, settings, lambda variation: ()).identity
+                episode = self.recording.load(self.task, settings, lambda variation: ())
             except DataError:  # Reported when its turn comes.
-                return None
+                return None, None
+            return episode.identity, episode.former_identities
 
-        return Named(self.path, number, self.suffix, identity)
+        return Named(
+            self.path, number, self.suffix, lambda: identities()[0], 0, lambda: identities()[1]
+        )
 
     def load(self, settings: Settings) -> Episode:
         episode = self.recording.load(self.task, settings, self._own_texts)

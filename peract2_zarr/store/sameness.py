@@ -25,26 +25,29 @@ class Traits:
     steps: int | None = None  # Of the recording.
     keyframes: bytes | None = None  # See `keyframes_digest`.
     read_contents: Callable[[], Contents] = dict  # Called only if another has its motion.
+    former_identities: Sequence[str] | None = None
 
     @classmethod
     def of_record(cls, record: EpisodeRecord) -> "Traits":
         read, _, checksum = (record.content or "").partition(":")
-        return cls(record.identity, record.steps, None, lambda: {read: checksum} if read else {})
+        contents: Contents = {read: checksum} if read else {}
+        return cls(record.identity, record.steps, None, lambda: contents, record.former_identities)
 
     @property
-    def motion(self) -> str:
-        """The digest of its poses at every step, or empty."""
-        if self.steps:
-            return (self.identity or "")[MARK_LENGTH:]
-        return ""
+    def identities(self) -> list[str]:
+        return list(filter(None, (self.identity, *(self.former_identities or ()))))
+
+    @property
+    def motions(self) -> set[str]:
+        """Digests of how it moves at every step, if any are known."""
+        digests = {identity[MARK_LENGTH:] for identity in self.identities if self.steps}
+        return digests - {""}
 
     @property
     def clues(self) -> list[Hashable]:
-        """Any that two episodes share shows one motion, unless their whole motions differ."""
-        checksum = None
-        if self.identity:
-            checksum = (self.identity[:MARK_LENGTH], self.steps)
-        return list(filter(None, (self.motion, checksum, self.keyframes)))
+        """Keys by which to find episodes with the same motion."""
+        checksums = [(identity[:MARK_LENGTH], self.steps) for identity in self.identities]
+        return list(filter(None, (*self.motions, *checksums, self.keyframes)))
 
     @functools.cached_property
     def contents(self) -> Contents:
@@ -89,7 +92,7 @@ def same_motions(episodes: Sequence[Traits]) -> Iterator[tuple[int, list[int]]]:
 
 
 def _differ(one: Traits, other: Traits) -> bool:
-    return bool(one.motion and other.motion and one.motion != other.motion)
+    return bool(one.motions and other.motions and one.motions.isdisjoint(other.motions))
 
 
 def repeats(

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.fields import FIELDS
 from peract2_zarr.recipe.applied import AppliedRecipe
 from peract2_zarr.recipe.history import with_history_axis
 from peract2_zarr.recipe.pipeline import is_built_in
-from peract2_zarr.schema import FIELDS, Array, ArraySpec
-from peract2_zarr.store.reading.joined import describe_row
+from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.store.reading.joining import describe_row
 from peract2_zarr.training.buffers import BufferPool
 from peract2_zarr.training.reading import Draws, RowReader
 from peract2_zarr.transforms.points import NoPointError, SamplePoints

@@ -58,6 +58,8 @@ class KeyframeDataset(Dataset[Any]):
         action_horizon: int | None = None,
         frame_history: int | None = None,
         normalise: Mode | None = None,
+        relative_columns: Sequence[str | int] | Mapping[str | int, str | int] | None = None,
+        normalise_arrays: Sequence[str] | None = None,
         transform: Callable[[Batch], Any] | None = None,
         seed: int = 0,
         **selection: Unpack[Selection],
@@ -73,6 +75,8 @@ class KeyframeDataset(Dataset[Any]):
             "action_horizon": action_horizon,
             "frame_history": frame_history,
             "normalise": normalise,
+            "relative_columns": relative_columns,
+            "normalise_arrays": normalise_arrays,
             "transform": transform,
         }
         applied = with_statistics(apply_recipe(path, recipe, options, selection, seed))
@@ -142,7 +146,7 @@ class KeyframeDataset(Dataset[Any]):
 
     def _items(self, indices: Sequence[int], is_look: bool) -> list[Any]:
         rows = np.asarray(indices, np.int64)
-        self.store._resolve(rows)  # Refuses a row that is not there.
+        self.store.resolve(rows)  # Refuses a row that is not there.
         # Worker processes fill the cores themselves. No thread outlives the call, or meets a fork.
         threads = 1
         if not get_worker_info():

@@ -19,7 +19,8 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import bullets, differences
 from peract2_zarr.recipe import Recipe
 from peract2_zarr.schema import Array
-from peract2_zarr.store.reading.joined import parts_of
+from peract2_zarr.store.format.upgrade import upgraded_loader_state
+from peract2_zarr.store.reading.joining import parts_of
 from peract2_zarr.store.reading.provenance import fingerprint_of
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.training.batches import BatchMaker
@@ -120,13 +121,14 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from `state`, which may be any rank's."""
+        state = upgraded_loader_state(state)
         now = self._shared_settings()
         is_unsettled = self._running.rank is None and self._running.world_size is None
         if is_unsettled and now["world_size"] == 1:  # The process group may yet be made.
             now["world_size"] = self._saved_ranks = state["sampling"]["world_size"]
         _compare(state["sampling"], now)
         # A state that has no recipe counts also the arrays that augmentation drops.
-        if "recipe" in state:
+        if state["recipe"] is not None:
             data = self._data
         else:
             data = _describe(self.store)
@@ -139,7 +141,7 @@ class Loader:
             )
         check_same_recipe(state, self.recipe)
         place = Place(int(state["epoch"]), int(state["batch"]))
-        self.sampler.load(place, bool(state.get("in_last_batch")))
+        self.sampler.load(place, bool(state["in_last_batch"]))
 
     def close(self) -> None:
         """End the threads of unfinished iterators that are still held. Dropping one does too."""
@@ -148,7 +150,7 @@ class Loader:
 
     @functools.cached_property
     def _data(self) -> dict[str, Any]:
-        return _describe(self.store._with(arrays=self._maker.applied.arrays))
+        return _describe(self.store.replaced(arrays=self._maker.applied.arrays))
 
     def _shared_settings(self) -> dict[str, Any]:
         """Those that are not used are left out, since a saved state may lack them."""

@@ -1,7 +1,7 @@
 """Make a `Loader` from its options."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +39,8 @@ def make_loader(
     action_horizon: int | None = None,
     frame_history: int | None = None,
     normalise: Mode | None = None,
+    relative_columns: Sequence[str | int] | Mapping[str | int, str | int] | None = None,
+    normalise_arrays: Sequence[str] | None = None,
     transform: Callable[[Batch], Any] | None = None,
     seed: int = 0,
     drop_last: bool = False,
@@ -68,11 +70,17 @@ def make_loader(
         rotation: How the rotations in `proprioception` and `action` are written. A pose has 8
             numbers with xyzw, which is the default, or wxyz, and 10 with 6d.
         point_clouds: Add `point_cloud`, (cameras, 3, H, W) float32 in the world for each row.
-        action_space: Whether `action` holds poses, which is the default, or joints.
+        action_space: Whether `action` holds poses, joints, or what was recorded as the robot's
+            command. The default is poses if the store has them.
         action_horizon: Give so many targets in `action`, from the following rows of the episode.
             `action_mask` is false where its last target is repeated.
         frame_history: Give so many frames, the oldest first, along a new axis before the cameras.
-        normalise: Bring poses and joints to about -1..1, by quantile, standard or range.
+        normalise: Bring poses, joints and recorded vectors to about -1..1, by quantile, standard
+            or range.
+        relative_columns: For recorded actions, the columns that are given relative to the state's,
+            by name or number. A dict says which of the state's each belongs to. The default for
+            `relative_actions` is the joints of the robot file.
+        normalise_arrays: Normalise just these arrays, which may be your own.
         transform: A function that is called on each item, after which the items are collated again.
         seed: Together with the epoch, it decides the order, the instructions and the augmentation.
         drop_last: Give only full batches.
@@ -110,6 +118,8 @@ def make_loader(
         "action_horizon": action_horizon,
         "frame_history": frame_history,
         "normalise": normalise,
+        "relative_columns": relative_columns,
+        "normalise_arrays": normalise_arrays,
         "transform": transform,
     }
     applied = apply_recipe(path, recipe, options, selection, seed)

@@ -60,7 +60,9 @@ class Normaliser(torch.nn.Module):
             raise UsageError(unknown("rotation format", rotation, ROTATION_WIDTHS))
         are_poses = not array.endswith("_joints")
         found = _entry(stats, array, rotation if are_poses else "xyzw")
-        scaling = scaling_of(found, mode, are_poses, are_motions=array == "relative_action")
+        scaling = scaling_of(
+            found, mode, "pose" if are_poses else "joints", are_motions=array == "relative_action"
+        )
         centre = torch.tensor(scaling.centre)
         scale = torch.tensor(scaling.scale)
         self._low = torch.tensor(found["min"], dtype=torch.float32)

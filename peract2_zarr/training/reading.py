@@ -8,16 +8,15 @@ import numpy as np
 
 from peract2_zarr.geometry.backend import floating
 from peract2_zarr.geometry.poses import QUATERNION
+from peract2_zarr.model.signals import COMMAND, POSE_ARRAYS, STATE
 from peract2_zarr.recipe.applied import AppliedRecipe
-from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.schema import Array
 from peract2_zarr.store.reading.episodes import next_keyframes
-from peract2_zarr.store.reading.forms import ACTION_ARRAYS
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.training.windows import Windows
 from peract2_zarr.transforms.step import Batch
 
 _LABELS = ("task_id", "variation")
-_STATE_ARRAYS = ("proprioception", "proprioception_joints")
 
 
 class Draws(NamedTuple):
@@ -36,13 +35,20 @@ class RowReader:
         self._applied = applied
         store = applied.store
         self._store = store
-        self._whole = store._with(rows=None)
+        self._whole = store.replaced(rows=None)
         self.specs = {name: store.spec(name) for name in applied.read}
-        self.large = [name for name in self.specs if not store._table.is_small(name)]
-        self.filmed = store._table.camera_wise & set(self.specs)
+        self.large = [name for name in self.specs if not store.backend.is_small(name)]
+        self.filmed = store.backend.camera_wise & set(self.specs)
         self.history = applied.pipeline.frame_history or 1
         self._horizon = applied.pipeline.action_horizon
-        has_windows = self.history > 1 or self._horizon is not None
+        small = [own for own in applied.rows.signals if own.name in self.specs.keys() - self.large]
+        self._states = [own for own in small if not own.is_target and own.dtype is None]
+        self._commands = [own for own in small if own.is_target and own.dtype is None]
+        self._histories = [own.name for own in small if own.time_axis and not own.is_target]
+        self._targets = [own.name for own in small if own.time_axis and own.is_target]
+        self._stored_horizon = applied.rows.length("action") if applied.rows.action == "rows" else 1
+        looks_ahead = self._horizon is not None or (self._commands and self._stored_horizon > 1)
+        has_windows = self.history > 1 or looks_ahead
         self._windows = Windows(self._whole) if has_windows else None
         self._widened = (applied.given or applied.pipeline).widened
         self._signs = None
@@ -56,7 +62,7 @@ class RowReader:
 
     def read(self, draws: Draws, outs: Mapping[str, Array]) -> Batch:
         """Each row comes once for each of its frames. The `large` arrays go into `outs`."""
-        numbers = self._store._source_rows[draws.rows]
+        numbers = self._store.row_numbers[draws.rows]
         seen = self._past(numbers).ravel()
         batch = self.small_arrays(draws.rows, [n for n in self.specs if n not in self.large])
         batch |= self._texts(draws, batch)
@@ -74,13 +80,14 @@ class RowReader:
         return {name: batch[name] for name in (*self.specs, *batch)}
 
     def small_arrays(self, rows: Array, names: Sequence[str]) -> Batch:
-        numbers = self._store._source_rows[rows]
+        numbers = self._store.row_numbers[rows]
         batch = {name: self._whole.read(name, numbers) for name in names}
-        for name in _STATE_ARRAYS:
+        for name in self._histories:
             if name in batch and batch[name].shape[1] < self.history:
                 batch[name] = self._gathered(name, self._past(numbers))[:, :, -1]
         if self._horizon is not None:
-            batch |= self._chunks(numbers, [name for name in ACTION_ARRAYS if name in batch])
+            batch |= self._chunks(numbers, [name for name in self._targets if name in batch])
+        batch |= self._own_signals(numbers, batch)
         for name in POSE_ARRAYS:
             if name in batch and self._signs is not None:
                 batch[name][..., QUATERNION] *= self._signs[numbers, None, :, None]
@@ -89,6 +96,23 @@ class RowReader:
             dtype = np.promote_types(batch["task_id"].dtype, dtype)
             batch["task_id"] = self._task_ids[batch["task_id"]].astype(dtype)
         return batch
+
+    def _own_signals(self, numbers: Array, batch: Batch) -> Batch:
+        """A commanded one gets the axis of the targets, and a measured one that of any history."""
+        found = {}
+        for signal in self._states:
+            if signal.name in batch and self._applied.pipeline.frame_history is not None:
+                found[signal.name] = self._gathered(signal.name, self._past(numbers))
+        commands = [signal.name for signal in self._commands if signal.name in batch]
+        ahead = numbers[:, None]
+        if commands and self._windows is not None:
+            ahead, _ = self._windows.ahead(numbers, self._horizon or self._stored_horizon)
+        for name in commands:
+            found[name] = self._gathered(name, ahead)
+        for signal in (*self._states, *self._commands):
+            if signal.name in (STATE, COMMAND) and signal.name in batch:
+                found[signal.name] = (batch | found)[signal.name].astype(np.float32)
+        return found
 
     def generators(self, draws: Draws) -> list[np.random.Generator]:
         """One for each frame. Those of one row give the same numbers."""
@@ -102,7 +126,7 @@ class RowReader:
         return [np.random.default_rng(key) for key in keys]
 
     def _keys(self, draws: Draws) -> list[list[int]]:
-        numbers = self._store._source_rows[draws.rows]
+        numbers = self._store.row_numbers[draws.rows]
         return np.column_stack([draws.epochs, numbers, draws.repeats]).tolist()
 
     def _past(self, numbers: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
-from peract2_zarr.store.reading.joined import store_numbers
+from peract2_zarr.store.reading.joining import store_numbers
 from peract2_zarr.store.reading.store import Store
 
 
@@ -174,7 +174,7 @@ def _summing_to_one(weights: Array, groups: Array) -> Array:
 
 
 def _by_store(store: Store, weights: Array, store_weights: Sequence[float]) -> Array:
-    paths = store._table.paths
+    paths = store.backend.paths
     given = to_numpy(store_weights)
     if given.shape != (len(paths),) or given.dtype.kind not in "fiu":
         raise UsageError(

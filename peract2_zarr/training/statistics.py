@@ -7,13 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.text import listing
+from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
 from peract2_zarr.recipe.applied import AppliedRecipe
-from peract2_zarr.recipe.pipeline import NORMALISED, Pipeline, is_built_in
+from peract2_zarr.recipe.pipeline import Pipeline, is_built_in
 from peract2_zarr.recipe.scaling import distribution, scaling_of
-from peract2_zarr.schema import POSE_ARRAYS, Array
-from peract2_zarr.store.reading.forms import ACTION_ARRAYS
-from peract2_zarr.store.reading.joined import describe_row
+from peract2_zarr.schema import Array
+from peract2_zarr.store.reading.joining import describe_row
 from peract2_zarr.training.reading import RowReader
 from peract2_zarr.transforms.points import SamplePoints
 from peract2_zarr.transforms.step import POINTS, Augmentation, Batch
@@ -34,28 +33,26 @@ def with_statistics(applied: AppliedRecipe, epoch: Epoch | None = None) -> Appli
     mode = applied.pipeline.normalise
     if mode is None or applied.given is not None:
         return applied
-    names = [name for name in NORMALISED if name in applied.arrays]
-    if not names:
-        raise UsageError(f"`normalise` scales {listing(NORMALISED)}. Add one of them to `arrays=`.")
+    signals = applied.normalised
+    if not signals:
+        raise UsageError("`normalise` scales poses, joints and signals. Add one to `arrays=`.")
     statistics = {}
     pipeline = applied.pipeline
-    for name, values in _Pass(applied).samples(names, epoch).items():
-        is_in_action_space = name == "action" or pipeline.action_space == "joints"
-        is_motion = pipeline.relative_actions and name in ACTION_ARRAYS and is_in_action_space
-        are_joints = name == "action" and pipeline.action_space == "joints"
-        are_poses = name in POSE_ARRAYS and not are_joints
-        statistics[name] = scaling_of(distribution(values), mode, are_poses, is_motion)
+    for name, values in _Pass(applied).samples(epoch).items():
+        is_motion = pipeline.relative_actions and signals[name].name == pipeline.target_array
+        statistics[name] = scaling_of(distribution(values), mode, signals[name].kind, is_motion)
     return dataclasses.replace(applied, pipeline=pipeline.pipeline(statistics=statistics))
 
 
 class _Pass:
     def __init__(self, applied: AppliedRecipe) -> None:
         self._applied = applied
+        self._signals = applied.normalised
         self._reader = RowReader(applied)
         self._random = np.random.default_rng([applied.seed % 2**64, 2**32])  # That of no epoch.
 
-    def samples(self, names: list[str], epoch: Epoch | None) -> dict[str, Array]:
-        """By array, (n, hands, values) without the padding."""
+    def samples(self, epoch: Epoch | None) -> dict[str, Array]:
+        """By array, (n, ...) single steps without the padding."""
         steps = self._applied.pipeline.augment
         has_own = self._do_own_steps_move_the_hands()
         if not has_own:
@@ -63,13 +60,13 @@ class _Pass:
         pipeline = self._pipeline(steps)
         rows = self._rows(epoch, is_random=bool(steps))
         size = _ROWS_WITH_FRAMES if has_own else _ROWS_AT_ONCE
-        found: dict[str, list[Array]] = {name: [] for name in names}
+        found: dict[str, list[Array]] = {name: [] for name in self._signals}
         for start in range(0, len(rows), size):
             run = rows[start : start + size]
             batch = self._stand_in(run) if has_own else self._poses(run)
             with np.errstate(invalid="ignore", divide="ignore"):
                 batch = pipeline(batch, [self._random] * len(run))
-            for name in names:
+            for name in found:
                 found[name].append(self._real_values(batch, name, run))
         return {name: np.concatenate(parts) for name, parts in found.items()}
 
@@ -83,9 +80,7 @@ class _Pass:
 
     def _rows(self, epoch: Epoch | None, is_random: bool) -> Array:
         total = len(self._applied.store)
-        horizon = (
-            self._applied.pipeline.action_horizon or self._applied.store.spec("action").shape[0]
-        )
+        horizon = self._applied.pipeline.action_horizon or self._applied.rows.length("action")
         most = min(_MOST_DRAWS, max(_MOST_TARGETS // horizon, _ROWS_AT_ONCE))
         epochs = 1
         if is_random or epoch:
@@ -95,9 +90,12 @@ class _Pass:
         return np.concatenate([epoch(number) for number in range(epochs)])[:most]
 
     def _poses(self, rows: Array) -> Batch:
-        names = [name for name in (*NORMALISED, "action_mask") if name in self._reader.specs]
+        pipeline = self._applied.pipeline
+        wanted = {*POSE_ARRAYS, *JOINT_ARRAYS, *self._signals, "action_mask"}
+        wanted |= {pipeline.state_array, pipeline.target_array}
+        names = [name for name in self._reader.specs if name in wanted]
         batch = self._reader.small_arrays(rows, names)
-        if "action_mask" not in batch and self._applied.store._holds("action_mask"):
+        if "action_mask" not in batch and self._applied.store.holds("action_mask"):
             batch["action_mask"] = self._applied.store.read("action_mask", rows)
         return batch
 
@@ -118,7 +116,7 @@ class _Pass:
 
         def watched(step: Augmentation) -> Augmentation:
             def run(batch: Batch, generators: list[np.random.Generator]) -> Batch:
-                before = {name: batch[name].copy() for name in NORMALISED if name in batch}
+                before = {name: batch[name].copy() for name in self._signals if name in batch}
                 batch = step(batch, generators)
                 moved.extend(n for n in before if not np.array_equal(before[n], batch.get(n, ())))
                 return batch
@@ -138,13 +136,15 @@ class _Pass:
 
     def _real_values(self, batch: Batch, name: str, rows: Array) -> Array:
         values = batch[name]
-        is_sound = np.isfinite(values).all(axis=(1, 2, 3))
-        if not is_sound.all():
+        signal = self._signals[name]
+        is_sound = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        if not is_sound.all() and signal.kind != "values":
             place = describe_row(self._applied.store, rows[is_sound.argmin()])
             raise DataError(f"{name} is NaN or infinite in {place}. Leave it out with `exclude=`.")
-        if name in ACTION_ARRAYS and "action_mask" in batch:
+        if signal.moment == "commanded" and "action_mask" in batch:
             return values[batch["action_mask"]]
-        return values.reshape(-1, *values.shape[2:])
+        axes = len(signal.dimensions or self._reader.specs[signal.name].shape)
+        return values.reshape(-1, *values.shape[values.ndim - axes :])
 
 
 def _blank_points(sampler: SamplePoints) -> Augmentation:

@@ -5,7 +5,7 @@ import numpy as np
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.store.reading.episodes import Links
-from peract2_zarr.store.reading.joined import describe_row
+from peract2_zarr.store.reading.joining import describe_row
 from peract2_zarr.store.reading.store import Store
 
 
@@ -34,19 +34,26 @@ class Windows:
     def _check_no_gaps(self, whole: Store) -> None:
         """An edit of some rows, or other code, may have left rows of an episode out."""
         rows = self._keyframes
-        history = whole.read("proprioception")[rows]
-        links = Links.of(history, whole._next_keyframes()[rows], self._first[rows, None])
         is_first = self._before[rows] == self._first[rows]
-        follows = links.reached | links.shifted
-        if history.shape[1] == 1 and not whole.metadata.commanded:
-            follows = links.reached
-        gaps = rows[~is_first & ~follows]
+        gaps = rows[~is_first & ~self._follow(whole, rows, is_first)]
         if len(gaps):
             raise DataError(
                 f"The episodes are not whole: {describe_row(whole, gaps[0])} does not follow from "
                 "the row before. Use the store that this one was taken from, or leave out "
                 "`action_horizon=` and `frame_history=`."
             )
+
+    def _follow(self, whole: Store, rows: Array, is_first: Array) -> Array:
+        """Whether each row follows from the one before. Without poses, only the steps tell."""
+        if not whole.hands:
+            strides = np.diff(whole.read("frame_id", rows), prepend=0)
+            is_thinned = any(edit.get("drop_idle") for edit in whole.metadata.edits)
+            return is_thinned | (strides == strides[~is_first].min(initial=2**31 - 1))
+        history = whole.read("proprioception")[rows]
+        links = Links.of(history, whole.next_targets()[rows], self._first[rows, None])
+        if history.shape[1] == 1 and not whole.metadata.commanded:
+            return links.reached
+        return links.reached | links.shifted
 
     def past(self, rows: Array, length: int) -> Array:
         """(rows, length) the keyframes before each row, padded with the first, and then the row."""

@@ -1,14 +1,16 @@
 """Steps that only rewrite a batch. A model's output goes back through their inverses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from peract2_zarr.geometry import absolute_pose, convert_pose, relative_pose
-from peract2_zarr.geometry.backend import join
+from peract2_zarr.geometry.backend import Tensor, floating, like
 from peract2_zarr.geometry.cameras import unproject
-from peract2_zarr.geometry.poses import GRIPPER, ROTATION_WIDTHS, RotationFormat
+from peract2_zarr.geometry.poses import ROTATION_WIDTHS, RotationFormat
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.schema import POSE_ARRAYS, Array
+from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
 
 
@@ -27,22 +29,17 @@ class RelativeActions:
         return batch | {"action": absolute_pose(batch["action"], current, "xyzw")}
 
 
-@dataclass(frozen=True)
-class RelativeJoints:
-    """Give `action_joints` as the change from the current angles. The gripper stays as it is."""
+def shifted(
+    targets: Tensor, current: Tensor, pairs: Sequence[tuple[int, int]], sign: int
+) -> Tensor:
+    """(rows, horizon, ..., columns) plus or minus (rows, ..., columns of the state).
 
-    def __call__(self, batch: Batch) -> Batch:
-        return self._shifted(batch, -1)
-
-    def inverse(self, batch: Batch) -> Batch:
-        return self._shifted(batch, 1)
-
-    @staticmethod
-    def _shifted(batch: Batch, sign: int) -> Batch:
-        targets = batch["action_joints"]
-        current = batch["proprioception_joints"][:, -1:]
-        angles = targets[..., :GRIPPER] + sign * current[..., :GRIPPER]
-        return batch | {"action_joints": join(angles, targets[..., GRIPPER:])}
+    `pairs` are a column of the targets and that of the state. The other columns stay as they are.
+    """
+    own, theirs = (list(columns) for columns in zip(*pairs, strict=True))
+    result = floating(targets) + 0
+    result[..., own] += sign * like(current, result)[:, None][..., theirs]
+    return result
 
 
 @dataclass(frozen=True)

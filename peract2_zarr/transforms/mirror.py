@@ -12,7 +12,9 @@ from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing, unknown
-from peract2_zarr.schema import CALIBRATION, FIELDS, IMAGE_ARRAYS, JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.model.fields import CALIBRATION, FIELDS, IMAGE_ARRAYS
+from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.rigid import move_scene, moved_points
 from peract2_zarr.transforms.step import (
     CLOUDS,

@@ -11,7 +11,8 @@ from peract2_zarr.geometry.backend import Tensor, floating, join, like, namespac
 from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import compose
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.schema import JOINT_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.step import (
     CLOUDS,
     POINTS,

@@ -7,7 +7,8 @@ import numpy as np
 from peract2_zarr.geometry.backend import Tensor, indices_for, like, namespace, to_numpy
 from peract2_zarr.geometry.cameras import rays_of, unproject, widened
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.schema import CALIBRATED_DEPTH, Array
+from peract2_zarr.model.fields import CALIBRATED_DEPTH
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.step import CLOUDS, Batch, as_box
 
 _MOST_FLOAT = float(np.finfo(np.float32).max)

@@ -8,7 +8,8 @@ import numpy as np
 
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import FIELDS, Array
+from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.schema import Array
 
 Batch = dict[str, Any]
 """Arrays or tensors by name, each with the rows first. Texts are lists."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from peract2_zarr.geometry.backend import Tensor, floating, indices_for, like, namespace, product
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.schema import CALIBRATED_DEPTH, IMAGE_ARRAYS, Array
+from peract2_zarr.model.fields import CALIBRATED_DEPTH, IMAGE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.transforms.formats import PointClouds
 from peract2_zarr.transforms.step import CLOUDS, POINT_CLOUD, Batch, RandomStep, check_range, draw
 

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import peract2_zarr
 from peract2_zarr.cli import COMMANDS, load
 from peract2_zarr.cli.arguments import StoreFilters
 from peract2_zarr.config.settings import SETTING_FLAGS
+from tests.released.written import with_grippers_in_percent
 
 CALLS = {"sample": "make_sample", "robot": "draft_robot", "keyframes": "inspect_keyframes"}
 
@@ -49,6 +51,8 @@ def test_the_help_has_an_example_that_runs(command, cli, demo_folder):
     np.save("data/rewards.npy", np.ones(len(store)))
     if command == "robot":
         peract2_zarr.export.export_lerobot(store, "data/lerobot", cameras="none")
+    if command == "mend":
+        with_grippers_in_percent(Path("data/old.zarr"))
     if command == "merge":
         peract2_zarr.split(store, "data/sides")
     (example,) = re.findall(r"Example: peract2-zarr ([^>\n]*)", text)

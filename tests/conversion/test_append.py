@@ -172,7 +172,7 @@ def test_a_users_array_of_rows_stops_an_append_even_if_it_comes_late(tmp_path, c
     shutil.rmtree(path / "reward")
     open_for_writing(path).attrs["owner"] = "lab"
     StoreWriter(path, append=True, resume=True, **options).close()
-    assert (origins(path), open_store(path)._files.attributes) == (
+    assert (origins(path), open_store(path).files.attributes) == (
         ["take0", "take1"],
         {"owner": "lab"},
     )

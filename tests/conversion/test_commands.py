@@ -104,7 +104,7 @@ def test_every_edit_keeps_the_commands(out, tmp_path, settings):
         )
     after = open_store(path)
     assert peract2_zarr.stats(after)["idle_share"] == 0
-    assert (after._next_keyframes()[:, 1, 7].min(), after.read("proprioception")[..., 7].min()) == (
+    assert (after.next_targets()[:, 1, 7].min(), after.read("proprioception")[..., 7].min()) == (
         0,
         np.float32(0.6),
     )

@@ -5,7 +5,7 @@ import pytest
 from peract2_zarr import Settings, StoreWriter, UsageError, open_store, subset
 from peract2_zarr.config import settings as settings_module
 from peract2_zarr.config.marks import Use, marked
-from peract2_zarr.config.recorded import completed
+from peract2_zarr.store.format.upgrade import completed_settings
 from tests.factories import TASKS, each_step, live_episode, make_tree
 from tests.interruptions import interrupted
 from tests.stores import convert, files, remedy
@@ -15,8 +15,10 @@ CHOSEN = {"preset": "3dfa", "history": 2, "size": 4, "cameras": "front", "images
 
 def test_every_setting_is_recorded_and_has_a_meaning_where_it_is_not(clean):
     expected = set(vars(Settings())) - set(marked(Settings, Use.UNRECORDED)) | {"rule"}
-    assert set(Settings().recorded()) == expected == set(completed({"preset": "default"}))
-    assert set(completed({"preset": "default"})["keyframes"]) == set(vars(Settings().keyframes))
+    assert set(Settings().recorded()) == expected == set(completed_settings({"preset": "default"}))
+    assert set(completed_settings({"preset": "default"})["keyframes"]) == set(
+        vars(Settings().keyframes)
+    )
     rules = open_store(clean.store).metadata.settings["keyframes"]["rules"]
     assert rules == list(settings_module.PRESET_RULES["default"])
 

@@ -115,7 +115,7 @@ def test_colour_alone_and_as_jpeg(out):
     np.testing.assert_array_equal(live["rgb"], store[0]["rgb"])
     with pytest.raises(UsageError, match="It is absent: not recorded"):
         make_loader(out, 1, point_clouds=True)
-    with pytest.raises(UsageError, match=r"array\.depth"):
+    with pytest.raises(UsageError, match=r"depth: absent before"):
         write(
             out,
             episode | {"rgb": {"top": files}, "depth": {"top": np.ones((8, 32, 48))}},

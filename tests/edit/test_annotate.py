@@ -31,7 +31,7 @@ def test_an_added_array_is_checked_read_and_carried(clean, store, tmp_path, kind
     annotate(store, "features", features)
     annotate(store, "shade", lambda batch: batch["rgb"][:, 0, 0, 0, 0], batch_size=5)
     assert_same(running[:], clean.store, TEN)
-    assert (open_store(store)._files.is_foreign, (store / "notes.txt").exists()) == (
+    assert (open_store(store).files.is_foreign, (store / "notes.txt").exists()) == (
         kind == "foreign",
         True,
     )

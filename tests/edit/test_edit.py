@@ -312,7 +312,10 @@ def test_dropping_idle_rows_keeps_a_grasp_by_the_stores_own_threshold(tmp_path, 
     convert(source, tmp_path / "moving.zarr", rule=lambda _: range(3, 10), **as_recorded)
     if way == "merged":
         convert(
-            make_tree(tmp_path / "b", TASKS[1:], 1), tmp_path / "b.zarr", ignore_collisions=True
+            make_tree(tmp_path / "b", TASKS[1:], 1),
+            tmp_path / "b.zarr",
+            ignore_collisions=True,
+            preset="dense",
         )
         dense = merge([dense, tmp_path / "b.zarr"], tmp_path / "m.zarr").path
     if way == "foreign":

@@ -17,7 +17,7 @@ def test_attributes_that_differ(store, tmp_path):
     open_for_writing(other).attrs.update(licence="internal", lab="a", day=3)
     report = merge([store, other], tmp_path / "m.zarr")
     expected = {"licence": ["CC-BY", "internal"], "lab": "a", "day": 3}
-    assert (open_store(report.path)._files.attributes, "licence" in str(report)) == (expected, True)
+    assert (open_store(report.path).files.attributes, "licence" in str(report)) == (expected, True)
     for path, unit in ((store, "N"), (other, "kg")):
         add_array(open_for_writing(path), "force", np.ones(18)).attrs["unit"] = unit
     with pytest.raises(UsageError, match="attribute unit of the array force differs"):

@@ -1,11 +1,6 @@
-"""What commit bbfb8e7 wrote, from `make_episode(folder, 0, mounted=False)` and `live_episode`.
+"""What bbfb8e7 wrote, from `make_episode(folder, 0, mounted=False)` and `live_episode`."""
 
-The JSON file is its real output: never edit it.
-"""
-
-import base64
 import json
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,11 +8,14 @@ import pytest
 import xarray
 
 from peract2_zarr import (
+    DataError,
     PolicyAdapter,
     StoreWriter,
     UsageError,
     audit,
     info,
+    mend,
+    merge,
     open_store,
     rechunk,
     validate,
@@ -34,9 +32,10 @@ from tests.factories import (
 )
 from tests.policy.test_policy import live
 from tests.released.converted_4feab90 import fingerprint
+from tests.released.written import members, unpack, with_grippers_in_percent
 from tests.stores import arrays, assert_same, convert, files
 
-WRITTEN = json.loads(Path(__file__).with_name("written_by_bbfb8e7.json").read_text())
+WRITTEN = members("bbfb8e7")
 CHOSEN = {"preset": "waypoints", "history": 2, "size": 4, "cameras": ["front"], "fps": 30}
 CHOSEN |= {"keyframes": {"min_distance": 0.01}}
 
@@ -51,10 +50,7 @@ def clean(tmp_path_factory):
 @pytest.fixture
 def released(tmp_path):
     def write(name, source=None, cameras=CAMERAS):
-        for member, text in WRITTEN[name].items():
-            (path := tmp_path / name / member).parent.mkdir(parents=True, exist_ok=True)
-            is_binary = text.startswith("base64:")
-            path.write_bytes(base64.b64decode(text[7:]) if is_binary else text.encode())
+        unpack("bbfb8e7", name, tmp_path / name)
         if source is not None:
             attributes = json.loads(WRITTEN[name][".zattrs"])
             record = attributes["peract2_zarr"]["episodes"][0]
@@ -137,7 +133,11 @@ def test_holes_that_were_stored_as_distances_are_not_mixed(tmp_path, monkeypatch
         with pytest.raises(UsageError, match="65535 is a distance"):
             write(append=True, resume=True)
         assert len(open_store(path).episodes) == 1
+        assert "65535 is a distance" in str(info(path)["warnings"]) + str(validate(path))
+        mended = mend(path, tmp_path / "mended.zarr").path
         write(overwrite=True)
+        assert_same(mended, path)
+        assert not info(mended)["warnings"]
         assert open_store(path)[1]["depth"][0, 2, 3] == 0
     assert write(append=True) == 2
 
@@ -220,3 +220,21 @@ def test_its_episodes_have_the_identities_of_their_recordings(released, clean, t
     assert old.path == new.path and new.identity.startswith(old.identity) and len(old.identity) == 8
     audit([clean.source, path], out=tmp_path / "suspects.txt", kinds="duplicate")
     assert len(open_store(clean.store, exclude_file=tmp_path / "suspects.txt").episodes) == 5
+
+
+def test_grippers_in_another_unit_are_named_kept_apart_and_mended(released, clean, tmp_path, out):
+    path = with_grippers_in_percent(tmp_path / "percent.zarr")
+    assert "not a share of fully open" in str(info(path)["warnings"])
+    assert "not a share of fully open" in str(validate(path))
+    for join in (lambda stores: merge(stores, out), make_loader):
+        with pytest.raises((DataError, UsageError), match="peract2-zarr mend"):
+            join([path, clean.store])
+    with pytest.raises(UsageError, match="peract2-zarr mend"):
+        StoreWriter(path, append=True)
+    with pytest.raises(UsageError, match="`gripper_range=`"):
+        mend(path, out)
+    mend(path, out, gripper_range=(0, 100))
+    assert_same(out, released("default.zarr"))
+    assert validate(out, deep=True).ok and len(make_loader([out, clean.store]))
+    with pytest.raises(UsageError, match="nothing to mend"):
+        mend(out, tmp_path / "again.zarr")

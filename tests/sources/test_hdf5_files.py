@@ -83,7 +83,8 @@ def test_steps_that_were_only_reserved_are_cut_off(episode, robot, tmp_path, out
             own = chunks and (chunks, *shape)
             file.create_dataset(name, (100, *shape), values.dtype, chunks=own)[:30] = values
     assert "reserved but never written" in str(convert(episode, out, robot=robot, preset="dense"))
-    assert_same(out, tmp_path / "right.zarr")
+    assert_same(out, tmp_path / "right.zarr", open_store(tmp_path / "right.zarr").arrays)
+    assert open_store(out).read("timestamp").tolist() == (np.arange(29) / 10).tolist()
 
 
 @pytest.mark.parametrize("name", ["observations/qpos", "action", TOP])

@@ -141,9 +141,11 @@ def test_wrong_metadata(root, robot, out, changes, message):
         convert(root, out, robot=robot)
 
 
-def test_without_a_robot_file_the_command_is_named(root, out, cli):
+def test_without_a_robot_file_both_ways_on_are_named(root, out, cli):
     result = cli("convert", root, "-o", out)
-    assert (result.status, f"peract2-zarr robot {root} -o robot.toml" in result.err) == (2, True)
+    assert result.status == 2
+    assert "--preset dense" in result.err and "peract2-zarr robot SOURCE -o" in result.err
+    assert cli("convert", root, "-o", out, "--preset", "dense").status == 0
 
 
 def test_options_of_another_reader_are_refused(root, robot, clean, out):

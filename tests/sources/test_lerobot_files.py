@@ -159,7 +159,7 @@ def test_rows_that_are_wider_than_their_names(root, robot, tmp_path, out, extra_
     robot.write_text(robot.read_text().replace("[0, 1]", '["left_shoulder", "left_elbow"]'))
     if extra_at:
         convert(root, out, robot=robot)
-        assert_same(out, tmp_path / "right.zarr")
+        assert_same(out, tmp_path / "right.zarr", ["proprioception", "action_joints", "command"])
     else:
         with pytest.raises(UsageError, match="no name for each of its 7 columns"):
             convert(root, out, robot=robot)

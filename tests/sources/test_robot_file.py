@@ -56,7 +56,7 @@ def write_episode(path, arrays):
         ("open = 80", 'open = "TODO"', "still has"),
         ("0.1, 0, 0, 0, 1]", "0.1]", "needs a base"),
         ("planar.urdf", "absent.urdf", "absent.urdf cannot be read"),
-        ("planar.urdf", "robot.toml", "MuJoCo cannot read"),
+        ("planar.urdf", "robot.toml", "cannot be read: it is no XML"),
         ('model = "planar.urdf"', "", "has no poses"),
         ("fps = 10", 'episodes = "demo_*"', "matches no group"),
         ("fps = 10", 'cameras.top.rgb = "top"', "observations/images/top"),
@@ -91,7 +91,7 @@ def test_a_range_that_would_hide_every_grasp_is_refused_and_an_idle_hand_is_not(
     source, tmp_path, out
 ):
     robot = rigs.usual_robot(tmp_path, "hdf5")
-    robot.write_text("open = 800".join(robot.read_text().rsplit("open = 80", 1)))
+    robot.write_text(robot.read_text().replace("open = 80", "open = 800", 1))
     assert convert(source, out, robot=robot).episodes == 3
     robot.write_text(robot.read_text().replace("open = 80 ", "open = 800 "))
     with pytest.raises(UsageError, match=r"\[right\]: The gripper moves, but opens only to 10%"):

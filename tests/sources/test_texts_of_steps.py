@@ -34,7 +34,7 @@ def texts(store):
 
 
 def assert_told_by_step(path):
-    store = open_store(path)._whole()
+    store = open_store(path).whole()
     places = zip(store.read("episode_id"), store.read("frame_id"), strict=True)
     right = [(TEXTS[THIRDS[step]] if episode % 2 == 0 else "carry",) for episode, step in places]
     assert texts(store) == right
@@ -149,14 +149,9 @@ def test_an_hdf5_array_with_a_text_for_each_step(tmp_path, out):
     assert_told_by_step(out)
 
 
-def test_groots_label_is_no_instruction(shared, tmp_path, out):
+def test_groots_label_is_no_instruction(shared, out):
     source = shared / "data/public/gr1_valid/gr1_valid"
-    (tmp_path / "robot.toml").write_text(
-        'state = "observation.state"\n[arm]\n'
-        'pose = { columns = [0, 1, 2, 3, 4, 5], rotation = "rpy" }\n'
-        "gripper = { columns = [7], closed = -3, open = 3 }"
-    )
-    convert(source, out, robot=tmp_path / "robot.toml")
+    convert(source, out, preset="dense")
     assert set(texts(out)) == {
         (f"pick the {food} from the counter and place it in the plate",)
         for food in ("pear", "sweet potato")

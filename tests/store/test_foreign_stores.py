@@ -46,7 +46,7 @@ def test_their_own_task_names(values, write, clean, tmp_path, names):
     assert (store.task_name(0), store.task_name(9), store.instructions(9)) == ("b", "d", ("do d",))
     merged = open_store(merge([clean.store, store], tmp_path / "m.zarr").path)
     assert (
-        merged._files.attributes["task_names"][merged["task_id"][-1]] == merged.task_name(-1) == "d"
+        merged.files.attributes["task_names"][merged["task_id"][-1]] == merged.task_name(-1) == "d"
     )
 
 
@@ -180,4 +180,4 @@ def test_depth_with_a_channel_axis(values, write, tmp_path, chunks):
 def test_the_data_tells_later_keyframes_from_a_path(clean, out, tmp_path, action):
     convert(clean.source, out, action=action, horizon=3)
     theirs = open_store(write_foreign(tmp_path / "f.zarr", out))
-    np.testing.assert_array_equal(theirs._next_keyframes(), arrays(clean.store)["action"][:, 0])
+    np.testing.assert_array_equal(theirs.next_targets(), arrays(clean.store)["action"][:, 0])

@@ -176,7 +176,7 @@ def test_standing_still_starts_no_episode(tmp_path, out):
 
 def test_names_instructions_and_views(clean, tmp_path):
     view = open_store(clean.store, episodes=[4, 1]).select(tasks="bimanual_pick_plate")
-    assert (view._source_rows.tolist(), view.task_name(0)) == ([12, 13, 14], TASKS[1])
+    assert (view.row_numbers.tolist(), view.task_name(0)) == ([12, 13, 14], TASKS[1])
     assert view.instructions(0) == ("do it 1", "please do it 1")
     np.testing.assert_array_equal(view["rgb"][1:, 2, 0], arrays(clean.store)["rgb"][13:15, 2, 0])
     assert (len(list(view)), view["rgb"].shape, view[[]]["rgb"].shape[0]) == (3, (3, 3, 3, 8, 8), 0)

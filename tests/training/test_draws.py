@@ -140,7 +140,7 @@ def test_several_stores_work_wherever_one_does(pair, tmp_path, cli):
     np.testing.assert_equal(joined[:], merged[:])
     assert [(e.id, e.path) for e in joined.episodes] == [(e.id, e.path) for e in merged.episodes]
     assert stats(pair) == stats(merged) and "50" in cli("stats", *pair).out
-    assert PolicyAdapter(pair).recipe.rows.layout == PolicyAdapter(merged).recipe.rows.layout
+    assert PolicyAdapter(pair).recipe.rows.signals == PolicyAdapter(merged).recipe.rows.signals
     options = {"action_horizon": 3, "frame_history": 2, "normalise": "range", "episodes": [1, 4]}
     for name, values in everything(merged, **options).items():
         np.testing.assert_array_equal(everything(joined, **options)[name], values, name)
@@ -172,7 +172,7 @@ def test_cameras_are_matched_by_name(clean, tmp_path):
 )
 def test_actions_that_mean_different_things_are_refused(pair, out, settings, meaning):
     write_episodes(out, [wandering(0, hands=1)], **settings)
-    with pytest.raises(UsageError, match=rf"(?s)mean different things.*0\.1 s ahead.*{meaning}"):
+    with pytest.raises(UsageError, match=rf"(?s)targets: 0\.1 s ahead.*{meaning}"):
         make_loader([pair[0], out])
     assert len(open_store([pair[0], out], arrays="rgb")) > 40
     write_episodes(

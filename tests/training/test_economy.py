@@ -7,7 +7,7 @@ import pytest
 
 from peract2_zarr import DataError, UsageError, open_store
 from peract2_zarr.filetree import FolderTree
-from peract2_zarr.store.reading import table
+from peract2_zarr.store.reading import single
 from peract2_zarr.training import make_loader
 from tests.stores import TEN, arrays, assert_same, set_value, write_foreign
 
@@ -22,7 +22,7 @@ def chunks_read(monkeypatch):
         return read(tree, member, *arguments, **options)
 
     monkeypatch.setattr(FolderTree, "read", spy)
-    monkeypatch.setattr(table, "_FEW_FILES", 0)
+    monkeypatch.setattr(single, "_FEW_FILES", 0)
     return members
 
 

@@ -28,6 +28,9 @@ class ArraySettings:
     path to the next keyframe, resampled to `horizon` poses."""
     horizon: Count = 1
     """How many poses an action holds."""
+    signals: Annotated[tuple[str, ...] | None, Use.CHANGEABLE] = None
+    """Store only these of the recorded series, or none. The default is all. Without poses, state
+    and command are always stored."""
     joints: bool = True
     """Store the joint angles, if they were recorded."""
     fingers: bool = False

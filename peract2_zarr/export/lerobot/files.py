@@ -48,7 +48,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class DatasetWriter:
     """All that the workers need."""
 
     folder: Path

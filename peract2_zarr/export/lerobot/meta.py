@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from peract2_zarr.export.lerobot.features import describe_features
-from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, Dataset
+from peract2_zarr.export.lerobot.features import source_of
+from peract2_zarr.export.lerobot.files import FILES_IN_A_FOLDER, PATHS, DatasetWriter
 from peract2_zarr.export.lerobot.rate import Rate
 from peract2_zarr.export.suiting import describe_policies
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import counted, one_line
 from peract2_zarr.sources.lerobot.exported import PROVENANCE
+from peract2_zarr.sources.lerobot.metadata import MODALITY
 
 _CARD = """\
 ---
@@ -30,12 +31,7 @@ configs:
 {episodes} with {rows}, in LeRobot's format v{version}, exported by peract2-zarr. The licence and
 the credit of the original recordings apply. `{provenance}` names each episode's origin.
 
-`observation.state` is the robot at a row, and `action` is its target, in absolute terms.
-{targets}
-Positions are metres in the world, quaternions are xyzw, and joints are radians.
-Both have these columns:
-
-    {names}
+{columns}
 
 {timing}
 
@@ -49,6 +45,13 @@ Both have these columns:
 
 {features}
 """
+_COLUMNS = """\
+`observation.state` is the robot at a row, and `action` is its target, in absolute terms.
+{targets}
+Positions are metres in the world, quaternions are xyzw, and joints are radians.
+Both have these columns:
+
+    {names}"""
 
 
 def add_lines(path: Path, documents: Iterable[dict[str, Any]]) -> None:
@@ -56,7 +59,7 @@ def add_lines(path: Path, documents: Iterable[dict[str, Any]]) -> None:
         file.writelines(json.dumps(document) + "\n" for document in documents)
 
 
-def write_tasks(dataset: Dataset) -> None:
+def write_tasks(dataset: DatasetWriter) -> None:
     tasks = [{"task_index": at, "task": text} for at, text in enumerate(dataset.texts)]
     if dataset.version == "2.1":
         add_lines(dataset.folder / "meta/tasks.jsonl", tasks)
@@ -78,15 +81,18 @@ def write_tasks(dataset: Dataset) -> None:
     require("pyarrow.parquet").write_table(table, dataset.folder / "meta/tasks.parquet")
 
 
-def write_info(dataset: Dataset, rate: Rate) -> None:
+def write_info(dataset: DatasetWriter, numbers: dict[str, Any], rate: Rate) -> None:
     """LeRobot warns of any key that it does not know."""
     rows = dataset.rows
     episodes = len(dataset.rows.episodes)
     videos = sum(picture.is_video for picture in dataset.pictures)
-    features = describe_features(dataset.columns, rows.names, dataset.pictures, dataset.fps)
+    features = numbers | {
+        picture.key: picture.describe(dataset.fps) for picture in dataset.pictures
+    }
+    source = source_of(rows)
     info = {
         "codebase_version": f"v{dataset.version}",
-        "robot_type": None,
+        "robot_type": source.robot_type,
         "fps": dataset.fps,
         "total_episodes": episodes,
         "total_frames": len(rows.store),
@@ -106,6 +112,14 @@ def write_info(dataset: Dataset, rate: Rate) -> None:
         info |= {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
     (dataset.folder / "meta/info.json").write_text(json.dumps(info, indent=1) + "\n")
 
+    if source.modality is not None:
+        (dataset.folder / MODALITY).write_text(json.dumps(source.modality, indent=1) + "\n")
+
+    columns = "The features are the recordings' own, with their columns and units."
+    if rows.space != "recorded":
+        targets = rows.store.metadata.describe_targets()
+        targets = targets or "Targets: the next keyframe, as reached."
+        columns = _COLUMNS.format(targets=targets, names=" ".join(rows.names))
     timing = rate.describe()
     if "step" in features:
         timing += " `step` is each row's step in its recording."
@@ -115,10 +129,9 @@ def write_info(dataset: Dataset, rate: Rate) -> None:
         rows=counted(len(rows.store), "row"),
         version=dataset.version,
         provenance=PROVENANCE,
-        names=" ".join(rows.names),
+        columns=columns,
         timing=timing,
         policies=describe_policies(rows),
-        targets=rows.store.metadata.describe_targets() or "Targets: the next keyframe, as reached.",
         tasks="\n".join(f"    {count:>6,}  {one_line(task)}" for task, count in tasks.items()),
         features="\n".join(f"    {k}: {f['dtype']} {f['shape']}" for k, f in features.items()),
     )

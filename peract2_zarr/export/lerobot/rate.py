@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.export.suiting import are_steps
 from peract2_zarr.export.table import ExportTable
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.model.row_spec import SAME_RATE
 from peract2_zarr.schema import Array
-from peract2_zarr.store.reading.forms import SAME_RATE
 
 NOMINAL_FPS = 1
 
@@ -32,14 +31,14 @@ def choose_rate(rows: ExportTable, given: int | None) -> Rate:
     try:
         rates = _recorded_rates(rows)
     except ValueError as error:
-        if given is None and are_steps(rows):
+        if given is None and rows.are_steps:
             raise UsageError(
                 f"{rows.store.path} has no one rate to declare: {error}. Pass the rate at which "
                 "a policy is to run as `fps=`."
             ) from None
         return Rate(int(given or NOMINAL_FPS))
     nearest = round(float(np.average(rates, weights=np.diff(rows.ends, prepend=0))))
-    is_true = are_steps(rows) or np.allclose(rates, nearest)
+    is_true = rows.are_steps or np.allclose(rates, nearest)
     if is_true and given in (None, nearest):
         return Rate(nearest, rates)
     return Rate(int(given or NOMINAL_FPS))
@@ -52,7 +51,8 @@ def _recorded_rates(rows: ExportTable) -> Array:
         raise ValueError("it does not know its rows' steps")
     steps = store.read("frame_id")
     gaps = np.unique(np.delete(np.diff(steps), rows.ends[:-1] - 1)).tolist() or [1]
-    recorded = [store.metadata.rate_of(store.record(episode.id)) for episode in rows.episodes]
+    records = [store.record(episode.id) for episode in rows.episodes]
+    recorded = [None if record is None else record.fps for record in records]
     if None in recorded:
         raise ValueError("its recordings do not say how many steps a second they have")
     rates = np.empty(len(recorded))

@@ -11,16 +11,16 @@ from typing_extensions import Unpack
 
 from peract2_zarr.export.lerobot import features, meta
 from peract2_zarr.export.lerobot.features import Frames
-from peract2_zarr.export.lerobot.files import PATHS, Dataset, Version
+from peract2_zarr.export.lerobot.files import PATHS, DatasetWriter, Version
 from peract2_zarr.export.lerobot.rate import choose_rate
 from peract2_zarr.export.lerobot.statistics import describe
 from peract2_zarr.export.suiting import describe_policies
-from peract2_zarr.export.table import choose_rows, exported_folder, write_provenance
+from peract2_zarr.export.table import choose_table, exported_folder, write_provenance
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import notice, progress_bar
 from peract2_zarr.messages.text import unknown
-from peract2_zarr.schema import CALIBRATION
+from peract2_zarr.model.fields import CALIBRATION
 from peract2_zarr.sources.lerobot.exported import PROVENANCE
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.reading.opening import Selection
@@ -38,6 +38,7 @@ def export_lerobot(
     version: Version = "3.0",
     frames: Frames = "video",
     joints: bool = False,
+    recorded: bool = False,
     depth: bool = False,
     calibration: bool = False,
     fps: int | None = None,
@@ -55,6 +56,7 @@ def export_lerobot(
         version: The version of LeRobot's format. Its releases before 0.4 read 2.1.
         frames: Store the frames as H.264 video, or without loss as PNG images.
         joints: Give states and actions as joint angles, not as poses.
+        recorded: Give the recording's own features back, as a store without poses does.
         depth: Add the depth in metres. LeRobot's policies take it for further cameras.
         calibration: Add each camera's extrinsics (camera to world) and intrinsics.
         fps: The rate to declare. The default is the whole number nearest to a dense store's own,
@@ -69,7 +71,12 @@ def export_lerobot(
         The path of the dataset.
     """
     _check(version, frames, depth, fps)
-    rows = choose_rows(store, joints, per_task, selection)
+    rows = choose_table(store, joints, recorded, per_task, selection)
+    source = features.source_of(rows)
+    if source.depths and rows.has("depth"):
+        depth = version != "2.1"
+        if not depth:
+            notice("LeRobot's format 2.1 has no depth, so the export has none.")
     if depth:
         rows.require("`depth=True`", ["depth"], "Leave it out")
     if calibration:
@@ -85,14 +92,14 @@ def export_lerobot(
     rate = choose_rate(rows, fps)
     fps = rate.fps
     texts, labels = features.label_rows(rows)
-    columns = features.number_columns(rows, labels, fps, calibration)
+    columns, described = features.number_features(rows, labels, fps, calibration)
     with (
         publishing([out], _DATASET, [rows.store.path], overwrite) as (staging,),
         progress_bar(len(rows.store), staging.out.name, "row", progress) as bar,
     ):
         folder = staging.new / "meta"
         folder.mkdir(parents=True)
-        dataset = Dataset(staging.new, version, rows, columns, pictures, texts, fps)
+        dataset = DatasetWriter(staging.new, version, rows, columns, pictures, texts, fps)
         pixels = defaultdict[str, Any](int)
         with in_parallel(dataset.write, list(enumerate(_parts(dataset))), workers) as parts:
             for written in parts:
@@ -108,7 +115,7 @@ def export_lerobot(
                 bar.update(written.rows)
         (folder / "stats.json").write_text(json.dumps(describe(columns, pixels, slice(None))))
         meta.write_tasks(dataset)
-        meta.write_info(dataset, rate)
+        meta.write_info(dataset, described, rate)
         timing: dict[str, Any] = {"timing": "nominal"}
         if rate.recorded is not None:
             timing = {"timing": "recorded", "rates": rate.recorded.tolist()}
@@ -130,7 +137,7 @@ def _check(version: str, frames: str, depth: bool, fps: int | None) -> None:
         raise UsageError(f"`fps` is {fps}, but has to be a whole number from 1 to {_MOST_FPS:,}.")
 
 
-def _parts(dataset: Dataset) -> Iterator[range]:
+def _parts(dataset: DatasetWriter) -> Iterator[range]:
     """The episodes of each file: enough files to share among cores, whatever their number."""
     ends = dataset.rows.ends
     first = 0

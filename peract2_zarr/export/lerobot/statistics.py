@@ -24,7 +24,7 @@ def count_pixels(frames: Array) -> Array:
 
 
 def _of_numbers(values: Array) -> dict[str, Array]:
-    values = values.reshape(len(values), -1).astype(np.float64)
+    values = values.reshape(len(values), *(values.shape[1:] or (1,))).astype(np.float64)
     plain = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}
     quantiles = np.quantile(values, list(_QUANTILES.values()), axis=0)
     return plain | dict(zip(_QUANTILES, quantiles, strict=True))

@@ -54,11 +54,19 @@ def examine(collection: EpisodeCollection, position: int) -> Examination:
     last_step = None
     if rows.steps is not None:
         last_step = int(rows.steps[max(rows.keyframes)])
-    digest = keyframes_digest(rows.episode.states[list(rows.keyframes)], last_step)
+    episode = rows.episode
+    digest = None
+    if episode.hands:
+        digest = keyframes_digest(episode.states[list(rows.keyframes)], last_step)
     return Examination(
         problems=[*problems, *_recording_problems(rows)],
         checks=checks,
-        traits=Traits(rows.episode.identity or None, rows.recorded_steps, digest),
+        traits=Traits(
+            episode.identity or None,
+            rows.recorded_steps,
+            digest,
+            former_identities=episode.former_identities,
+        ),
         contents=None if rows.episode.cameras.filmed else _contents_of(rows),
         shape=measure_shape(rows),
         mounts=mounts,

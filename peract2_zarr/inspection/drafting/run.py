@@ -107,10 +107,10 @@ def _lines(
     joints: list[str] = []
     if model is not None:
         loaded = kinematics.load_model(model)
-        joints = kinematics.joint_names(loaded)
+        joints = list(loaded.joints)
         yield f"model = {_value(os.path.relpath(model, folder))}"
         yield from _comment(f"Its joints: {', '.join(joints)}")
-        yield from _comment(f"Its links: {', '.join(kinematics.link_names(loaded))}")
+        yield from _comment(f"Its links: {', '.join(loaded.links)}")
     elif not any(survey.holds_poses(arm.joints) for arm in arms.values()):
         yield f"model = {_TODO}  # URDF or MJCF, relative to this file, unless poses are recorded"
     yield from _source_lines(arrays, state, tables[0], episodes)

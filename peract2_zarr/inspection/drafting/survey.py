@@ -10,7 +10,7 @@ import numpy as np
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.robot.signals import by_step
+from peract2_zarr.sources.robot.signals import by_step, named_numbers
 from peract2_zarr.sources.robot.table import Table
 
 _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index", "compress_len")
@@ -46,7 +46,7 @@ def survey(tables: Sequence[Table]) -> dict[str, Surveyed]:
         if name in _BOOKKEEPING:
             continue
         with contextlib.suppress(DataError):  # It is not of numbers.
-            episodes = [by_step(t.numbers(name)) for t in tables if name in t.number_arrays]
+            episodes = [by_step(named_numbers(t, name)) for t in tables if name in t.number_arrays]
             width = episodes[0].shape[1]
             columns: list[str | int] = [*(tables[0].column_names(name) or ())]
             if len(set(columns)) != width:

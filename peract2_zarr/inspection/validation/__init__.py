@@ -25,9 +25,9 @@ def validate(path: StoreLike, *, deep: bool = False, progress: bool = False) -> 
         A `ValidationReport`, whose `ok` says whether there was no fault.
     """
     if isinstance(path, Store):  # All of it, whatever is selected.
-        path._files.check_current()
+        path.files.check_current()
         return validate_store(
-            path.path, deep, progress, path.metadata.tasks if path._files.is_foreign else None
+            path.path, deep, progress, path.metadata.tasks if path.files.is_foreign else None
         )
     place = place_of(path)
     if isinstance(place, Url):

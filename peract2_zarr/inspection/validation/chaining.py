@@ -7,8 +7,10 @@ import numpy as np
 
 from peract2_zarr.inspection.validation.values import Loaded
 from peract2_zarr.messages.faults import Fault, ValidationReport
+from peract2_zarr.model.fields import LABEL_ARRAYS
+from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.rows.states import Timeline, chain, target_indices
-from peract2_zarr.schema import REQUIRED_ARRAYS, Array
+from peract2_zarr.schema import Array
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.episodes import (
     Links,
@@ -35,7 +37,10 @@ def check_chaining(loaded: dict[str, Loaded], group: Group, report: ValidationRe
     ids = np.zeros(0, int)
     if "episode_id" in loaded:
         ids = np.where(loaded["episode_id"].known, values["episode_id"].astype(np.int64), -1)
-    if not all(name in loaded for name in REQUIRED_ARRAYS):
+    if not all(name in loaded for name in (*POSE_ARRAYS, *LABEL_ARRAYS)):
+        is_whole = all(found.known.all() for found in loaded.values())
+        if not group.has_poses and is_whole and {"episode_id", *LABEL_ARRAYS} <= loaded.keys():
+            report.faults += _check_records(values, group)
         return ids
     whole = np.logical_and.reduce([found.known for found in loaded.values()])
     if "episode_id" not in loaded:

@@ -1,5 +1,6 @@
 """Check a store's structure and chunks, then the values that could be read."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator
@@ -10,13 +11,17 @@ from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.inspection.validation.chaining import check_chaining
 from peract2_zarr.inspection.validation.values import Loaded, check_values
+from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.faults import Fault, ValidationReport
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
-from peract2_zarr.schema import FIELDS, ID_ARRAYS, REQUIRED_ARRAYS, Array, is_small
+from peract2_zarr.model.fields import FIELDS, ID_ARRAYS, is_small
+from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.schema import FLAW_TEXTS, Array, Flaw
 from peract2_zarr.store.instructions import FILE_NAME
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
 from peract2_zarr.store.reading.group import Group, open_group
+from peract2_zarr.store.reading.single import SingleStore
 from peract2_zarr.store.reading.structure import misshapen_arrays, missing_arrays, uneven_arrays
 
 
@@ -65,6 +70,8 @@ def validate_store(
         origin = records[episode].name if episode < len(records) else None
         report.faults[at] = dataclasses.replace(fault, episode=episode, origin=origin)
 
+    if report.ok or {fault.place for fault in report.faults} <= set(POSE_ARRAYS):
+        report.faults += _flaws(group)
     unchecked = [name for name, a in group.arrays.items() if len(a.checksums) < a.meta.chunks]
     if deep and unchecked:
         if len(unchecked) == len(group.arrays):
@@ -82,10 +89,23 @@ def validate_store(
     return report
 
 
+def _flaws(group: Group) -> Iterator[Fault]:
+    """A store that is damaged otherwise may not show them."""
+    with contextlib.suppress(DataError):
+        for flaw, ids in SingleStore(group).flaws.items():
+            place = "depth" if flaw == Flaw.HOLES_AS_DISTANCES else "proprioception"
+            for number in ids:
+                name = group.metadata.episodes[number].name
+                yield Fault(place, FLAW_TEXTS[flaw], episode=number, origin=name)
+
+
 def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
     yield from missing_arrays(group)
     for name in group.other_members:
-        if name not in (*REQUIRED_ARRAYS, *group.metadata.arrays) and not name.startswith("."):
+        if name not in (
+            *group.metadata.required_arrays,
+            *group.metadata.arrays,
+        ) and not name.startswith("."):
             yield Fault(name, "it is no array with rows, as training code expects of every member")
     if not rows:
         yield Fault("action", "the store has no rows")

@@ -8,7 +8,9 @@ import numpy as np
 from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
 from peract2_zarr.messages.faults import Fault
-from peract2_zarr.schema import CALIBRATION, POSE_ARRAYS, UNIT_TOLERANCE, Array
+from peract2_zarr.model.fields import CALIBRATION
+from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.schema import UNIT_TOLERANCE, Array
 from peract2_zarr.store.reading.group import Group
 
 

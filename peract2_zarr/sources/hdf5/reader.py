@@ -27,10 +27,9 @@ from peract2_zarr.sources.robot.episodes import (
     SAMPLES,
     check_fit,
     episode_from_table,
-    needs_robot_file,
     spread,
 )
-from peract2_zarr.sources.robot.file import Robot, read_robot
+from peract2_zarr.sources.robot.file import RobotFile, read_robot
 from peract2_zarr.sources.robot.table import Table
 
 _NO_MATCH = "episodes in the robot file matches none of its groups"
@@ -45,7 +44,7 @@ class Hdf5Episode:
     needs: Path
     group: str
     size: int
-    robot: Robot
+    robot: RobotFile
     folder: Path  # Within which any file that it refers to has to lie.
     fault: str | None = None  # Why the episodes of its file could not be listed.
     has_frames: bool = False
@@ -79,8 +78,6 @@ class Hdf5Reader:
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
         sources = [Path(str(path)) for path in paths]
-        if settings.robot is None:
-            raise needs_robot_file(sources[0], self.format)
         require("h5py")
         robot = read_robot(settings.robot)
         refs = []
@@ -127,18 +124,22 @@ def _files_in(source: Path, strict: bool = True) -> Iterator[Path]:
         yield from (folder.path / name for name in folder.files if name.lower().endswith(_SUFFIXES))
 
 
-def _episodes_in(path: Path, source: Path, robot: Robot, level: int | None) -> list[EpisodeRef]:
+def _episodes_in(path: Path, source: Path, robot: RobotFile, level: int | None) -> list[EpisodeRef]:
     """A file of many episodes counts as their folder."""
     size = 0
     fault = None
     with contextlib.suppress(OSError):  # Reported when it is loaded.
         size = path.stat().st_size
     splits: dict[str, str | None] = {"": None}
-    if robot.form.episodes is not None:
-        try:
-            splits = _splits_by_group(path, robot.form.episodes)
-        except DataError as error:
-            fault = str(error)
+    try:
+        pattern = robot.form.episodes
+        if pattern is None and not robot.arms:
+            with open_file(path) as file, reading(path):
+                pattern = _usual_pattern(file)
+        if pattern is not None:
+            splits = _splits_by_group(path, pattern)
+    except DataError as error:
+        fault = str(error)
     shared = Counter(group.rpartition("/")[2] for group in splits)
     refs = []
     for group, split in splits.items():

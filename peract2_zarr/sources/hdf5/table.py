@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,10 @@ from peract2_zarr.sources.robot.signals import steps_before_zeros
 from peract2_zarr.sources.robot.table import MisfitError, Texts
 from peract2_zarr.sources.values import as_texts
 
-# Where ALOHA, RoboTwin, its later layout, and robomimic keep a camera's colour.
+# Where ALOHA, LeRobot, RoboTwin, its later layout, and robomimic keep a camera's colour.
 _USUAL_COLOUR = re.compile(
-    r"observations/images/([^/]+)|observation/([^/]+)/rgb|vision/([^/]+)/colors|obs/([^/]+)_image"
+    r"observations?[./]images[./]([^/]+)|observation/([^/]+)/rgb|vision/([^/]+)/colors"
+    r"|obs/([^/]+)_image"
 )
 _LEAST_FILE_BYTES = 64
 
@@ -130,6 +131,7 @@ class Hdf5Table:
             self._group = storage.member(file, group, group) if group else file["/"]
             self._datasets = storage.datasets_in(self._group)
             self._files = [name for name, own in self._datasets.items() if _holds_files(own)]
+        self._numbers: dict[str, Array] = {}
         self.picture_arrays = []
         self.number_arrays = []
         for name, dataset in self._datasets.items():
@@ -174,7 +176,19 @@ class Hdf5Table:
                 cameras[match[match.lastindex or 0]] = Camera(rgb=array)
         return cameras
 
+    @property
+    def colour_arrays(self) -> list[str]:
+        colour = [name for name in self.picture_arrays if name not in self.depth_arrays]
+        return [
+            name for name in colour if name in self._files or 3 in self._datasets[name].shape[1:]
+        ]
+
     def numbers(self, name: str) -> Array:
+        if name not in self._numbers:
+            self._numbers[name] = self._read_numbers(name)
+        return self._numbers[name]
+
+    def _read_numbers(self, name: str) -> Array:
         dataset = self._datasets[name]
         if 8 * dataset.size > limits.ARRAY_BYTES:
             raise DataError(
@@ -184,7 +198,19 @@ class Hdf5Table:
         with reading(self._path), np.errstate(invalid="ignore"):
             steps = self._steps_of(dataset) if dataset.ndim else None
             check_written(dataset, name, steps)
-            return np.asarray(dataset[:steps] if dataset.ndim else dataset[()], np.float64)
+            values = np.asarray(dataset[:steps] if dataset.ndim else dataset[()])
+        if values.dtype.itemsize > 8:
+            return values.astype(np.float64)
+        return values.astype(values.dtype.name, copy=False)  # In this machine's order of bytes.
+
+    def feature(self, name: str) -> None:
+        return None
+
+    def labels(self, name: str) -> None:
+        return None
+
+    def dataset(self, cameras: Mapping[str, Camera]) -> None:
+        return None
 
     def column_names(self, name: str) -> None:
         return None

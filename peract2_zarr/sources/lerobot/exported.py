@@ -15,7 +15,7 @@ from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.schema import POSE_NAMES, Array
 from peract2_zarr.sources.lerobot.entries import Entry
 from peract2_zarr.sources.lerobot.metadata import read_document
-from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
+from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.quaternions import with_unit_quaternions
 from peract2_zarr.sources.robot.cameras import read_cameras
 from peract2_zarr.sources.robot.form import Camera
@@ -66,7 +66,7 @@ class ExportEntry:
     rate: float | None
 
 
-def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[ExportEntry] | None:
+def exported_episodes(dataset: DatasetFolder, entries: list[Entry]) -> list[ExportEntry] | None:
     """One for each entry. None unless the dataset is an export of poses, as it was written."""
     if not (dataset.root / PROVENANCE).exists():
         return None
@@ -83,7 +83,7 @@ def exported_episodes(dataset: Dataset, entries: list[Entry]) -> list[ExportEntr
     ]
 
 
-def _cameras(dataset: Dataset, names: list[str]) -> dict[str, Camera]:
+def _cameras(dataset: DatasetFolder, names: list[str]) -> dict[str, Camera]:
     arrays = {*dataset.picture_arrays, *(dataset.info.features.keys() - dataset.info.videos)}
 
     def present(array: str) -> str | None:

@@ -21,6 +21,7 @@ from peract2_zarr.sources.robot.frames import LEAST_SIDE
 T = TypeVar("T")
 
 INFO = "meta/info.json"
+MODALITY = "meta/modality.json"  # GR00T's names for ranges of columns.
 _VERSIONS = ("2.0", "2.1", "3.0")
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 _RESTORE = "Correct the file."
@@ -92,6 +93,7 @@ class Info(msgspec.Struct, frozen=True):
     chunks_size: int = 1000
     total_episodes: int | None = None
     splits: dict[str, Any] | None = None
+    robot_type: Any = None
 
     @property
     def shares_files(self) -> bool:

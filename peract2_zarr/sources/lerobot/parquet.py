@@ -20,6 +20,7 @@ from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
 
 _PICTURES_AT_ONCE = 8
 _FOOTER = b"PAR1"
+_DTYPES = {"halffloat": "float16", "float": "float32"}  # Where Arrow's name is not NumPy's.
 
 
 def _open(root: Path, member: str, footer: Any) -> Any:
@@ -104,7 +105,7 @@ class DataFile:
             values = self.numbers(name, np.arange(len(self))) if len(self) else np.zeros(0)
             if values.size != len(self):
                 raise DataError(f"{name} in {self.member} is not one number a row. Correct it.")
-            self._whole_columns[name] = values.ravel()
+            self._whole_columns[name] = values.ravel().astype(np.float64)
         return self._whole_columns[name]
 
     def _group_of(self, row: int) -> int:
@@ -166,7 +167,7 @@ def _is_part_of(path: str, name: str) -> bool:
 
 
 def _as_numbers(column: Any, name: str) -> Array:
-    """(rows, ...) float64. A value that is null becomes NaN."""
+    """(rows, ...) in the recorded type. A value that is null becomes NaN."""
     arrow = require("pyarrow")
     values = column
     if isinstance(column, arrow.ChunkedArray):
@@ -181,16 +182,18 @@ def _as_numbers(column: Any, name: str) -> Array:
             raise DataError(f"The rows of {name} differ in length. Record the episode again.")
         shape.append(lengths.pop() if lengths else 0)
         values = values.flatten()
-    try:
-        values = values.cast(arrow.float64(), safe=False)
-    except arrow.ArrowException as error:
-        raise DataError(f"{name} holds {values.type}, not numbers. Name another array.") from error
+    kinds = arrow.types
+    is_flag = kinds.is_boolean(values.type)
+    if not (is_flag or kinds.is_integer(values.type) or kinds.is_floating(values.type)):
+        raise DataError(f"{name} holds {values.type}, not numbers. Name another array.")
+    if is_flag:
+        values = values.cast(arrow.uint8())
     if values.null_count or not len(values):
         return values.to_numpy(zero_copy_only=False).reshape(shape)
     # `to_numpy` imports pandas, which takes as long as converting ten episodes.
-    return np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset).reshape(
-        shape
-    )
+    dtype = np.dtype(bool if is_flag else _DTYPES.get(str(values.type), str(values.type)))
+    numbers = np.frombuffer(values.buffers()[1], dtype, len(values), dtype.itemsize * values.offset)
+    return numbers.reshape(shape)
 
 
 class EpisodeSteps:
@@ -267,7 +270,7 @@ class TablePictures(ArrayFrames):
         cell = self._rows.cell(self._name, step)
         cell = getattr(cell, "value", cell)  # Within one of the array types of `datasets`.
         if getattr(cell, "values", None) is not None and hasattr(cell.type, "value_type"):
-            return _as_numbers(cell.values, self._name)
+            return _as_numbers(cell.values, self._name).astype(np.float64)
         return self._bytes_of(None if cell is None else cell.as_py(), step)
 
     def _bytes_of(self, cell: Any, step: int) -> bytes:

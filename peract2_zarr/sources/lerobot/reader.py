@@ -23,16 +23,15 @@ from peract2_zarr.sources.lerobot.exported import (
     exported_episodes,
 )
 from peract2_zarr.sources.lerobot.metadata import read_info, read_tasks, split_of
-from peract2_zarr.sources.lerobot.table import Dataset, LeRobotTable
+from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
 from peract2_zarr.sources.robot.episodes import (
     SAMPLES,
     check_fit,
     episode_from_table,
-    needs_robot_file,
     spread,
 )
-from peract2_zarr.sources.robot.file import Robot, read_robot
+from peract2_zarr.sources.robot.file import RobotFile, read_robot
 from peract2_zarr.sources.robot.table import Table
 
 
@@ -40,9 +39,9 @@ from peract2_zarr.sources.robot.table import Table
 class LeRobotEpisode:
     """Implements `Recording`."""
 
-    dataset: Dataset
+    dataset: DatasetFolder
     entry: Entry
-    meaning: Robot | ExportEntry  # What explains its columns.
+    meaning: RobotFile | ExportEntry  # What explains its columns.
     task_index: int = 0  # Of its first step's text.
 
     @property
@@ -94,10 +93,8 @@ class LeRobotReader:
 
     def episodes(self, paths: list[Place], settings: Settings) -> list[EpisodeRef]:
         require("pyarrow")
-        robot = None
-        if settings.robot is not None:
-            robot = read_robot(settings.robot)
-        if robot is not None and robot.form.episodes is not None:
+        robot = read_robot(settings.robot)
+        if robot.form.episodes is not None:
             raise UsageError(f"{robot.path}: episodes is for HDF5 files. Leave it out.")
         refs = list[EpisodeRef]()
         taken = set()
@@ -111,26 +108,24 @@ class LeRobotReader:
         return refs
 
     def _episodes_in(
-        self, root: Path, source: Path, robot: Robot | None, settings: Settings
+        self, root: Path, source: Path, robot: RobotFile, settings: Settings
     ) -> Iterator[EpisodeRef]:
         dataset, entries = _open_dataset(root)
-        if robot is not None:
-            level = settings.task_level or robot.form.task_level
-            tasks = read_tasks(root, dataset.info)
-            indices = {text: index for index, text in reversed(tasks.items())}
-            is_a_name = _is_named_like_a_split(root)
-            for entry in entries:
-                text = _first_text(dataset, entry, tasks)
-                recording = LeRobotEpisode(dataset, entry, robot, indices.get(text, 0))
-                placing = place(_path_of(dataset, entry), source, level, is_a_name)
-                ref = placing.ref(recording, source, split_of(dataset.info, entry.index))
-                yield dataclasses.replace(ref, text=text)
+        exported = None if robot.path else exported_episodes(dataset, entries)
+        if exported is not None:
+            for entry, own in zip(entries, exported, strict=True):
+                yield _placing_of(own.label).ref(LeRobotEpisode(dataset, entry, own), source)
             return
-        exported = exported_episodes(dataset, entries)
-        if exported is None:
-            raise needs_robot_file(source, self.format)
-        for entry, own in zip(entries, exported, strict=True):
-            yield _placing_of(own.label).ref(LeRobotEpisode(dataset, entry, own), source)
+        level = settings.task_level or robot.form.task_level
+        tasks = read_tasks(root, dataset.info)
+        indices = {text: index for index, text in reversed(tasks.items())}
+        is_a_name = _is_named_like_a_split(root)
+        for entry in entries:
+            text = _first_text(dataset, entry, tasks)
+            recording = LeRobotEpisode(dataset, entry, robot, indices.get(text, 0))
+            placing = place(_path_of(dataset, entry), source, level, is_a_name)
+            ref = placing.ref(recording, source, split_of(dataset.info, entry.index))
+            yield dataclasses.replace(ref, text=text)
 
     def samples(self, path: Path) -> tuple[list[Table], str | None]:
         opened = [_open_dataset(root) for root in _roots_in(path)]
@@ -150,15 +145,15 @@ def _roots_in(source: Path, strict: bool = True) -> Iterator[Path]:
                 yield folder.path
 
 
-def _open_dataset(root: Path) -> tuple[Dataset, list[Entry]]:
+def _open_dataset(root: Path) -> tuple[DatasetFolder, list[Entry]]:
     info = read_info(root)
     entries = read_entries(root, info)
     members = (clip.member for entry in entries for clip in entry.clips.values())
     has_videos = any(os.path.lexists(root / member) for member in members)
-    return Dataset(root, info, has_videos), entries
+    return DatasetFolder(root, info, has_videos), entries
 
 
-def _first_text(dataset: Dataset, entry: Entry, tasks: dict[int, str]) -> str:
+def _first_text(dataset: DatasetFolder, entry: Entry, tasks: dict[int, str]) -> str:
     if len(tasks) == 1 and entry.tasks == tuple(tasks.values()):  # That saves a read.
         return next(iter(tasks.values()))
     with contextlib.suppress(DataError):  # Reported when it is loaded.
@@ -175,7 +170,7 @@ def _is_named_like_a_split(root: Path) -> bool:
     return not any(is_lerobot_dataset(root.with_name(name)) for name in others)
 
 
-def _path_of(dataset: Dataset, entry: Entry) -> Path:
+def _path_of(dataset: DatasetFolder, entry: Entry) -> Path:
     """It has no one file, so it goes by this name in every format."""
     return dataset.root / f"episode_{entry.index:06d}"
 

@@ -1,16 +1,19 @@
 """One episode's features in a LeRobot dataset."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.model.episode import Dataset
 from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.lerobot.entries import Entry
-from peract2_zarr.sources.lerobot.metadata import Info, read_tasks
+from peract2_zarr.sources.lerobot.metadata import MODALITY, Info, read_document, read_tasks
 from peract2_zarr.sources.lerobot.parquet import EpisodeSteps, TablePictures
 from peract2_zarr.sources.lerobot.video import Video
 from peract2_zarr.sources.robot.form import Camera, Instructions
@@ -23,7 +26,7 @@ _SAME_RATE = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset:
+class DatasetFolder:
     root: Path
     info: Info
     has_videos: bool  # False if it was downloaded without any.
@@ -48,7 +51,7 @@ class LeRobotTable:
     how_to_restore = "Fetch or restore that file"
     mended: frozenset[Mend] = frozenset()
 
-    def __init__(self, dataset: Dataset, entry: Entry) -> None:
+    def __init__(self, dataset: DatasetFolder, entry: Entry) -> None:
         if entry.fault is not None:
             raise DataError(entry.fault)
         self._dataset = dataset
@@ -75,19 +78,55 @@ class LeRobotTable:
         self._numbers: dict[str, Array] = {}
 
     @property
+    def colour_arrays(self) -> list[str]:
+        others = [name for name in self.picture_arrays if name not in self.depth_arrays]
+        return [name for name in others if not self._features[name].is_grey]
+
+    @property
     def usual_cameras(self) -> dict[str, Camera]:
-        colour = []
-        for name in self.picture_arrays:
-            if name not in self.depth_arrays and not self._features[name].is_grey:
-                colour.append(name)
+        colour = self.colour_arrays
         short = list(map(_without_prefix, colour))
         names = short if len(set(short)) == len(short) else colour
         return {name: Camera(rgb=array) for name, array in zip(names, colour, strict=True)}
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
-            self._numbers[name] = self._rows.numbers(name)
+            values = self._rows.numbers(name)
+            stated = self._features[name].dtype if name in self._features else ""
+            if stated in ("float32", "float64") and values.dtype.kind != "f":  # All were whole.
+                values = values.astype(stated)
+            self._numbers[name] = values
         return self._numbers[name]
+
+    def feature(self, name: str) -> dict[str, Any] | None:
+        if name not in self._features:
+            return None
+        feature = self._features[name]
+        return {"dtype": feature.dtype, "shape": feature.shape, "names": feature.names}
+
+    def labels(self, name: str) -> tuple[str, ...] | None:
+        """GR00T's annotations are indices into the table of tasks."""
+        if name.startswith("annotation.") and self.numbers(name).dtype.kind in "iu":
+            return self._tasks() or None
+        return None
+
+    def _tasks(self) -> tuple[str, ...]:
+        tasks = read_tasks(self._dataset.root, self._dataset.info)
+        if sorted(tasks) != list(range(len(tasks))):
+            return ()
+        return tuple(tasks[index] for index in range(len(tasks)))
+
+    def dataset(self, cameras: Mapping[str, Camera]) -> Dataset:
+        root = self._dataset.root
+        return Dataset(
+            robot_type=self._dataset.info.robot_type
+            if isinstance(self._dataset.info.robot_type, str)
+            else None,
+            tasks=self._tasks(),
+            pictures={name: camera.rgb for name, camera in cameras.items() if camera.rgb},
+            depths={name: camera.depth for name, camera in cameras.items() if camera.depth},
+            modality=read_document(root, MODALITY, dict) if (root / MODALITY).is_file() else None,
+        )
 
     def column_names(self, name: str) -> list[str] | None:
         """Columns beyond the names are called by their numbers, if the names are the first ones."""
@@ -133,7 +172,7 @@ class LeRobotTable:
         stated = self._dataset.info.fps
         if "timestamp" not in self.number_arrays or len(self._rows) < 2:
             return stated
-        usual_gap = np.median(np.diff(self.numbers("timestamp").ravel()))
+        usual_gap = np.median(np.diff(self.numbers("timestamp").astype(float).ravel()))
         share = usual_gap * stated
         are_seconds = 0.1 < share < 10
         if not are_seconds or abs(share - 1) < _SAME_RATE:
@@ -159,7 +198,7 @@ class LeRobotTable:
 
 
 def _is_nearest(values: Array, at: int, column: Array) -> bool:
-    distances = np.abs(values - column[:, None]).mean(axis=0)
+    distances = np.abs(values - column[:, None].astype(float)).mean(axis=0)
     return bool(distances[at] <= distances.min())
 
 

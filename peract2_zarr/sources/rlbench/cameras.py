@@ -14,8 +14,9 @@ from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.episode import Findings
+from peract2_zarr.model.fields import IMAGE_ARRAYS
 from peract2_zarr.model.frames import Cameras
-from peract2_zarr.schema import BIMANUAL_CAMERAS, IMAGE_ARRAYS, Array, Flaw, Mend
+from peract2_zarr.schema import BIMANUAL_CAMERAS, Array, Flaw, Mend
 from peract2_zarr.sources.frames import as_frame, describe_open_unit, metric_depth, scaled_depth
 from peract2_zarr.sources.rlbench.depth import (
     could_be_modulo,

@@ -63,6 +63,9 @@ def episode_from_demo(
     arrivals = None
     if legs:  # A waypoint is noted on the first step towards it, so the step before is an arrival.
         arrivals = tuple(sorted({step - 1 for step in legs if step}))
+    signals = {"ignore_collisions": None if collisions is None else collisions[..., 0] != 0}
+    if settings.fingers:
+        signals["finger_positions"] = arms.optional("gripper_joint_positions")
     poses = read_poses(arms, settings.pose_from, cameras.findings)
     if checksum is None:
         checksum = deflate.crc32(poses.tobytes())
@@ -76,13 +79,12 @@ def episode_from_demo(
         identity=identity_of(checksum, poses),
         joint_positions=joints,
         joint_velocities=velocities,
-        ignore_collisions=None if collisions is None else collisions[..., 0] != 0,
         arrivals=arrivals,
         instructions=tuple(instructions),
         checksum=checksum,
         notes=tuple(notes),
         fps=settings.fps or RLBENCH_FPS,
-        finger_positions=arms.optional("gripper_joint_positions") if settings.fingers else None,
+        signals={name: values for name, values in signals.items() if values is not None},
     )
 
 

@@ -1,178 +1,131 @@
 """The arms of an episode, as measured and as commanded."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.episode import Command, Findings
-from peract2_zarr.schema import Array
+from peract2_zarr.model.kinematics import far_outside
+from peract2_zarr.model.robot import Arm, ArmColumns, PoseColumns, Robot, States, Vectors
+from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources.arrays import shaped
-from peract2_zarr.sources.grippers import barely_opening, shares_within
-from peract2_zarr.sources.robot.file import Robot, read_robot
-from peract2_zarr.sources.robot.form import Arm
-from peract2_zarr.sources.robot.kinematics import ENDLESS_RADIANS, Chain
-from peract2_zarr.sources.robot.poses import in_the_world, recorded_poses
-from peract2_zarr.sources.robot.signals import Signals
+from peract2_zarr.sources.quaternions import with_unit_quaternions
+from peract2_zarr.sources.robot import claims, glitches
+from peract2_zarr.sources.robot.file import RobotFile, read_robot
 from peract2_zarr.sources.robot.table import MisfitError
 
-# An arm follows its commands more closely than this for most of the time.
-_LAG_RADIANS = 0.35
-_LAG_METRES = 0.15
 
-
-class States(NamedTuple):
-    """Each has the steps first, and for several arms the hands next."""
-
-    gripper_open: Array
-    poses: Array | None
-    joint_positions: Array | None
-
-
-def read_arms(signals: Signals, robot: Robot, findings: Findings) -> tuple[States, Command | None]:
+def read_arms(
+    robot: Robot, file: RobotFile, vectors: Vectors, findings: Findings
+) -> tuple[States, Command | None]:
     measured = []
     commanded = []
-    for name in robot.arms:
+    for arm in robot.arms:
+        pose = file.arms[arm.name].pose
         try:
-            arm = robot.arms[name]
-            chain = robot.chain(name)
-            measured.append(_measured(signals, arm, chain, name, findings))
-            commanded.append(_commanded(signals, arm, chain, measured[-1], findings))
+            was = _measured(arm, vectors, findings, bool(pose and pose.position_scale))
+            told = _commanded(arm, vectors, was, findings)
         except MisfitError as error:
-            raise MisfitError(f"[{name}]: {error}") from error
-    states = _side_by_side(measured)
-    _check_not_scaled_twice(states.joint_positions, robot)
-    hand = barely_opening(states.gripper_open)
-    if hand is not None:
-        raise MisfitError(
-            f"[{list(robot.arms)[hand]}]: The gripper moves, but opens only to "
-            f"{states.gripper_open[:, hand].max():.0%}, so no grasp would be found. Give as open "
-            "the widest that it opens in these recordings."
-        )
-    commands = [command for command in commanded if command is not None]
-    return states, Command(*_side_by_side(commands)) if commands else None
+            raise MisfitError(f"[{arm.name}]: {error}") from error
+        was, told = _with_grippers(was, told)
+        measured.append(was)
+        commanded.append(told)
+    states = States.side_by_side(measured)
+    assert states.poses is not None and states.gripper_open is not None
+    claims.check_not_scaled_twice(states.joint_positions, robot)
+    claims.check_opens(states.gripper_open, robot)
+    doubts = (
+        claims.doubt_about_range(robot, vectors),
+        claims.doubt_about_reach(states.poses, robot),
+    )
+    findings.doubts += filter(None, doubts)
+    if not any(arm.commanded.parts for arm in robot.arms):
+        return states, None
+    grippers, poses, joints = States.side_by_side(commanded)
+    assert grippers is not None
+    return states, Command(grippers, poses, joints)
 
 
-def _side_by_side(arms: list[States]) -> States:
-    parts: list[Any] = []
-    for name, values in zip(States._fields, zip(*arms, strict=True), strict=True):
-        shapes = set()
-        for own in values:
-            shapes.add(None if own is None else own.shape)
-        if len(shapes) > 1:
-            raise MisfitError(f"The arms differ in their {name}. Give both the same number.")
-        parts.append(None if values[0] is None else np.stack(values, axis=1))
-    return States(*parts)
-
-
-def _measured(
-    signals: Signals, arm: Arm, chain: Chain | None, name: str, findings: Findings
-) -> States:
-    joints = None
-    if arm.state is not None:
-        joints = _radians(signals.measured(arm, f"{name}'s joints"), arm)
-        _check_limits(joints, chain)
-    if arm.pose is not None:
-        poses = recorded_poses(signals.measured(arm.pose, f"{name}'s pose"), arm.pose, findings)
+def _measured(arm: Arm, vectors: Vectors, findings: Findings, has_position_scale: bool) -> States:
+    own = arm.measured
+    joints = gripper = None
+    if own.joints is not None:
+        joints = _noted(glitches.without_joint_glitches(own.joints.radians(vectors)), findings)
+        claims.check_limits(joints, arm.chain)
+    if own.pose is not None:
+        poses = _recorded_poses(own.pose, vectors, findings, "")
     else:
-        assert chain is not None and joints is not None
-        poses = chain.poses(joints)
-    gripper = _shares(signals.measured(arm.gripper, f"{name}'s gripper"), arm, "gripper")
-    return States(gripper, in_the_world(poses, arm.base), joints)
+        assert arm.chain is not None and joints is not None
+        poses = arm.chain.poses(joints)
+    claims.check_metres(poses, has_position_scale, own.pose is None)
+    if own.gripper is not None:
+        shares = _noted(glitches.without_gripper_glitches(own.gripper.shares(vectors)), findings)
+        claims.check_range(shares, own.gripper, vectors, "")
+        gripper = np.clip(shares, 0, 1)
+    return States(gripper, arm.in_the_world(poses), joints)
 
 
-def _commanded(
-    signals: Signals, arm: Arm, chain: Chain | None, measured: States, findings: Findings
-) -> States | None:
-    readings = signals.commanded(arm.gripper)
-    if readings is None:
-        return None
-    joints = signals.commanded(arm)
-    poses = None
-    if joints is not None:
-        joints = _radians(joints, arm)
-        _check_followed(joints, measured.joint_positions, _LAG_RADIANS, "rad")
-    if joints is not None and chain is not None:
-        poses = in_the_world(chain.poses(joints), arm.base)
-    elif arm.pose is not None and arm.pose.command is not None:
-        values = signals.commanded(arm.pose)
-        assert values is not None
-        poses = in_the_world(recorded_poses(values, arm.pose, findings), arm.base)
-        assert measured.poses is not None
-        _check_followed(poses[:, POSITION], measured.poses[:, POSITION], _LAG_METRES, "m")
-    return States(_shares(readings, arm, "commanded gripper"), poses, joints)
+def _commanded(arm: Arm, vectors: Vectors, measured: States, findings: Findings) -> States:
+    own = arm.commanded
+    joints = poses = gripper = None
+    if own.joints is not None and measured.joint_positions is not None:
+        joints = own.joints.radians(vectors)
+        claims.check_commanded_joints(joints, measured.joint_positions, arm.chain)
+        joints = _noted(glitches.without_joint_glitches(joints), findings)
+    if joints is not None and arm.chain is not None:
+        poses = arm.in_the_world(arm.chain.poses(joints))
+    elif own.pose is not None and measured.poses is not None:
+        poses = arm.in_the_world(_recorded_poses(own.pose, vectors, findings, "command_"))
+        claims.check_commanded_poses(poses, measured.poses)
+    if own.gripper is not None:
+        shares = own.gripper.shares(vectors)
+        claims.check_range(shares, own.gripper, vectors, "command_")
+        gripper = np.clip(shares, 0, 1)
+    if gripper is not None and measured.gripper_open is not None:
+        claims.check_followed(gripper, measured.gripper_open)
+    return States(gripper, poses, joints)
 
 
-def _radians(values: Array, arm: Arm) -> Array:
-    count = values.shape[1]
-    if arm.joints is not None and len(arm.joints) != count:
-        raise MisfitError(f"It has {len(arm.joints)} joints, but {count} columns. Name those.")
-    for name, given in (("zero", arm.zero), ("scale", arm.scale)):
-        if np.size(given) not in (1, count):
-            raise MisfitError(f"{name} needs one number, or one for each of the {count} joints.")
-    return (values - arm.zero) * arm.scale
+def _recorded_poses(part: PoseColumns, vectors: Vectors, findings: Findings, prefix: str) -> Array:
+    claims.check_pose_columns(part, vectors, prefix)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        poses = _noted(glitches.without_pose_glitches(part.poses(vectors)), findings)
+    return with_unit_quaternions(poses[:, None], findings, "the pose")[:, 0]
 
 
-def _far_outside(joints: Array, chain: Chain | None) -> tuple[str, Array] | None:
-    """The name and the values of the first of (steps, joints) that is far outside its limits."""
-    for at, values in enumerate(joints.T):
-        name = f"joint {at + 1}"
-        low = -ENDLESS_RADIANS
-        high = ENDLESS_RADIANS
-        if chain is not None:
-            name = chain.joints[at]
-            low, high = chain.plausible_range(name)
-        if values.min() < low or values.max() > high:
-            return name, values
-    return None
+def _noted(result: tuple[Array, Array], findings: Findings) -> Array:
+    values, steps = result
+    if len(steps):
+        findings.mended.add(Mend.GLITCHES)
+        findings.glitches.update(steps.tolist())
+    return values
 
 
-def _check_limits(joints: Array, chain: Chain | None) -> None:
-    outside = _far_outside(joints, chain)
-    if outside:
-        name, values = outside
-        raise MisfitError(
-            f"{name} runs from {values.min():.4g} to {values.max():.4g}, which is far outside "
-            "its limits in radians. Check its column, and give the arm the zero and the scale "
-            "that make radians of it. For degrees that is scale = 0.01745329252."
-        )
+def _with_grippers(measured: States, commanded: States) -> tuple[States, States]:
+    """A gripper without a sensor is where it was last told to be. An arm without one has 1."""
+    assert measured.poses is not None
+    told = commanded.gripper_open
+    if told is None:
+        commanded = commanded._replace(gripper_open=np.ones(len(measured.poses)))
+        told = commanded.gripper_open
+    if measured.gripper_open is None:
+        assert told is not None
+        measured = measured._replace(gripper_open=np.concatenate([told[:1], told[:-1]]))
+    return measured, commanded
 
 
-def _check_not_scaled_twice(joints: Array | None, robot: Robot) -> None:
-    """Radians that are taken for degrees stay within any limits, and leave the arms near zero."""
-    are_scaled = all(np.abs(arm.scale).max() < 0.1 for arm in robot.arms.values())
-    if joints is None or not are_scaled or not np.ptp(joints, axis=0).any():
-        return
-    if np.abs(joints).max() < np.radians(2 * np.pi):
-        raise MisfitError(
-            f"With its scale, no joint ever gets further from 0 than {np.abs(joints).max():.2g} "
-            "rad. If the columns are radians already, leave the scale out."
-        )
-
-
-def _check_followed(commanded: Array, measured: Array | None, allowed: float, unit: str) -> None:
-    lag = np.median(np.abs(commanded - measured), axis=0).max()
-    if lag > allowed:
-        raise MisfitError(
-            f"The command is mostly {lag:.2g} {unit} from what was measured, so it is relative or "
-            "in other terms. Leave the command out."
-        )
-
-
-def _shares(readings: Array, arm: Arm, name: str) -> Array:
-    assert arm.gripper.closed is not None and arm.gripper.open is not None
-    values = readings.mean(axis=1)
-    shares = shares_within(values, (arm.gripper.closed, arm.gripper.open))
-    if shares is None:
-        raise MisfitError(
-            f"The {name} runs from {values.min():.4g} to {values.max():.4g}, which does not fit "
-            f"closed = {arm.gripper.closed:g} and open = {arm.gripper.open:g}. Correct those, or "
-            "its columns."
-        )
-    return shares
+def describe_grippers(robot: Robot) -> list[str]:
+    """Those that are not measured."""
+    notes = []
+    for arm in robot.arms:
+        if arm.measured.gripper is None and arm.commanded.gripper is None:
+            notes.append(f"[{arm.name}] has no gripper, so its gripper_open is always 1")
+        elif arm.measured.gripper is None:
+            notes.append(f"the gripper of [{arm.name}] is not measured, so it is its last command")
+    return notes
 
 
 def hand_poses(robot: str | os.PathLike[str], joint_positions: Any) -> Array:
@@ -195,6 +148,8 @@ def hand_poses(robot: str | os.PathLike[str], joint_positions: Any) -> Array:
             )
         chains[name] = chain
     counts = {len(chain.joints) for chain in chains.values()}
+    if not chains:
+        raise UsageError(f"{described.path} has no arms. Give it a model, joints and tips.")
     if len(counts) > 1:
         raise UsageError(f"{described.path} gives the arms {listing(counts)} joints. Keep one.")
     is_one_step = np.ndim(joint_positions) == 2
@@ -204,10 +159,11 @@ def hand_poses(robot: str | os.PathLike[str], joint_positions: Any) -> Array:
         raise DataError("joint_positions is empty, NaN or infinite. Correct it.")
     hands = []
     for own, (name, chain) in zip(joints.swapaxes(0, 1), chains.items(), strict=True):
-        outside = _far_outside(own, chain)
+        outside = far_outside(own, chain)
         if outside:
-            raise DataError(f"{outside[0]} is far outside its limits. Give it in radians.")
-        hands.append(in_the_world(chain.poses(own), described.arms[name].base))
+            raise DataError(f"{outside.name} is far outside its limits. Give it in radians.")
+        arm = Arm(name, ArmColumns(), base=described.arms[name].base)
+        hands.append(arm.in_the_world(chain.poses(own)))
     poses = np.stack(hands, axis=1)
     if is_one_step:
         return poses[0]

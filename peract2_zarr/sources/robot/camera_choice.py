@@ -2,10 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 
 from peract2_zarr.config import Settings
 from peract2_zarr.messages.text import listing
+from peract2_zarr.sources.robot.file import RobotFile
 from peract2_zarr.sources.robot.form import Camera
 from peract2_zarr.sources.robot.frames import WantedFrames
 from peract2_zarr.sources.robot.table import MisfitError, Table
@@ -15,11 +15,13 @@ _GENERAL = re.compile(r"obs|observations?|vision|images?|depths?|maps?|rgb|colou
 _WAIVE = "pass `images='rgb'` to convert without depth"
 
 
-def chosen_cameras(
-    table: Table, named: Mapping[str, Camera] | None, settings: Settings
-) -> dict[str, Camera]:
-    """`named` are those of the robot file, if it lists any."""
+def chosen_cameras(table: Table, file: RobotFile, settings: Settings) -> dict[str, Camera]:
+    named = file.form.cameras
     cameras = dict(table.usual_cameras if named is None else named)
+    if named is None and not file.arms:
+        taken = {camera.rgb for camera in cameras.values()}
+        others = [array for array in table.colour_arrays if array not in taken]
+        cameras |= {array.replace("/", "."): Camera(rgb=array) for array in others}
     if settings.cameras == ():
         return {}
     if settings.images == "none":

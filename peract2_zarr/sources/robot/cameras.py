@@ -9,6 +9,7 @@ from peract2_zarr.geometry.cameras import is_rigid
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.frames import Cameras, FrameSource, calibration_by_step
 from peract2_zarr.schema import Array
+from peract2_zarr.sources.robot.file import FARTHEST_METRES
 from peract2_zarr.sources.robot.form import Camera, Matrix
 from peract2_zarr.sources.robot.frames import WantedFrames
 from peract2_zarr.sources.robot.signals import named_numbers
@@ -48,7 +49,8 @@ def _frames(table: Table, wanted: WantedFrames) -> FrameSource:
         raise MisfitError(unknown("array of frames", array, table.picture_arrays))
     if wanted.kind == "rgb" and not wanted.camera.colour_order and table.hides_colour_order(array):
         raise MisfitError(
-            f"{array} holds JPEG or PNG files, in which many recorders swap red and blue. Name "
+            f"{array} holds JPEG or PNG files, in which many recorders swap red and blue. In a "
+            "robot file, of which `peract2-zarr robot` writes a draft, name "
             f'the camera under [cameras] with rgb = "{array}", and with colour_order = "bgr" if '
             'it was written as ACT, ALOHA and RoboTwin do, or else "rgb". The viewer shows which '
             "is right."
@@ -75,7 +77,18 @@ def _calibration(
         transforms = transforms * _OPENGL_TO_OPENCV
     if camera.mounted_on is not None:
         transforms = pose_to_matrix(hands[camera.mounted_on]) @ transforms
+    _check_near(transforms[:, :3, 3], hands)
     return transforms, intrinsics
+
+
+def _check_near(places: Array, hands: Mapping[str, Array]) -> None:
+    hand = next(iter(hands.values()))[:, :3] if hands else np.zeros(3)
+    distance = np.linalg.norm(places - hand, axis=1).min()
+    if distance > (2 if hands else 10) * FARTHEST_METRES:
+        raise MisfitError(
+            f"Its extrinsics put it {distance:.4g} m from the robot. Give their translation in "
+            "metres."
+        )
 
 
 def _matrices(

@@ -1,17 +1,18 @@
-"""Turn joint positions into a hand's poses, through a URDF or MJCF model."""
+"""Take an arm's chain out of a URDF or MJCF model. MuJoCo reads the file."""
 
 import functools
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+from xml.parsers import expat
 
-import deflate
 import numpy as np
 
-from peract2_zarr.geometry import matrix_to_quat_xyzw
+from peract2_zarr.geometry import matrix_to_pose, pose_to_matrix, quat_wxyz_to_xyzw
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import listing, one_line, unknown
+from peract2_zarr.model.kinematics import Chain, Joint, Link, Numbers, moves
 from peract2_zarr.schema import Array
 
 _MODEL_BYTES = 20_000_000
@@ -33,109 +34,138 @@ _UNNEEDED = (
     "materials",
     "textures",
 )
-# How far a joint may be past its limits, since calibration is rough and limits are cautious.
-_SPARE_RADIANS = 1.0
-_SPARE_METRES = 0.2
-ENDLESS_RADIANS = 8 * np.pi
+_URDF_JOINT_TAGS = ("parent", "child", "origin", "axis", "limit")
 
 
-@dataclass(frozen=True, eq=False)
-class Chain:
-    """Joints that are not among `joints` stay where the model has them."""
+class Mimic(NamedTuple):
+    """A joint's position is `multiplier` times its leader's, plus `offset`."""
 
-    model: Any
-    joints: tuple[str, ...]
-    tip: str
-    is_site: bool
+    leader: str
+    multiplier: float
+    offset: float
 
-    def poses(self, positions: Array) -> Array:
-        """(steps, 7) of the tip in the model's world, from (steps, joints)."""
-        mujoco = require("mujoco")
-        data = mujoco.MjData(self.model)
-        addresses = [int(self.model.joint(name).qposadr[0]) for name in self.joints]
-        if self.is_site:
-            tip = data.site(self.tip)
-        else:
-            tip = data.body(self.tip)
-        places = np.empty((len(positions), 3))
-        rotations = np.empty((len(positions), 9))
-        for step, values in enumerate(positions):
-            data.qpos[addresses] = values
-            mujoco.mj_kinematics(self.model, data)
-            places[step] = tip.xpos
-            rotations[step] = tip.xmat
-        quats = matrix_to_quat_xyzw(rotations.reshape(-1, 3, 3))
-        return np.concatenate([places, quats], axis=1)
 
-    def plausible_range(self, name: str) -> tuple[float, float]:
-        """A joint's limits with some room. What lies outside is in another unit."""
-        joint = self.model.joint(name)
-        if not joint.limited[0]:
-            return -ENDLESS_RADIANS, ENDLESS_RADIANS
-        slides = joint.type[0] == require("mujoco").mjtJoint.mjJNT_SLIDE
-        spare = _SPARE_METRES if slides else _SPARE_RADIANS
-        return float(joint.range[0] - spare), float(joint.range[1] + spare)
+class Model(NamedTuple):
+    compiled: Any
+    mimics: dict[str, Mimic]
+
+    def names(self, kind: str) -> list[str]:
+        model = self.compiled
+        count = {"body": model.nbody, "site": model.nsite, "joint": model.njnt}[kind]
+        names = [getattr(model, kind)(at).name for at in range(count)]
+        return [name for name in names if name]
 
     @property
-    def checksum(self) -> str:
-        """It changes when the model would give other poses."""
-        trials = np.eye(len(self.joints) + 1, len(self.joints))
-        tenths_of_mm = np.rint(1e4 * self.poses(trials + 0.123)).astype("<i8")
-        return f"{deflate.crc32(tenths_of_mm.tobytes()):08x}"
+    def joints(self) -> dict[str, Joint]:
+        """Those that have one number each."""
+        kinds = require("mujoco").mjtJoint
+        found = {}
+        for joint in map(self.compiled.joint, self.names("joint")):
+            if joint.type[0] in (int(kinds.mjJNT_HINGE), int(kinds.mjJNT_SLIDE)):
+                low, high = joint.range.tolist()
+                slides = bool(joint.type[0] == kinds.mjJNT_SLIDE)
+                found[joint.name] = Joint(
+                    joint.name, (low, high) if joint.limited else None, slides
+                )
+        return found
+
+    @property
+    def links(self) -> list[str]:
+        return self.names("body")[1:]
 
 
-def chain_of(path: Path, joints: tuple[str, ...], tip: str) -> Chain:
+@functools.lru_cache(8)
+def _chain_of(path: Path, _changed: int, joints: tuple[str, ...], tip: str) -> Chain:
     model = load_model(path)
-    movable = joint_names(model)
-    bodies = _names(model, "body")
-    sites = _names(model, "site")
+    movable = model.joints
     for name in joints:
         if name not in movable:
             raise UsageError(f"In {path.name}: {unknown('joint', name, movable)}")
-    if tip not in bodies and tip not in sites:
-        raise UsageError(f"In {path.name}: {unknown('link or site', tip, [*bodies, *sites])}")
-    is_site = tip not in bodies
-    if is_site:
-        body = int(model.site(tip).bodyid[0])
-    else:
-        body = model.body(tip).id
-    carrying = _bodies_above(model, body)
-    idle = [name for name in joints if model.joint(name).bodyid[0] not in carrying]
+    places = [*model.names("body"), *model.names("site")]
+    if tip not in places:
+        raise UsageError(f"In {path.name}: {unknown('link or site', tip, places)}")
+    links, end = _links_to(tip, model, joints)
+    idle = [name for at, name in enumerate(joints) if all(link.joint != at for link in links)]
     if idle:
         raise UsageError(
             f"In {path.name}, {listing(idle)} does not move {tip}. Name the link at the end of "
             "this arm, and only the joints that lead to it."
         )
-    return Chain(model, joints, tip, is_site)
+    return Chain(tuple(movable[name] for name in joints), tuple(links), _numbers(end))
 
 
-def _bodies_above(model: Any, body: int) -> set[int]:
-    bodies = set()
+def chain_of(path: Path, joints: tuple[str, ...], tip: str) -> Chain:
+    """Other joints stay where the model has them, unless they mimic one of these."""
+    return _chain_of(path, _time_of(path), joints, tip)
+
+
+def _links_to(tip: str, model: Model, joints: tuple[str, ...]) -> tuple[list[Link], Array]:
+    compiled = model.compiled
+    if tip in model.names("body"):
+        body = compiled.body(tip).id
+        end = np.eye(4)
+    else:
+        body = int(compiled.site(tip).bodyid[0])
+        end = _transform(compiled.site(tip))
+    bodies = []
     while body:
-        bodies.add(body)
-        body = int(model.body_parentid[body])
-    return bodies
+        bodies.append(compiled.body(body))
+        body = int(compiled.body_parentid[body])
+    movable = model.joints
+    links = []
+    fixed = np.eye(4)
+    for own in reversed(bodies):
+        fixed = fixed @ _transform(own)
+        for joint in (compiled.joint(own.jntadr[0] + at) for at in range(own.jntnum[0])):
+            if joint.name not in movable:
+                continue
+            leader, multiplier, offset = _leader_of(joint.name, model, joints)
+            if leader not in joints:
+                offset += multiplier * float(compiled.joint(leader).qpos0[0])
+            slides = movable[joint.name].slides
+            anchor = np.eye(4)
+            anchor[:3, 3] = joint.pos
+            fixed = fixed @ anchor @ moves(joint.axis, offset - joint.qpos0, slides)[0]
+            if leader in joints:
+                axis = tuple(joint.axis.tolist())
+                links.append(Link(_numbers(fixed), axis, slides, joints.index(leader), multiplier))
+                fixed = np.eye(4)
+            fixed = fixed @ np.linalg.inv(anchor)
+    return links, fixed @ end
 
 
-def _names(model: Any, kind: str) -> list[str]:
-    count = {"body": model.nbody, "site": model.nsite, "joint": model.njnt}[kind]
-    names = [getattr(model, kind)(at).name for at in range(count)]
-    return [name for name in names if name]
+def _leader_of(name: str, model: Model, recorded: tuple[str, ...]) -> Mimic:
+    """A joint that is recorded, or that mimics none, leads itself."""
+    found = Mimic(name, 1.0, 0.0)
+    for _ in model.mimics:
+        if found.leader in recorded or found.leader not in model.mimics:
+            break
+        leader, multiplier, offset = model.mimics[found.leader]
+        found = Mimic(
+            leader, found.multiplier * multiplier, found.offset + found.multiplier * offset
+        )
+    if np.isnan(found.multiplier) or found.leader not in model.joints:
+        raise UsageError(
+            f"The model's {name} mimics {found.leader} in a way that cannot be followed. Name it "
+            "among the joints, with a column of its own."
+        )
+    return found
 
 
-def joint_names(model: Any) -> list[str]:
-    """Those that have one number each."""
-    kinds = require("mujoco").mjtJoint
-    simple = (int(kinds.mjJNT_HINGE), int(kinds.mjJNT_SLIDE))
-    return [name for name in _names(model, "joint") if model.joint(name).type[0] in simple]
+def _transform(element: Any) -> Array:
+    return pose_to_matrix(np.concatenate([element.pos, quat_wxyz_to_xyzw(element.quat)]))
 
 
-def link_names(model: Any) -> list[str]:
-    return _names(model, "body")[1:]
+def _numbers(transform: Array) -> Numbers:
+    return tuple(matrix_to_pose(transform).tolist())
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path) -> Model:
     """Without any mesh, so that no other file is needed than those that an MJCF includes."""
+    return _loaded(path, _time_of(path))
+
+
+def _time_of(path: Path) -> int:
     try:
         status = path.stat()
     except OSError as error:
@@ -145,27 +175,112 @@ def load_model(path: Path) -> Any:
         ) from error
     if status.st_size > _MODEL_BYTES or not path.is_file():
         raise UsageError(f"The model {path} is no file of at most 20 MB. Check the path.")
-    return _compiled(path, status.st_mtime_ns)
+    return status.st_mtime_ns
 
 
 @functools.lru_cache(4)
-def _compiled(path: Path, _changed: int) -> Any:
+def _loaded(path: Path, _changed: int) -> Model:
     mujoco = require("mujoco")
     earlier = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda _text: None)  # It would write a log into the current folder.
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
-        for kind in _UNNEEDED:
-            for element in list(getattr(spec, kind)):
-                spec.delete(element)
-        spec.compiler.fusestatic = False  # A tip is usually a fixed link.
-        spec.compiler.balanceinertia = True
-        spec.compiler.boundmass = spec.compiler.boundinertia = 1e-6
-        return spec.compile()
-    except (ValueError, mujoco.FatalError) as error:
+        spec, mimics = _parsed(path)
+        _keep_kinematics(spec)
+        return Model(spec.compile(), mimics)
+    except (ValueError, OSError, mujoco.FatalError) as error:
         raise UsageError(
-            f"MuJoCo cannot read the model {path}: {one_line(str(error).strip())}. Give a .urdf "
-            "file with any xacro expanded, or an MJCF .xml file."
+            f"The model {path} cannot be read: {one_line(str(error).strip())}. Give a URDF with "
+            "any xacro expanded, or an MJCF."
         ) from error
     finally:
         mujoco.set_mju_user_warning(earlier)
+
+
+def _parsed(path: Path) -> tuple[Any, dict[str, Mimic]]:
+    """Its first tag tells the format, whatever the suffix is."""
+    specs = require("mujoco").MjSpec
+    root = _xml_of(path)
+    if root.tag == "robot":
+        return specs.from_string(_bare_urdf(root)), _urdf_mimics(root)
+    if path.suffix == ".xml":
+        spec = specs.from_file(str(path))
+    else:
+        text = ElementTree.tostring(root, "unicode")
+        spec = specs.from_string(text, include=_included(root, path.parent, {}))
+    return spec, _mjcf_mimics(spec)
+
+
+def _xml_of(path: Path) -> ElementTree.Element:
+    """Without namespaces, since the tags of simulators often have prefixes that none declares."""
+    builder = ElementTree.TreeBuilder()
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    try:
+        parser.Parse(path.read_bytes().lstrip(), True)
+    except expat.ExpatError as error:
+        raise ValueError(f"it is no XML ({error})") from error
+    return builder.close()
+
+
+def _included(root: ElementTree.Element, folder: Path, found: dict[str, bytes]) -> dict[str, bytes]:
+    for name in (element.get("file", "") for element in root.iter("include")):
+        if name not in found:
+            found[name] = (folder / name).read_bytes()
+            _included(_xml_of(folder / name), folder, found)
+    return found
+
+
+def _bare_urdf(root: ElementTree.Element) -> str:
+    """Its links and joints, with the first of each tag that places or limits a joint."""
+    if any(element.tag.startswith("xacro:") for element in root):
+        raise ValueError("it has xacro's tags")
+    bare = ElementTree.Element("robot", name="robot")
+    for name in dict.fromkeys(link.get("name", "") for link in root.findall("link")):
+        ElementTree.SubElement(bare, "link", name=name)
+    for joint in root.findall("joint"):
+        own = ElementTree.SubElement(bare, "joint", joint.attrib)
+        for tag in _URDF_JOINT_TAGS:
+            element = joint.find(tag)
+            if element is not None:
+                kept = {k: v for k, v in element.attrib.items() if k not in ("effort", "velocity")}
+                ElementTree.SubElement(own, tag, kept)
+    return ElementTree.tostring(bare, "unicode")
+
+
+def _urdf_mimics(root: ElementTree.Element) -> dict[str, Mimic]:
+    found = {}
+    for joint in root.findall("joint"):
+        mimic = joint.find("mimic")
+        if mimic is not None:
+            numbers = float(mimic.get("multiplier", 1)), float(mimic.get("offset", 0))
+            found[joint.get("name", "")] = Mimic(mimic.get("joint", ""), *numbers)
+    return found
+
+
+def _mjcf_mimics(spec: Any) -> dict[str, Mimic]:
+    """From the equalities of two joints. Unless one is plainly linear, its multiplier is NaN."""
+    found = {}
+    references = {joint.name: joint.ref for joint in spec.joints}
+    for equality in spec.equalities:
+        is_of_joints = equality.type == require("mujoco").mjtEq.mjEQ_JOINT
+        if is_of_joints and equality.active and equality.name2:
+            offset, multiplier, *higher = equality.data[:5].tolist()
+            if any(higher) or references.get(equality.name1) or references.get(equality.name2):
+                multiplier = np.nan
+            found[equality.name1] = Mimic(equality.name2, multiplier, offset)
+    return found
+
+
+def _keep_kinematics(spec: Any) -> None:
+    for kind in _UNNEEDED:
+        for element in list(getattr(spec, kind)):
+            spec.delete(element)
+    for site in spec.sites:
+        site.material = ""
+    for body in spec.bodies[1:]:
+        body.fullinertia = np.full(6, np.nan)
+        body.inertia = np.ones(3)
+        body.mass = 1
+    spec.compiler.fusestatic = False  # A tip is usually a fixed link.
+    spec.compiler.boundmass = spec.compiler.boundinertia = 1e-6

@@ -1,24 +1,45 @@
-"""Take the columns that a robot file names out of an episode's arrays."""
+"""An episode's numeric series as signals, among them the two main vectors."""
 
+import contextlib
 import math
+import re
+from collections.abc import Sequence
 
+import deflate
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.messages.text import counted, listing, spans, unknown
+from peract2_zarr.messages.text import listing, spans, unknown
+from peract2_zarr.model.robot import Column
+from peract2_zarr.model.signals import COMMAND, STATE, Moment, Signal
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.robot.form import Arrays, Signal
+from peract2_zarr.sources.robot.file import RobotFile
+from peract2_zarr.sources.robot.form import Arrays
 from peract2_zarr.sources.robot.table import MisfitError, Table
+from peract2_zarr.sources.signals import signal_name
 
+# A store has its own numbers for these. ACT's compress_len only says how its frames are padded.
+BOOKKEEPING = ("index", "episode_index", "frame_index", "task_index", "compress_len")
+# For each vector, the arrays that hold it whole, and then those that hold a part of it.
+_USUAL = {
+    STATE: (
+        ("observation.state", "observation/state", "observations/qpos", "state", "qpos"),
+        r"(observation[./])?states?[./].+|obs/robot\d_(eef_pos|eef_quat|gripper_qpos)",
+    ),
+    COMMAND: (("action", "actions", "command"), r"actions?[./].+"),
+}
+_IS_COMMANDED = re.compile(r"(actions?|command)([./_].*)?|.*[./_](actions?|command)")
 _LEAST_COLUMNS = 3
 _LEAP = 2  # Times the most that a column has changed in one step.
 
 
 def named_numbers(table: Table, name: str) -> Array:
+    """As float64."""
     if name not in table.number_arrays:
         raise MisfitError(unknown("array", name, table.number_arrays))
-    return table.numbers(name)
+    with np.errstate(invalid="ignore"):
+        return table.numbers(name).astype(np.float64)
 
 
 def by_step(values: Array) -> Array:
@@ -39,49 +60,55 @@ def steps_before_zeros(values: Array) -> int | None:
     return None
 
 
-class Signals:
-    """Sees to it that all arrays have the same steps, and that no column is used twice."""
+def usual_arrays(table: Table, vector: str) -> Arrays:
+    """Those that hold the state or the command in the layouts that are known."""
+    wholes, parts = _USUAL[vector]
+    for name in wholes:
+        if name in table.number_arrays:
+            return (name,)
+    return tuple(name for name in table.number_arrays if re.fullmatch(parts, name))
 
-    def __init__(self, table: Table) -> None:
+
+class Series:
+    """Every array of a table that has one entry for each step.
+
+    Attributes:
+        signals: By name, with `state` and `command` first.
+        values: By a signal's name, in the recorded type.
+        left_out: By array, why it is no signal.
+    """
+
+    def __init__(self, table: Table, file: RobotFile) -> None:
         self._table = table
+        self.signals: dict[str, Signal] = {}
+        self.values: dict[str, Array] = {}
+        self.left_out: dict[str, str] = {}
         self._arrays: dict[str, Array] = {}
-        self._users: dict[tuple[str, int], str] = {}
-        self.taken: list[Array] = []
+        self._starts: dict[str, Column] = {}  # By array, where its columns begin.
+        named = {vector: file.arrays_of(vector) for vector in (STATE, COMMAND)}
+        needed = [*named[STATE], *named[COMMAND]]
+        if not file.arms and not file.form.state:
+            needed += usual_arrays(table, STATE)
+        if not needed:
+            raise MisfitError(_describe_no_state(table, file))
+        if not file.arms and not file.form.command:
+            needed += usual_arrays(table, COMMAND)
+        for name in needed:
+            self._take_needed(name)
+        self.steps = len(self._arrays[needed[0]])
+        for name in table.number_arrays:
+            if name not in self._arrays and name not in BOOKKEEPING:
+                self._take_other(name)
+        for vector in (STATE, COMMAND):
+            usual = [name for name in usual_arrays(table, vector) if name in self._arrays]
+            self._add_vector(vector, getattr(file.form, vector) or usual or named[vector])
+        whole = [own.recorded_as for own in self.signals.values()]
+        for name in table.number_arrays:
+            if name in self._arrays and (name,) not in whole:
+                is_commanded = name in named[COMMAND] or bool(_IS_COMMANDED.fullmatch(name))
+                self._add_own(name, is_commanded and name not in named[STATE])
 
-    def measured(self, signal: Signal, user: str) -> Array:
-        """(steps, columns)."""
-        assert signal.state is not None
-        places = self._places(signal.state, signal)
-        for place in places:
-            if place in self._users:
-                raise MisfitError(
-                    f"Both {self._users[place]} and {user} take {self._title(*place)}. Give each "
-                    "its own columns."
-                )
-            self._users[place] = user
-        return self._values(places)
-
-    def commanded(self, signal: Signal) -> Array | None:
-        """In the shape of what was measured."""
-        if signal.command is None or signal.state is None:
-            return None
-        measured = self._places(signal.state, signal)
-        has_names = all(self._table.column_names(name) for name in signal.command)
-        if has_names or self._width(signal.command) != self._width(signal.state):
-            places = self._places(signal.command, signal)
-        else:  # The names of the state's columns then stand for their positions.
-            every = self._every_place(signal.command)
-            places = [every[self._every_place(signal.state).index(place)] for place in measured]
-        if len(places) != len(measured):
-            raise MisfitError(
-                f"{listing(signal.command)} has {counted(len(places), 'column')}, but "
-                f"{listing(signal.state)} has {len(measured)}. Name the columns that they share."
-            )
-        return self._values(places)
-
-    def _array(self, name: str) -> Array:
-        if name in self._arrays:
-            return self._arrays[name]
+    def _take_needed(self, name: str) -> None:
         values = by_step(named_numbers(self._table, name))
         if not 0 < len(values) <= limits.STEPS:
             raise DataError(
@@ -100,60 +127,99 @@ class Signals:
                 f"{name} jumps to all zeros at step {written}, and stays there, so the steps from "
                 "there on were never written. Cut them off."
             )
-        self._arrays[name] = values
-        return values
+        self._arrays[name] = np.atleast_1d(self._table.numbers(name))
 
-    def _width(self, arrays: Arrays) -> int:
-        return len(self._every_place(arrays))
+    def _take_other(self, name: str) -> None:
+        try:
+            values = self._table.numbers(name)
+        except DataError as error:
+            self.left_out[name] = str(error).partition(". ")[0]
+            return
+        if values.shape[:1] == (self.steps,) and values.size:
+            self._arrays[name] = values
+        else:
+            self.left_out[name] = "it does not have one entry for each step"
 
-    def _every_place(self, arrays: Arrays) -> list[tuple[str, int]]:
-        places = []
-        for name in arrays:
-            places += [(name, at) for at in range(self._array(name).shape[1])]
-        return places
+    def _add_vector(self, vector: str, arrays: Sequence[str]) -> None:
+        if not arrays:
+            return
+        parts = [by_step(self._arrays[name]) for name in arrays]
+        columns: list[str] = []
+        for name, part in zip(arrays, parts, strict=True):
+            self._starts.setdefault(name, (vector, len(columns)))
+            columns += [f"{name}.{own}" for own in self.names_in(name) or range(part.shape[1])]
+        moment: Moment = "commanded" if vector == COMMAND else "observed"
+        if len(arrays) == 1:
+            self.signals[vector] = self._signal(vector, arrays[0], moment)
+        else:  # Each part is a signal of its own too.
+            self.signals[vector] = Signal(vector, moment, tuple(columns), tuple(arrays))
+        self.values[vector] = np.concatenate(parts, axis=1)
 
-    def _column_name(self, name: str, at: int) -> str | None:
-        names = self._table.column_names(name)
-        if names:
-            return names[at]
-        return None
+    def _add_own(self, array: str, is_commanded: bool) -> None:
+        name = signal_name(array)
+        taken = {other.lower() for other in self.signals}
+        while name.lower() in taken:
+            name += "_"
+        self.signals[name] = self._signal(name, array, "commanded" if is_commanded else "observed")
+        self.values[name] = self._arrays[array]
+        self._starts.setdefault(array, (name, 0))
 
-    def _title(self, name: str, at: int) -> str:
-        return f"column {self._column_name(name, at) or at} of {name}"
+    def _signal(self, name: str, array: str, moment: Moment) -> Signal:
+        table = self._table
+        columns = self.names_in(array)
+        return Signal(name, moment, columns, (array,), table.feature(array), table.labels(array))
 
-    def _places(self, arrays: Arrays, signal: Signal) -> list[tuple[str, int]]:
-        every = self._every_place(arrays)
-        if not signal.columns:
-            return every
-        names = [self._column_name(*place) for place in every]
-        places = []
-        for column in signal.columns:
-            if isinstance(column, str) and names.count(column) > 1:
-                raise MisfitError(
-                    f"{listing(arrays)} has several columns called {column}. Give them by number."
-                )
-            if isinstance(column, str) and column in names:
-                places.append(every[names.index(column)])
-            elif str(column).isdecimal() and int(column) < len(every):
-                places.append(every[int(column)])
-            else:
-                known = names if all(names) else range(len(every))
-                why = ""
-                if isinstance(column, str) and not all(names):
-                    why = f" The source has no name for each of its {len(every)} columns."
-                raise MisfitError(f"In {listing(arrays)}: {unknown('column', column, known)}{why}")
-        return places
+    def names_in(self, array: str) -> tuple[str, ...] | None:
+        return tuple(self._table.column_names(array) or ()) or None
 
-    def _values(self, places: list[tuple[str, int]]) -> Array:
-        if len(places) > limits.VECTOR_LENGTH:
-            raise MisfitError(f"{places[0][0]} has {len(places):,} columns. Name those to take.")
-        columns = [self._array(name)[:, at] for name, at in places]
-        for place, column in zip(places, columns, strict=True):
-            bad = np.flatnonzero(~np.isfinite(column)).tolist()
+    def columns_of(self, arrays: Arrays) -> list[Column]:
+        """Where each column of these arrays lies among the signals."""
+        columns = []
+        for array in arrays:
+            signal, first = self._starts[array]
+            width = by_step(self._arrays[array]).shape[1]
+            columns += [(signal, at) for at in range(first, first + width)]
+        return columns
+
+    def title(self, column: Column) -> str:
+        """In the source's own words."""
+        name, at = column
+        for array, (signal, first) in self._starts.items():
+            if signal == name and first <= at < first + by_step(self._arrays[array]).shape[1]:
+                names = self.names_in(array)
+                return f"column {names[at - first] if names else at - first} of {array}"
+        return f"column {at} of {name}"
+
+    def check_finite(self, columns: Sequence[Column]) -> None:
+        for name, at in columns:
+            bad = np.flatnonzero(~np.isfinite(by_step(self.values[name])[:, at])).tolist()
             if bad:
                 raise DataError(
-                    f"{self._title(*place)} is NaN or infinite at step {spans(bad)}. Record the "
+                    f"{self.title((name, at))} is NaN or infinite at step {spans(bad)}. Record the "
                     "episode again, or remove it."
                 )
-        self.taken.append(np.stack(columns, axis=1))
-        return self.taken[-1]
+
+    def motion(self) -> Array:
+        """(steps, columns) that tell the recording from others, whatever a robot file names."""
+        usual = [*usual_arrays(self._table, STATE), *usual_arrays(self._table, COMMAND)]
+        parts = [by_step(self._arrays[name]) for name in usual if name in self._arrays]
+        if not usual_arrays(self._table, STATE) or not any((p != p[0]).any() for p in parts):
+            parts = [by_step(self._arrays[name]) for name in sorted(self._arrays)]
+        return np.concatenate(parts, axis=1, dtype=np.float64)
+
+    def checksum(self) -> int:
+        """Of all its numbers, also of those that are no series, such as a calibration."""
+        checksum = 0
+        for name in sorted(set(self._table.number_arrays) - set(BOOKKEEPING)):
+            with contextlib.suppress(DataError):
+                checksum = deflate.crc32(named_numbers(self._table, name).tobytes(), checksum)
+        return checksum
+
+
+def _describe_no_state(table: Table, file: RobotFile) -> str:
+    arrays = [name for name in table.number_arrays if name not in BOOKKEEPING]
+    remedy = "Name it there" if file.path else "Name it in a robot file, and pass that as `robot=`"
+    return (
+        f"It is not known which array holds the robot's state (there are: {listing(arrays, 12)}). "
+        f'{remedy}: state = "NAME", and command = "NAME" for what was commanded.'
+    )

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.episode import Dataset
 from peract2_zarr.model.frames import FrameSource
 from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources.protocol import Reader
@@ -40,6 +41,9 @@ class Table(Protocol):
         """Empty if the recording has no frames at all."""
 
     @property
+    def colour_arrays(self) -> Sequence[str]: ...
+
+    @property
     def usual_cameras(self) -> Mapping[str, Camera]:
         """The colour cameras that the format names by itself."""
 
@@ -55,7 +59,15 @@ class Table(Protocol):
         """What to do about a missing frame."""
 
     def numbers(self, name: str) -> Array:
-        """Float64, usually with the steps first."""
+        """In the recorded type, usually with the steps first."""
+
+    def feature(self, name: str) -> dict[str, Any] | None:
+        """How a LeRobot dataset describes the array."""
+
+    def labels(self, name: str) -> tuple[str, ...] | None:
+        """The texts for which its whole numbers stand."""
+
+    def dataset(self, cameras: Mapping[str, Camera]) -> Dataset | None: ...
 
     def column_names(self, name: str) -> Sequence[str] | None:
         """One for each column, or None."""

@@ -9,12 +9,15 @@ from typing import Any
 import msgspec
 
 from peract2_zarr.config.instructions import Label
-from peract2_zarr.config.names import MARK_LENGTH, Named, parts_of, unique_suffixes
-from peract2_zarr.config.recorded import completed
+from peract2_zarr.config.names import Named, parts_of, unique_suffixes
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.text import counted, one_line
-from peract2_zarr.model.episode import Grip
-from peract2_zarr.schema import MEND_TEXTS
+from peract2_zarr.model.episode import Dataset, Grip
+from peract2_zarr.model.fields import IMAGE_ARRAYS, LABEL_ARRAYS
+from peract2_zarr.model.robot import Robot
+from peract2_zarr.model.row_spec import RowSpec, Spacing
+from peract2_zarr.model.signals import POSE_ARRAYS, STATE, Signal
+from peract2_zarr.schema import IMAGE_SIZE, MEND_TEXTS, ArraySpec
 
 ATTRIBUTE = "peract2_zarr"
 
@@ -35,7 +38,7 @@ class EpisodeRecord:
     last_step: int | None = None  # The step of the last keyframe, which is only a target.
     fingerprint: str | None = None  # Of all that was read to make its rows.
     gripper_threshold: float | None = None  # Only where the store's settings do not tell it.
-    fps: float | None = None  # The recording's steps a second: see `StoreMetadata.rate_of`.
+    fps: float | None = None  # The recording's steps a second.
     warnings: list[str] | None = None  # Faults of the recording that were stored as they are.
     flaws: list[str] | None = None  # The kind of each of those: see `Flaw`.
     depth_units: dict[str, str] | None = None  # By camera, for depth that came in floats.
@@ -44,9 +47,12 @@ class EpisodeRecord:
     keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
     observe_every: int | None = None  # The steps from one such row to the next.
     mended: list[str] | None = None  # Faults of the recording that were put right: see `Mend`.
+    glitches: list[int] | None = None  # The steps whose readings were interpolated.
     grips: list[Grip] | None = None  # By hand, if a gripper is continuous or was commanded.
 
-    identity: str | None = None  # As `Episode.identity`. Older records have only its checksum.
+    identity: str | None = None  # As `Episode.identity`.
+    former_identities: list[str] | None = None  # As `Named.former_identities`.
+    whole_checksum: int | None = None  # Of all its numbers, also of those that no row has.
     content: str | None = None  # Two checksums: of which frames were read, and of their bytes.
     alias: str | None = None  # Its path, if it has no origin.
     suffix: str | None = None  # What tells its name from others with that path.
@@ -66,7 +72,14 @@ class EpisodeRecord:
         return self.path and self.path + (self.suffix or "")
 
     def named(self, number: int | None = None) -> Named:
-        return Named(self.path or "", number, self.suffix or "", lambda: self.identity)
+        return Named(
+            self.path or "",
+            number,
+            self.suffix or "",
+            lambda: self.identity,
+            0,
+            lambda: self.former_identities,
+        )
 
     def to_json(self) -> dict[str, Any]:
         always = ("origin", "split", "steps", "last_step", "fingerprint")
@@ -98,20 +111,24 @@ class StoreMetadata:
     lacking: dict[str, list[str]] | None = None
     # The names of the source's episodes that were not chosen. None if that was not recorded.
     left_out: list[str] | None = None
-    # Those of them that were excluded by name, and so stay out. None if that was not recorded.
-    excluded: list[EpisodeRecord] | None = None
+    # Those of them that were excluded by name, and so stay out.
+    excluded: list[EpisodeRecord] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)  # Those that are not built in.
+    spacing: Spacing = None
+    robot: Robot | None = None
+    dataset: Dataset | None = None
 
     @property
     def format_version(self) -> int:
-        """Readers of version 1 would give an episode's first text to all its rows."""
-        if any(record.text_changes for record in self.episodes):
+        """Readers of version 1 need poses, and give an episode's first text to all its rows."""
+        if "action" in self.absent or any(record.text_changes for record in self.episodes):
             return 2
         return 1
 
     def with_names(self) -> "StoreMetadata":
-        """With a name of its own for each episode, and the identities that older records imply."""
+        """With a name of its own for each episode."""
         held = _with_aliases(self.episodes, self.removed or ())
-        records = [_with_identity(record) for record in (*held, *(self.removed or ()))]
+        records = [*held, *(self.removed or ())]
         places = [at for at, record in enumerate(records) if record.path]
         suffixes = unique_suffixes([records[at].named() for at in places])
         for at, suffix in zip(places, suffixes, strict=True):
@@ -129,31 +146,56 @@ class StoreMetadata:
         others = [name for name in (*skipped, *(self.left_out or ())) if name not in known]
         return [*removed, *map(Named.left_out, dict.fromkeys(others))]
 
-    def excluded_episodes(self) -> list[EpisodeRecord]:
-        """Where they were not recorded, those left out of a task that the store has."""
-        if self.excluded is not None:
-            return self.excluded
-        folders = {}
-        for record in self.episodes:
-            folder = (record.origin or "").partition("/")[0]
-            folders[f"{record.split}/{folder}/" if record.split else f"{folder}/"] = record
-        found = []
-        for name in self.left_out or ():
-            for folder, like in folders.items():
-                if name.startswith(folder):
-                    origin = name.removeprefix(f"{like.split}/") if like.split else name
-                    found.append(EpisodeRecord(like.task, 0, 0, origin, like.split))
-        return found
-
     def earlier_frames(self) -> list[tuple[list[str] | None, list[str] | None]]:
         """The cameras and the arrays of frames that it had before edits. None for the usual."""
-        found: list[tuple[list[str] | None, list[str] | None]] = []
+        found = []
         for edit in self.edits:
             cut = [entry for entry in edit.get("inputs", ()) if "cameras" in entry]
             found += [(entry["cameras"], entry.get("frames")) for entry in cut]
-            if "cameras" in edit and not cut:
-                found += [((self.settings or {}).get("cameras"), None), (None, None)]
         return found
+
+    def row_spec(self, arrays: dict[str, ArraySpec], hands: int, cameras: Sequence[str]) -> RowSpec:
+        """Of some of its arrays and cameras."""
+        lacking = {}
+        for name in arrays:
+            without = tuple(c for c in cameras if c in (self.lacking or {}).get(name, ()))
+            if without:
+                lacking[name] = without
+        frames = [arrays[name].shape[-2:] for name in IMAGE_ARRAYS if name in arrays]
+        height, width = next((size for size in frames if len(size) == 2), IMAGE_SIZE)
+        return RowSpec(
+            arrays=arrays,
+            hands=hands,
+            own_signals=tuple(signal for signal in self.signals if signal.name in arrays),
+            cameras=tuple(cameras),
+            size=(height, width),
+            blank=tuple(name for name in self.blank if name in arrays),
+            lacking=lacking,
+            action=self.action,
+            commanded=tuple(self.commanded or ()),
+            spacing=self.spacing,
+            robot=self.robot,
+        )
+
+    def with_rows(self, spec: RowSpec) -> "StoreMetadata":
+        """With all of `spec` that the arrays do not show by themselves."""
+        return dataclasses.replace(
+            self,
+            cameras=list(spec.cameras),
+            signals=list(spec.own_signals),
+            blank=list(spec.blank),
+            lacking={name: list(cameras) for name, cameras in spec.lacking.items()} or None,
+            action=spec.action,
+            commanded=list(spec.commanded) or None,
+            spacing=spec.spacing,
+            robot=spec.robot,
+        )
+
+    @property
+    def required_arrays(self) -> tuple[str, ...]:
+        if "action" in self.absent:
+            return STATE, *LABEL_ARRAYS
+        return *POSE_ARRAYS, *LABEL_ARRAYS
 
     def describe_targets(self) -> str | None:
         """A sentence, unless the targets are simply the states that were reached."""
@@ -162,17 +204,6 @@ class StoreMetadata:
         if self.commanded == ["gripper_open"]:
             return "Targets: the pose that was reached, with the gripper as it was commanded."
         return f"Targets: what was commanded at each row, as {', '.join(self.commanded)}."
-
-    def rate_of(self, record: EpisodeRecord | None) -> float | None:
-        """An episode's steps a second, if that is known. Older records leave it to the settings."""
-        if record is None:
-            return None
-        if record.fps is not None:
-            return record.fps
-        rates = {settings["fps"] for settings in self.known_settings()}
-        if len(rates) == 1:
-            return rates.pop()
-        return None
 
     def describe_absences(self) -> list[str]:
         """Sentences that say which arrays are absent or blank, and why."""
@@ -190,12 +221,7 @@ class StoreMetadata:
 
     def describe_warnings(self) -> list[str]:
         """Each warning once, with the episodes that drew it."""
-        found = []
-        for record in self.episodes:
-            # A store on a user's disk may have this one, which asks for nothing.
-            texts = record.warnings or []
-            found.append([text for text in texts if not text.startswith("no task wayp")])
-        return self._grouped("Warning, for", found)
+        return self._grouped("Warning, for", [record.warnings or [] for record in self.episodes])
 
     def describe_mends(self) -> list[str]:
         found = []
@@ -220,7 +246,7 @@ class StoreMetadata:
         inputs = []
         for edit in self.edits:
             inputs.extend(edit.get("inputs", ()))
-        return [completed(entry["settings"]) for entry in inputs if entry.get("settings")]
+        return [entry["settings"] for entry in inputs if entry.get("settings")]
 
     def gripper_limits(self, task: str, record: EpisodeRecord | None = None) -> dict[str, Any]:
         """The keyframe settings about grippers with which it was converted, as far as known."""
@@ -235,10 +261,15 @@ class StoreMetadata:
 
     def to_json(self) -> dict[str, Any]:
         document = _without_defaults(
-            self, "removed", "commanded", "lacking", "left_out", "excluded"
+            self, "removed", "commanded", "lacking", "left_out", "robot", "dataset"
         )
+        document["signals"] = [_stated(signal) for signal in self.signals]
+        if self.robot is not None:
+            document["robot"] = msgspec.to_builtins(self.robot)
         document["format_version"] = self.format_version
         document["episodes"] = [record.to_json() for record in self.episodes]
+        if self.dataset is not None:
+            document["dataset"] = msgspec.to_builtins(self.dataset)
         for name in ("removed", "excluded"):
             if name in document:
                 document[name] = [record.to_json() for record in document[name]]
@@ -248,10 +279,7 @@ class StoreMetadata:
     def from_json(cls, document: Mapping[str, Any]) -> "StoreMetadata":
         """Raises `msgspec.ValidationError`, which names the first value of a wrong type."""
         msgspec.convert(document, _FreeParts)
-        metadata = msgspec.convert(document, cls).with_names()
-        if metadata.settings is None:
-            return metadata
-        return dataclasses.replace(metadata, settings=completed(metadata.settings))
+        return msgspec.convert(document, cls)
 
 
 class _Rules(msgspec.Struct):
@@ -271,7 +299,7 @@ class _Skip(msgspec.Struct):
 
 class _Input(msgspec.Struct):
     settings: _Settings | None = None
-    cameras: list[str] = []
+    cameras: list[str] | None = None
     frames: list[str] = []
 
 
@@ -292,10 +320,9 @@ def _without_defaults(value: Any, *optional: str) -> dict[str, Any]:
     return {k: v for k, v in vars(value).items() if v is not None or k not in optional}
 
 
-def _with_identity(record: EpisodeRecord) -> EpisodeRecord:
-    if record.identity or not record.fingerprint:
-        return record
-    return dataclasses.replace(record, identity=record.fingerprint[:MARK_LENGTH])
+def _stated(signal: Signal) -> dict[str, Any]:
+    plain = Signal("")
+    return {key: value for key, value in vars(signal).items() if value != getattr(plain, key)}
 
 
 def _with_aliases(

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from peract2_zarr.filetree import Tree, open_tree
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS
+from peract2_zarr.model.fields import FIELDS, LABEL_ARRAYS
+from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE
 from peract2_zarr.store.reading.group import GROUP_FILES, find_root, read_own_attribute
 
@@ -48,7 +49,9 @@ def is_litter(name: str) -> bool:
 
 
 def is_store_folder(path: Path) -> bool:
-    return any((path / name).is_file() for name in GROUP_FILES) and (path / "action").is_dir()
+    return any((path / name).is_file() for name in GROUP_FILES) and any(
+        (path / name).is_dir() for name in ("action", "task_id")
+    )
 
 
 def _unknown_files_in_store(path: Path) -> list[str]:
@@ -57,7 +60,7 @@ def _unknown_files_in_store(path: Path) -> list[str]:
     except DataError:
         return [path.name]
     root = find_root(tree)
-    if root is None or not any(tree.list(root).get(name) for name in REQUIRED_ARRAYS):
+    if root is None or not any(tree.list(root).get(name) for name in (*POSE_ARRAYS, *LABEL_ARRAYS)):
         return sorted(tree.list("")) or [path.name]
     found = [*(name for name in tree.list("") if root and name != root), *_inside(tree, root)]
     return sorted(name for name in found if not is_litter(name.rpartition("/")[2]))

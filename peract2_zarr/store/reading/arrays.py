@@ -14,7 +14,9 @@ from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.schema import CAMERA_ARRAYS, POSE_ARRAYS, Array
+from peract2_zarr.model.fields import CAMERA_ARRAYS
+from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.cache import ChunkCache

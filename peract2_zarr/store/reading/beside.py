@@ -56,6 +56,6 @@ def tables_in(folder: Path) -> list[Instructions | None]:
             table = texts_of_store(path)
             if table is not None or path.name.endswith(".zarr.zip"):
                 tables.append(table)
-        elif os.path.isdir(path / "action") and any((path / n).is_file() for n in GROUP_FILES):
+        elif os.path.isdir(path / "task_id") and any((path / n).is_file() for n in GROUP_FILES):
             tables.append(texts_of_store(path))
     return tables

@@ -28,12 +28,12 @@ class StoredEpisode:
     rows: Array
     origin: str | None
     path: str
-    _identity: Callable[[], str] = field(repr=False)
+    read_identity: Callable[[], str] = field(repr=False)
 
     @property
     def identity(self) -> str:
         """Hexadecimal digits that follow from what was recorded, whatever the path or store."""
-        return self._identity()
+        return self.read_identity()
 
 
 def next_keyframes(actions: Array, kind: str) -> Array:

@@ -6,14 +6,8 @@ from typing import Any
 from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import (
-    BIMANUAL_CAMERAS,
-    CAMERA_ARRAYS,
-    FIELDS,
-    IMAGE_ARRAYS,
-    MOST_TASKS,
-    dimension_names,
-)
+from peract2_zarr.model.fields import CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, dimension_names
+from peract2_zarr.schema import BIMANUAL_CAMERAS, MOST_TASKS
 from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import Instructions, StoreMetadata
 from peract2_zarr.store.reading.arrays import StoredArray

@@ -15,12 +15,11 @@ from peract2_zarr.filetree.places import Place, PlaceLike, Stamp, Url, place_of
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import (
-    FIELDS,
-    FORMAT_VERSION,
-)
+from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.schema import FORMAT_VERSION
 from peract2_zarr.store.format.array_meta import read_array_meta, read_json
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
+from peract2_zarr.store.format.upgrade import upgraded_metadata
 from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.arrays import (
     StoredArray,
@@ -52,6 +51,10 @@ class Group:
     stamps: list[Stamp | None]  # Of the group's own files, when they were read.
     texts_fault: str | None  # Why the instructions beside a foreign store cannot be read.
     all_found: bool  # False where only those arrays are found that are asked for by name.
+
+    @property
+    def has_poses(self) -> bool:
+        return "action" in self.metadata.required_arrays
 
     def check_current(self) -> None:
         """Raise unless the files at `path` are still those that were opened."""
@@ -239,7 +242,7 @@ def _own_metadata(path: Place, document: Json) -> StoreMetadata:
                 f"{path} has format version {document['format_version']}, and this release reads "
                 f"up to {FORMAT_VERSION}. Upgrade peract2-zarr."
             )
-        return StoreMetadata.from_json(document)
+        return upgraded_metadata(document)
     except (KeyError, TypeError, UnicodeError, msgspec.ValidationError) as error:
         raise DataError(
             f"{path} has damaged attributes ({error}). Copy the store again."

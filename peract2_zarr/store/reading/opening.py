@@ -12,10 +12,10 @@ from peract2_zarr.messages.text import unknown
 from peract2_zarr.store.format.metadata import label_of
 from peract2_zarr.store.reading.family import episodes_beside
 from peract2_zarr.store.reading.group import open_group
-from peract2_zarr.store.reading.joined import join
+from peract2_zarr.store.reading.joining import join
 from peract2_zarr.store.reading.provenance import labels_of
+from peract2_zarr.store.reading.single import ReadOptions, SingleStore
 from peract2_zarr.store.reading.store import Store, StoreLike, StoresLike
-from peract2_zarr.store.reading.table import ReadOptions, Table
 
 
 class Selection(TypedDict, total=False):
@@ -113,12 +113,12 @@ def _open_one(path: StoreLike, options: ReadOptions, own_arrays: Sequence[str] |
         if own_arrays is not None:
             names = [n for n in several(own_arrays) if n != "none"]
         group = open_group(path, names)
-        store = Store(Table(group))
+        store = Store(SingleStore(group))
         for name, cause in group.unreadable.items():
             notice(f"{group.path}: {name} is left out, since it cannot be read here: {cause}.")
     if options == ReadOptions():
         return store
-    return store._with(table=store._table.reopened(options))
+    return store.replaced(backend=store.backend.reopened(options))
 
 
 def with_instructions(
@@ -127,21 +127,21 @@ def with_instructions(
     """With these texts wherever they have an entry. They may also speak of the stores `beside`."""
     others = []
     tasks: list[str] = []
-    for whole in (own._whole() for own in (store, *beside)):
+    for whole in (own.whole() for own in (store, *beside)):
         others += labels_of(whole)
         others += map(label_of, whole.metadata.removed or ())
         absent = [*whole.metadata.absent_episodes(), *episodes_beside(whole.path)[0]]
         others += [Label("", named, lambda: None) for named in absent]
         tasks += whole.tasks
     supplied = Supplied.read(instructions).matched(labels_of(store), others, tasks)
-    return store._with(supplied=supplied)
+    return store.replaced(supplied=supplied)
 
 
 def select_in_each(
     stores: Sequence[Store], tasks: Names, exclude: Episodes, exclude_file: FilePath
 ) -> list[Store]:
     """Of several stores that need not go together, those that have anything left."""
-    choice = Choice(*(store._candidates() for store in stores))
+    choice = Choice(*(store.candidates() for store in stores))
     choice.tasks(tasks)
     choice.exclude(exclude, exclude_file)
     pairs = zip(stores, choice.kept, strict=True)

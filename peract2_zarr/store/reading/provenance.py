@@ -9,7 +9,7 @@ import numpy as np
 
 from peract2_zarr.config.instructions import Label
 from peract2_zarr.geometry.poses import GRIPPER
-from peract2_zarr.schema import IMAGE_ARRAYS, REQUIRED_ARRAYS
+from peract2_zarr.model.fields import IMAGE_ARRAYS
 from peract2_zarr.store.format.metadata import (
     EpisodeRecord,
     Instructions,
@@ -31,8 +31,8 @@ def records_of(store: Store) -> list[EpisodeRecord]:
         if texts is None:  # So that they are not pooled with those of episodes yet to come.
             pooled = store.metadata.instructions.get(episode.task, {})
             texts = pooled.get(str(episode.variation), [] if record.fingerprint else None)
-        if store._supplied is not None:
-            given = store._supplied.texts(episode.task, episode.variation, record.name)
+        if store.supplied is not None:
+            given = store.supplied.texts(episode.task, episode.variation, record.name)
             if given is not None:
                 texts = list(given)
                 record = dataclasses.replace(record, text_changes=None)
@@ -51,20 +51,22 @@ def records_of(store: Store) -> list[EpisodeRecord]:
 
 def traits_of(store: Store, episode: StoredEpisode) -> Traits:
     record = store.record(episode.id)
-    is_key = store.is_keyframe(episode)[:-1]
-    current = store.read("proprioception", episode.rows[is_key])[:, -1]
-    states = np.concatenate([current, store.take(episode.rows[-1:])._next_keyframes()])
-    digest = keyframes_digest(states, record.last_step if record else None)
+    digest = None
+    if store.hands:
+        states = store.track(episode.rows)[store.is_keyframe(episode)]
+        digest = keyframes_digest(states, record.last_step if record else None)
     contents = functools.partial(_contents, store, episode)
-    return Traits(episode.identity, record.steps if record else None, digest, contents)
+    if record is None:
+        return Traits(episode.identity, None, digest, contents)
+    return Traits(episode.identity, record.steps, digest, contents, record.former_identities)
 
 
 def _contents(store: Store, episode: StoredEpisode) -> Contents:
     """Its frames and grippers, row by row."""
     contents: dict[Hashable, bytes] = {}
-    grippers = store.read("proprioception", episode.rows)[:, -1, :, GRIPPER]
+    grippers = store.track(episode.rows)[..., GRIPPER]
     steps = np.arange(-len(episode.rows), 0)
-    if store._holds("frame_id"):
+    if store.holds("frame_id"):
         steps = store.read("frame_id", episode.rows)
     for at, (row, step) in enumerate(zip(episode.rows, steps.tolist(), strict=True)):
         parts = {name: store.read(name, [row]) for name in IMAGE_ARRAYS if name in store}
@@ -78,7 +80,7 @@ def without_settings(record: EpisodeRecord, metadata: StoreMetadata) -> EpisodeR
     """A record that takes over what is needed of its store's settings."""
     limits = metadata.gripper_limits(record.task, record)
     threshold = limits.get("gripper_threshold")
-    return dataclasses.replace(record, gripper_threshold=threshold, fps=metadata.rate_of(record))
+    return dataclasses.replace(record, gripper_threshold=threshold)
 
 
 def still_removed(gone: list[EpisodeRecord], kept: list[EpisodeRecord]) -> list[EpisodeRecord]:
@@ -100,20 +102,20 @@ def labels_of(store: Store) -> list[Label]:
 
 
 def has_supplied_texts(store: Store) -> bool:
-    return store._supplied is not None and bool(store._supplied.table)
+    return store.supplied is not None and bool(store.supplied.table)
 
 
 def pooled_instructions(store: Store) -> Instructions:
     """By task and variation, with those given to `open_store` in place of the store's own."""
     own = store.metadata.instructions
-    if store._supplied is None:
-        if store._files.is_foreign:
-            return store._files.pooled_instructions
+    if store.supplied is None:
+        if store.files.is_foreign:
+            return store.files.pooled_instructions
         return own
     tables = []
     for label in labels_of(store):
         variation = label.variation() or 0
-        texts = store._supplied.texts(label.task, variation, label.path)
+        texts = store.supplied.texts(label.task, variation, label.path)
         if texts is None and not store.record(0):
             texts = tuple(own.get(label.task, {}).get(str(variation), ()))
         if texts:
@@ -127,15 +129,16 @@ def fingerprint_of(store: Store) -> str:
     It covers the poses and ids, the recordings' own fingerprints, and one row of all the rest.
     Loaders' saved states hold it, so it must not change.
     """
-    digest = hashlib.blake2b(store._source_rows.astype("<i8").tobytes(), digest_size=8)
+    digest = hashlib.blake2b(store.row_numbers.astype("<i8").tobytes(), digest_size=8)
     used = []
     if store.record(0):
         used = np.unique(store.episode_ids()).tolist()
     records = filter(None, map(store.record, used))
     recordings = [record.fingerprint for record in records]
     digest.update(ascii((store.cameras, sorted(store.arrays), recordings)).encode())
-    for name in sorted({*store.arrays, *REQUIRED_ARRAYS}):
-        values = store.read(name, slice(None if name in REQUIRED_ARRAYS else 1))
+    required = store.metadata.required_arrays
+    for name in sorted({*store.arrays, *required}):
+        values = store.read(name, slice(None if name in required else 1))
         is_text = values.dtype.kind in "OU"
         digest.update(ascii(values.tolist()).encode() if is_text else values.tobytes())
     return digest.hexdigest()

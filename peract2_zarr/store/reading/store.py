@@ -1,10 +1,11 @@
 """A selection of a store's rows, arrays and cameras, and how it is read."""
 
+import dataclasses
 import functools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import deflate
 import numpy as np
@@ -13,18 +14,18 @@ from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.config.names import EpisodeNames, Episodes, FilePath, Named
 from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
 from peract2_zarr.filetree.places import Place, Url
-from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
+from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.model.episode import identity_of
-from peract2_zarr.schema import Array, ArraySpec
+from peract2_zarr.model.row_spec import RowSpec
+from peract2_zarr.model.signals import HOW_TO_GET_POSES, STATE
+from peract2_zarr.schema import Array, ArraySpec, Flaw
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, usual_alias
-from peract2_zarr.store.reading.checks import check_axes
+from peract2_zarr.store.reading.backend import Backend, array_spec, instructions_of, row_spec_of
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
 from peract2_zarr.store.reading.family import episodes_beside
-from peract2_zarr.store.reading.table import Table
-
-if TYPE_CHECKING:
-    from peract2_zarr.store.reading.joined import JoinedTable
+from peract2_zarr.store.reading.single import SingleStore
+from peract2_zarr.store.reading.structure import misshapen_arrays
 
 Rows = slice | Sequence[int] | Array
 
@@ -42,45 +43,45 @@ class Store:
         path: Where it is. Of several stores, the first.
         arrays: The names of the selected arrays.
         cameras: The names of the selected cameras, in the order of their axis.
-        hands: How many arms the robot has.
+        hands: How many arms the robot has, or 0 if the store has no poses.
         metadata: What the store says about itself, with the keys of the format as attributes.
     """
 
-    # Names with an underscore serve the rest of the package too, but are no promise to users.
+    # The members that the manual does not list serve the rest of the package.
 
     def __init__(
         self,
-        table: "Table | JoinedTable",
+        backend: Backend,
         rows: Array | None = None,
         arrays: Sequence[str] | None = None,
         cameras: Sequence[str] | None = None,
         supplied: Supplied | None = None,
     ) -> None:
-        self.path: Place = table.path
-        self.metadata: StoreMetadata = table.metadata
-        self.hands: int = table.hands
-        self.arrays: tuple[str, ...] = tuple(table.names if arrays is None else arrays)
+        self.path: Place = backend.path
+        self.metadata: StoreMetadata = backend.metadata
+        self.hands: int = backend.hands
+        self.arrays: tuple[str, ...] = tuple(backend.names if arrays is None else arrays)
         self.cameras: tuple[str, ...] = tuple(self.metadata.cameras if cameras is None else cameras)
-        self._table = table
-        self._source_rows: Array = np.arange(table.rows) if rows is None else rows  # In the table.
-        self._supplied = supplied  # The instructions that were given to `open_store`.
+        self.backend = backend
+        self.row_numbers: Array = np.arange(backend.rows) if rows is None else rows
+        self.supplied = supplied  # The instructions that were given to `open_store`.
 
-    def _with(self, **changes: Any) -> "Store":
+    def replaced(self, **changes: Any) -> "Store":
         """A store like this one, but for these arguments of the constructor."""
         own: dict[str, Any] = {
-            "table": self._table,
-            "rows": self._source_rows,
+            "backend": self.backend,
+            "rows": self.row_numbers,
             "arrays": self.arrays,
             "cameras": self.cameras,
-            "supplied": self._supplied,
+            "supplied": self.supplied,
         }
         return Store(**own | changes)
 
     def __len__(self) -> int:
-        return len(self._source_rows)
+        return len(self.row_numbers)
 
     def __repr__(self) -> str:
-        return f"Store({listing(self._table.paths)!r}, rows={len(self)}, arrays={self.arrays})"
+        return f"Store({listing(self.backend.paths)!r}, rows={len(self)}, arrays={self.arrays})"
 
     def __contains__(self, name: object) -> bool:
         return name in self.arrays
@@ -127,31 +128,58 @@ class Store:
             An array of the shape (rows, ...).
         """
         spec = self.spec(name)
-        wanted = self._resolve(rows)
+        wanted = self.resolve(rows)
         shape = (len(wanted), *spec.shape)
         if out is None:
             out = np.empty(shape, spec.dtype)
         elif (out.shape, out.dtype) != (shape, spec.dtype) or not out.flags.c_contiguous:
             raise UsageError(f"out has to be a contiguous {spec.dtype} array of shape {shape}.")
-        self._table.read_into(name, wanted, self.cameras, out)
+        self.backend.read_into(name, wanted, self.cameras, out)
         return out
 
     def spec(self, name: str) -> ArraySpec:
         """The shape and type of one row of an array."""
-        self._among("array", [name], self._table.names)
-        spec = self._table.spec(name)
-        if self._is_as_stored(name):
+        self._among("array", [name], self.backend.names)
+        return array_spec(self.backend, name, self.cameras)
+
+    def row_spec(self, names: Iterable[str] | None = None, checked: bool = False) -> RowSpec:
+        """Of these arrays, or of the selected ones. If `checked`, it has their flaws too."""
+        names = self.arrays if names is None else list(names)
+        self._among("array", list(names), self.backend.names)
+        spec = row_spec_of(self.backend, names, self.cameras)
+        if not checked:
             return spec
-        return ArraySpec((len(self.cameras), *spec.shape[1:]), spec.dtype)
+        flaws = [
+            flaw
+            for flaw, ids in self.backend.flaws.items()
+            if np.isin(self.episode_ids(), ids).any()
+        ]
+        if "depth" not in names and Flaw.HOLES_AS_DISTANCES in flaws:
+            flaws.remove(Flaw.HOLES_AS_DISTANCES)
+        return dataclasses.replace(spec, flaws=tuple(flaws))
+
+    def check_axes(self, *names: str) -> None:
+        """Raise unless those of the arrays that exist have the documented axes, and agree."""
+        specs = {name: self.backend.spec(name) for name in names if self.holds(name)}
+        known = {"camera": len(self.metadata.cameras), "hand": self.hands}
+        for fault in misshapen_arrays(specs, known):
+            raise DataError(
+                f"{self.path}: {fault.place} does not fit the format or the other arrays: "
+                f"{fault.message}. Correct it with zarr, or leave it out with `arrays=`."
+            )
+
+    def check_has_poses(self, what: str) -> None:
+        if not self.hands:
+            raise UsageError(f"{what} needs poses, and {self.path} has none. {HOW_TO_GET_POSES}")
 
     @property
     def tasks(self) -> tuple[str, ...]:
         """Task names by `task_id`. An id that the store does not name is called `task_N`."""
-        return self._table.tasks
+        return self.backend.tasks
 
     def task_name(self, row: int) -> str:
         """The name of the task to which a row belongs."""
-        return self._table.task_of(self._source_rows[row])
+        return self.backend.task_of(self.row_numbers[row])
 
     def instructions(self, row: int) -> tuple[str, ...]:
         """Every instruction for a row; empty if it has none.
@@ -159,39 +187,30 @@ class Store:
         The first of these counts: those given to `open_store`, the store's array `instruction`,
         the episode's own, and those of its task and variation.
         """
-        number = int(self._source_rows[row])
-        if self._supplied is None:
-            return self._table.instructions(number)
-        variation = self._table.id_of("variation", number)
-        record = self._table.record_at(number)
-        name = record.name if record else None
-        texts = self._supplied.texts(self.task_name(row), variation, name)
-        if texts is None:
-            return self._table.instructions(number, looks_beside=False)
-        return texts
+        return instructions_of(self.backend, self.supplied, int(self.row_numbers[row]))
 
     @property
     def has_episodes(self) -> bool:
         """Whether episode ids are stored or can be recovered."""
         try:
-            self._table.episode_ids()
+            self.backend.episode_ids()
         except EpisodesUnknownError:
             return False
         return True
 
     def episode_ids(self) -> Array:
         """(rows,) as stored, or recovered. Raises `EpisodesUnknownError` unless `has_episodes`."""
-        return self._table.episode_ids()[self._source_rows]
+        return self.backend.episode_ids()[self.row_numbers]
 
     @functools.cached_property
     def episodes(self) -> list[StoredEpisode]:
         """The episodes by ascending id. Raises `EpisodesUnknownError` unless `has_episodes`."""
-        check_axes(self, "frame_id")
+        self.check_axes("frame_id")
         ids = self.episode_ids()
         steps = None
-        if self._holds("frame_id"):
+        if self.holds("frame_id"):
             steps = self.read("frame_id")
-        variations = self._table.ids("variation")[self._source_rows]
+        variations = self.backend.ids("variation")[self.row_numbers]
         episodes = []
         for rows in group_rows(ids, steps):
             number = int(ids[rows[0]])
@@ -204,7 +223,7 @@ class Store:
                 rows=rows,
                 origin=record.origin if record else None,
                 path=(record and record.name) or usual_alias(task, number),
-                _identity=functools.partial(self._identity_of, number),
+                read_identity=functools.partial(self._identity_of, number),
             )
             episodes.append(episode)
         return episodes
@@ -215,18 +234,17 @@ class Store:
         if record is not None and record.identity:
             return record.identity
         whole, rows = self._episodes_of_the_whole[episode_id]
-        poses = whole.read("proprioception", rows)[:, -1]
-        motion = np.concatenate([poses, whole.take(rows[-1:])._next_keyframes()])
+        motion = whole.track(rows)
         return identity_of(deflate.crc32(motion.astype("<f4").tobytes()), motion)
 
     @functools.cached_property
     def _episodes_of_the_whole(self) -> dict[int, tuple["Store", Array]]:
-        whole = self._whole()
+        whole = self.whole()
         return {episode.id: (whole, episode.rows) for episode in whole.episodes}
 
     def record(self, episode_id: int) -> EpisodeRecord | None:
         """An episode's entry in the metadata, if it has one, with its keys as attributes."""
-        return self._table.record(episode_id)
+        return self.backend.record(episode_id)
 
     def is_keyframe(self, episode: StoredEpisode) -> Array:
         """Flags for an episode's rows and its last target. With `observe_every`, not all are."""
@@ -261,60 +279,67 @@ class Store:
         Returns:
             A `Store` with those rows, arrays and cameras.
         """
-        choice = Choice(self._candidates())
+        choice = Choice(self.candidates())
         choice.tasks(tasks)
         choice.variations(variations)
         choice.episodes(episodes)
         choice.exclude(exclude, exclude_file)
-        changes: dict[str, Any] = {"rows": self._resolve(choice.kept[0])}
+        changes: dict[str, Any] = {"rows": self.resolve(choice.kept[0])}
         if arrays is not None:
             changes["arrays"] = self._among("array", several(arrays), self.arrays)
         if cameras is not None:
             changes["cameras"] = self._among("camera", several(cameras), self.cameras)
-        return self._with(**changes)
+        return self.replaced(**changes)
 
     def take(self, rows: Rows) -> "Store":
         """A view of these rows, in this order."""
-        return self._with(rows=self._resolve(rows))
+        return self.replaced(rows=self.resolve(rows))
 
-    def _whole(self) -> "Store":
+    def whole(self) -> "Store":
         """The same snapshot with nothing selected."""
-        return Store(self._table)
+        return Store(self.backend)
 
     @property
-    def _files(self) -> Table:
+    def files(self) -> SingleStore:
         """The one store's own files. Raises for several stores."""
-        return self._table.files
+        return self.backend.files
 
-    def _holds(self, name: str) -> bool:
+    def holds(self, name: str) -> bool:
         """Whether the array can be read, even if it is not among those selected."""
-        return name in self._table.names
+        return name in self.backend.names
 
-    def _is_blank(self, name: str) -> bool:
+    def is_blank(self, name: str) -> bool:
         return name in self.metadata.blank
 
-    def _is_as_stored(self, name: str) -> bool:
+    def is_as_stored(self, name: str) -> bool:
         """Whether a row of the array is read whole, with no camera left out or moved."""
-        return name not in self._table.camera_wise or list(self.cameras) == self.metadata.cameras
+        return name not in self.backend.camera_wise or list(self.cameras) == self.metadata.cameras
 
-    def _cameras_without(self, name: str) -> list[str]:
+    def cameras_without(self, name: str) -> list[str]:
         """Those of the chosen cameras for which an array holds nothing, although others have it."""
         lacking = (self.metadata.lacking or {}).get(name, ())
         return [camera for camera in self.cameras if camera in lacking]
 
-    def _lacking(self) -> dict[str, list[str]]:
-        """`_cameras_without` for each of the chosen arrays that has any."""
-        found = {name: self._cameras_without(name) for name in self.arrays}
+    def lacking(self) -> dict[str, list[str]]:
+        """`cameras_without` for each of the chosen arrays that has any."""
+        found = {name: self.cameras_without(name) for name in self.arrays}
         return {name: cameras for name, cameras in found.items() if cameras}
 
-    def _next_keyframes(self, name: str = "action") -> Array:
+    def next_targets(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within `action` or `action_joints`."""
-        return self._table.next_keyframes(name)[self._source_rows]
+        return self.backend.next_keyframes(name)[self.row_numbers]
 
-    def _candidates(self) -> Candidates:
+    def track(self, rows: Array) -> Array:
+        """The state at each of an episode's rows, and with poses then its last target."""
+        if not self.hands:
+            return self.read(STATE, rows)
+        current = self.read("proprioception", rows)[:, -1]
+        return np.concatenate([current, self.take(rows[-1:]).next_targets()])
+
+    def candidates(self) -> Candidates:
         def labels(kind: str) -> Labels:
             if kind == "task":
-                return Labels(self._table.ids("task_id")[self._source_rows], self.tasks)
+                return Labels(self.backend.ids("task_id")[self.row_numbers], self.tasks)
             if kind == "episode":
                 numbers = self.episode_ids()
             else:
@@ -322,25 +347,26 @@ class Store:
             values, indices = np.unique(numbers, return_inverse=True)
             return Labels(indices, values.tolist())
 
-        return Candidates(listing(self._table.paths, 3), len(self), labels, self._names)
+        return Candidates(listing(self.backend.paths, 3), len(self), labels, self.episode_names)
 
-    def _names(self) -> EpisodeNames:
+    def episode_names(self) -> EpisodeNames:
         """Of the whole store's episodes, and of those that it is known to have left out."""
         episodes = []
-        for episode in self._whole().episodes:
+        for episode in self.whole().episodes:
             record = self.record(episode.id)
             suffix = (record and record.suffix) or ""
             path = episode.path.removesuffix(suffix)
-            episodes.append(Named(path, episode.id, suffix, episode._identity))
+            named = record.named(episode.id) if record else Named(path, episode.id)
+            episodes.append(dataclasses.replace(named, path=path, identity=episode.read_identity))
         episodes += self.metadata.absent_episodes()
         beside = functools.partial(episodes_beside, self.path)
-        return EpisodeNames(episodes, listing(self._table.paths, 3), beside=beside)
+        return EpisodeNames(episodes, listing(self.backend.paths, 3), beside=beside)
 
-    def _resolve(self, rows: Rows) -> Array:
+    def resolve(self, rows: Rows) -> Array:
         if not isinstance(rows, slice):
             rows = np.asarray(rows) if len(rows) else np.zeros(0, int)
         try:
-            return self._source_rows[rows]
+            return self.row_numbers[rows]
         except IndexError as error:
             raise IndexError(f"{self.path} has {len(self):,} rows here: {error}") from None
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.faults import Fault
 from peract2_zarr.messages.text import listing
-from peract2_zarr.schema import FIELDS, REQUIRED_ARRAYS, ArraySpec
+from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.model.signals import STATE
+from peract2_zarr.schema import ArraySpec
 from peract2_zarr.store.format.metadata import ATTRIBUTE
 from peract2_zarr.store.reading.group import Group
 
 
 def missing_arrays(group: Group) -> Iterator[Fault]:
-    for name in dict.fromkeys([*REQUIRED_ARRAYS, *group.metadata.arrays]):
+    for name in dict.fromkeys([*group.metadata.required_arrays, *group.metadata.arrays]):
         if name not in group.arrays:
             yield Fault(name, "the array is missing")
 
@@ -53,18 +55,19 @@ def check_readable(group: Group) -> None:
             f"{group.path} is not a PerAct2 store: it lacks {listing(missing)}. "
             "If it should have them, copy it again."
         )
-    for name in REQUIRED_ARRAYS:
+    for name in filter(FIELDS.__contains__, group.metadata.required_arrays):
         spec = group.arrays[name].spec
         if len(spec.shape) != len(FIELDS[name].axes):
             raise DataError(
                 f"{group.path}: {name} is {spec}, which is not the documented shape. "
                 "Run `peract2-zarr validate` on it."
             )
-    rows = group.arrays["action"].meta.rows
+    main = "action" if group.has_poses else STATE
+    rows = group.arrays[main].meta.rows
     for fault in uneven_arrays(group, rows):
         name = fault.place
         if name in FIELDS or name in group.metadata.arrays:
             raise DataError(
-                f"{group.path}: {name} has {group.arrays[name].meta.rows:,} rows, but action has "
+                f"{group.path}: {name} has {group.arrays[name].meta.rows:,} rows, but {main} has "
                 f"{rows:,}. The store was left unfinished; convert or copy it again."
             )

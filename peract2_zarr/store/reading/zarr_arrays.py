@@ -13,7 +13,8 @@ import numpy as np
 from peract2_zarr.filetree import FolderTree, for_each, open_tree
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.schema import IMAGE_ARRAYS, Array
+from peract2_zarr.model.fields import IMAGE_ARRAYS
+from peract2_zarr.schema import Array
 from peract2_zarr.store.reading.arrays import StoredArray, is_gone
 
 

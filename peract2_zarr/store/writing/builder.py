@@ -192,7 +192,7 @@ class StoreBuilder:
         """Complete the store, with the rows and files of `base`, so that it can be published."""
         self._begin()
         for name, meta in self._metas.items():
-            old = base._files.stored(name) if base else None
+            old = base.files.stored(name) if base else None
             folder = self._store / name
             if old is not None:
                 meta = dataclasses.replace(
@@ -216,12 +216,12 @@ class StoreBuilder:
                 checksums = np.append(carry_widened(old, meta, folder), checksums)
             elif base and old:
                 checksums = np.append(
-                    carry_chunks(old, base._files.folder / name, folder), checksums
+                    carry_chunks(old, base.files.folder / name, folder), checksums
                 )
             finish_array(folder, meta, checksums)
-        finish_group(self._store, self.metadata(), base._files.attributes if base else {})
+        finish_group(self._store, self.metadata(), base.files.attributes if base else {})
         if base:
-            carry_users_files(base._files.folder, self._store)
+            carry_users_files(base.files.folder, self._store)
         if self._durable or base:  # What it replaces cannot be made again, or holds such rows.
             for name, meta in self._metas.items():
                 files = (self._store / name).glob("*" if meta.chunk_rows > 1 else ".[cz]*")

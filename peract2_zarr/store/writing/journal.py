@@ -13,6 +13,7 @@ from pathlib import Path
 import deflate
 
 from peract2_zarr.filetree.documents import Json, parse_json
+from peract2_zarr.store.format.upgrade import upgraded_journal
 from peract2_zarr.store.writing.files import force_to_disk, remove, replace_file
 
 JOURNAL = "journal"
@@ -93,6 +94,8 @@ def read_journal(folder: Path) -> Journal:
     header = next((found for found in headers if found and "made" in found), None)
     if first and first is not header:
         entries.insert(0, first)
+    if header is not None:
+        header, entries = upgraded_journal(header, entries)
     files = itertools.chain(folder.glob("store/*/[0-9]*"), folder.glob("rows/*"))
     committing = any(folder.glob(f"{JOURNAL}*")) and not (folder / ADDING).exists()
     has_chunks = committing and any(path.stat().st_size for path in files)
@@ -115,5 +118,6 @@ def peek_at_journal(folder: Path) -> tuple[Json | None, list[Json]]:
         found = list(filter(None, map(_parse, lines)))
         headers = [entry for entry in found if "made" in entry]
         if headers:
-            return headers[0], [entry for entry in found if "made" not in entry]
+            header, entries = upgraded_journal(headers[0], [e for e in found if "made" not in e])
+            return header, list(filter(None, entries))
     return None, []

@@ -8,7 +8,9 @@ import numpy as np
 
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import Json
+from peract2_zarr.schema import Array
 from peract2_zarr.store.format.array_meta import ArrayMeta
+from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.writing.builder import StoreBuilder, checksum_text
 from peract2_zarr.store.writing.encoded import EncodedRows
@@ -45,6 +47,19 @@ class StagedRun:
         start = entry["row"] - self.base_rows
         rows = entry["episode"]["rows"]
         return FolderTree(self.journal.folder).read_part(f"rows/{name}", start * size, rows * size)
+
+    def read(self, entry: Json, name: str) -> Iterator[Array]:
+        """A sound entry's rows of one array, in blocks."""
+        meta = self.metas.get(name)
+        if meta is not None and meta.chunk_rows > 1:
+            yield np.frombuffer(self._raw_rows(entry, name), meta.spec.dtype).reshape(
+                -1, *meta.spec.shape
+            )
+        elif meta is not None:
+            for chunk in self._chunks(entry, name):
+                row = np.empty((1, *meta.spec.shape), meta.spec.dtype)
+                ChunkCodec(meta).decode(FolderTree(self.journal.folder).read(chunk), row)
+                yield row
 
     def fault(self, entry: Json) -> str | None:
         """Why an entry's chunks are not as it says. Files can be lost with the power, or later."""

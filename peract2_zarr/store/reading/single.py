@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +13,17 @@ from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageE
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing, spans
 from peract2_zarr.model.episode import texts_at
-from peract2_zarr.schema import MOST_TASKS, Array, ArraySpec, is_small
+from peract2_zarr.model.fields import is_small
+from peract2_zarr.schema import MOST_TASKS, Array, ArraySpec, Flaw
 from peract2_zarr.store.format.metadata import EpisodeRecord, Instructions, unite_instructions
+from peract2_zarr.store.format.upgrade import flaws_in_rows
 from peract2_zarr.store.instructions import read_instructions
 from peract2_zarr.store.reading.arrays import StoredArray
 from peract2_zarr.store.reading.beside import point_out_edits
 from peract2_zarr.store.reading.cache import ChunkCache
 from peract2_zarr.store.reading.episodes import (
     distinct_episode_ids,
+    group_rows,
     next_keyframes,
     recover_episode_ids,
 )
@@ -43,7 +46,9 @@ class ReadOptions:
     task_names: list[str] | None = None
 
 
-class Table:
+class SingleStore:
+    """Implements `Backend`."""
+
     def __init__(self, group: Group) -> None:
         check_readable(group)
         self.group = group
@@ -54,8 +59,8 @@ class Table:
         self.attributes = group.attributes
         self.zarr_format = group.zarr_format
         self.all_found = group.all_found
-        self.rows = group.arrays["action"].meta.rows
-        self.hands: int = group.arrays["action"].spec.shape[1]
+        self.rows = group.arrays["task_id"].meta.rows
+        self.hands: int = group.arrays["action"].spec.shape[1] if group.has_poses else 0
         self.arrays = {n: a for n, a in group.arrays.items() if a.meta.rows == self.rows}
         self.names = tuple(self.arrays)
         metas = {name: array.meta for name, array in self.arrays.items()}
@@ -65,7 +70,7 @@ class Table:
         self._sound_ids: set[str] = set()
         self._recovered: Array | str | None = None
 
-    def reopened(self, options: ReadOptions) -> "Table":
+    def reopened(self, options: ReadOptions) -> "SingleStore":
         """The same snapshot, read with these options too."""
         arrays = dict(self.group.arrays)
         cache = ChunkCache(options.cache_mb)
@@ -78,7 +83,7 @@ class Table:
         group = dataclasses.replace(self.group, arrays=arrays)
         if options.task_names is not None:
             group = self._with_task_names(group, options.task_names)
-        return Table(group)
+        return SingleStore(group)
 
     def _with_task_names(self, group: Group, names: list[str]) -> Group:
         if any(record.fingerprint for record in self.metadata.episodes):
@@ -97,7 +102,7 @@ class Table:
         return dataclasses.replace(group, metadata=metadata)
 
     @property
-    def files(self) -> "Table":
+    def files(self) -> "SingleStore":
         """For those who need a store's own files, which several stores read as one do not have."""
         return self
 
@@ -144,7 +149,7 @@ class Table:
                 run = slice(start, start + _ROWS_AT_ONCE)
                 out[run] = array.read(rows[run].tolist())[:, places]
 
-    def locate(self, row: int) -> tuple["Table", int]:
+    def locate(self, row: int) -> tuple["SingleStore", int]:
         """The store that holds a row, and the row's number there."""
         return self, row
 
@@ -270,6 +275,22 @@ class Table:
                 labels |= {(task, variation) for variation in by_variation}
             point_out_edits(self.path, table, sorted(labels))
         return table
+
+    @functools.cached_property
+    def flaws(self) -> dict[Flaw, list[int]]:
+        """The ids of the episodes whose rows show each."""
+        by_id = functools.cache(lambda: group_rows(self.episode_ids(), None))
+
+        def read(episode_id: int, name: str) -> Iterator[Array]:
+            if name in self.arrays and self.is_small(name):
+                yield self[name][by_id()[episode_id]]
+            elif name in self.arrays:
+                yield from (self.arrays[name].read([row]) for row in by_id()[episode_id].tolist())
+
+        records = self.metadata.episodes if self.record(0) else []
+        if sum(record.rows for record in records) != self.rows:  # Other code has changed it.
+            return {}
+        return flaws_in_rows(records, self.metadata.known_settings(), read)
 
     def next_keyframes(self, name: str = "action") -> Array:
         """(rows, hands, ...) the next keyframe within each row's action."""
