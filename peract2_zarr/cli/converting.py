@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 
 import peract2_zarr
-from peract2_zarr.cli.arguments import Maybe, Out, Sources, Switch, positional, shown_as
+from peract2_zarr.cli.arguments import (
+    EpisodeList,
+    Maybe,
+    Out,
+    Sources,
+    Switch,
+    positional,
+    shown_as,
+)
 from peract2_zarr.cli.settings import WritesStores
 from peract2_zarr.messages.text import printable
 
@@ -50,8 +58,10 @@ class Robot:
     source: Annotated[str, tyro.conf.Positional, positional("SOURCE")]
     # The .toml file.
     out: Out
-    # The robot's URDF or MJCF. The draft then lists its joints and links too.
+    # The robot's URDF or MJCF. The draft then matches its joints with the columns.
     model: Maybe[Path] = None
+    # Write the ready robot file for this layout, in place of a draft.
+    template: Maybe[Literal["aloha", "robomimic", "robotwin"]] = None
     # Replace an earlier draft, with all that you have filled in.
     overwrite: Switch = False
 
@@ -61,9 +71,9 @@ class Robot:
 
 @dataclass(kw_only=True)
 class Convert(WritesStores):
-    """Turn demonstrations into a keyframe store.
+    """Turn demonstrations into a store of keyframes, or of every step.
 
-    It reads RLBench and PerAct2 as they are, and LeRobot datasets and HDF5 files with --robot.
+    LeRobot datasets and HDF5 files need --preset dense, or for keyframes --robot.
     If a run is interrupted, the same command carries on where it stopped.
 
     Example: peract2-zarr convert data/sample -o data/train.zarr --preset waypoints
@@ -75,6 +85,9 @@ class Convert(WritesStores):
     # The new store, such as train.zarr. If the source has splits, name a folder, which gets a store
     # for each.
     out: Out
+    # Take only the episodes with these paths, or whose names end in these numbers. A range is
+    # written as 0-9.
+    episodes: EpisodeList = None
     # Add the episodes that an existing store lacks. Any setting that you do not give is the store's
     # own.
     append: Switch = False
@@ -91,6 +104,7 @@ class Convert(WritesStores):
         report = peract2_zarr.convert(
             self.source,
             self.out,
+            episodes=self.episodes,
             append=self.append,
             overwrite=self.overwrite,
             dry_run=self.dry_run,

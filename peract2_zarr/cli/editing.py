@@ -71,6 +71,17 @@ class Subset(_EditOfOne):
     seed: int = 0
     # Leave out the rows in which nothing moves, and link history and targets again.
     drop_idle: Switch = False
+    # Cut the wait at each episode's start and end, and keep the pauses between.
+    trim_idle: Switch = False
+    # Cut the episodes that this file lists, each line with a path, a first step and a last step, as
+    # the viewer writes them.
+    trim_file: Maybe[Path] = None
+    # A JSON file of instructions by task and variation. They replace the store's own.
+    instructions: Maybe[Path] = None
+    # New names for tasks. Tasks that get the same name become one.
+    rename_tasks: Annotated[dict[str, str] | None, shown_as("OLD NEW [OLD NEW ...]")] = None
+    # New names for cameras.
+    rename_cameras: Annotated[dict[str, str] | None, shown_as("OLD NEW [OLD NEW ...]")] = None
 
     def run(self) -> None:
         report = peract2_zarr.subset(
@@ -78,6 +89,11 @@ class Subset(_EditOfOne):
             random=self.random,
             seed=self.seed,
             drop_idle=self.drop_idle,
+            trim_idle=self.trim_idle,
+            trim_file=self.trim_file,
+            instructions=self.instructions,
+            rename_tasks=self.rename_tasks,
+            rename_cameras=self.rename_cameras,
             **vars(self.filters),
             **self.keywords(),
         )

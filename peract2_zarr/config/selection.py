@@ -17,6 +17,7 @@ from peract2_zarr.schema import Array
 
 Names = str | Iterable[str] | None
 Numbers = int | Iterable[int] | None
+T = TypeVar("T")
 
 
 def several(value: Any) -> list[Any]:
@@ -112,7 +113,7 @@ class Choice:
             return self
         return self._narrow("task", check)
 
-    def _numbers(self, kind: str, wanted: list[int]) -> "Choice":
+    def numbers(self, kind: str, wanted: list[int]) -> "Choice":
         def check(held: set[int]) -> list[int]:
             absent = sorted(set(wanted) - held)
             if absent:
@@ -127,14 +128,14 @@ class Choice:
     def variations(self, numbers: Numbers) -> "Choice":
         if numbers is None:
             return self
-        return self._numbers("variation", several(numbers))
+        return self.numbers("variation", several(numbers))
 
     def episodes(self, names: Episodes, in_that_order: bool = False) -> "Choice":
         if names is None:
             return self
         (only,) = self._among
         wanted = [own.number or 0 for own in only.names().chosen(given_names(names))]
-        (kept,) = self._numbers("episode", wanted).kept
+        (kept,) = self.numbers("episode", wanted).kept
         if in_that_order:
             indices, values = only.labels("episode")
             ranks = {n: r for r, n in enumerate(wanted)}
@@ -205,3 +206,9 @@ def first_of_each_task(
         raise UsageError(f"`per_task` is {count}, but has to be 1 or more.")
     ranked = zip(episodes, ranks_in_task(episodes, seed), strict=True)
     return [episode for episode, rank in ranked if count is None or rank < count]
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """So many of them, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[round(at)] for at in places]

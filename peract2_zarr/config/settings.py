@@ -64,6 +64,8 @@ class Settings(
         for name in ("tasks", "splits"):
             if getattr(self, name) == ():
                 raise UsageError(f"`{name}` is empty. Name at least one, or leave it out.")
+        if self.as_task is not None and not self.as_task.strip():
+            raise UsageError("`as_task` is empty. Give the task a name, or leave it out.")
         if self.cameras and len(set(self.cameras)) < len(self.cameras):
             raise UsageError(f"`cameras` names one twice: {', '.join(self.cameras)}.")
         if self.action == "keyframe" and self.horizon != 1:

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from peract2_zarr.config.load import Config, Given
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.config.settings import Settings
 from peract2_zarr.conversion import room
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
@@ -31,6 +32,7 @@ def convert(
     source: Source,
     out: str | os.PathLike[str],
     *,
+    episodes: Episodes = None,
     config: Config = None,
     append: bool = False,
     overwrite: bool = False,
@@ -48,6 +50,8 @@ def convert(
             .squashfs files, or their URLs, of which only the needed parts are fetched.
         out: The new store, such as train.zarr. If the source has splits, name a folder, which gets
             a store for each.
+        episodes: Take only the episodes with these paths, or whose names end in these numbers. A
+            range is written as 0-9.
         append: Add the episodes that an existing store lacks. Any setting that you do not give is
             the store's own.
         overwrite: Replace an existing store, once the new one is complete.
@@ -72,7 +76,7 @@ def convert(
     if append and overwrite:
         raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
     given = Given.read(config, settings)
-    plans = make_plans(source, out, given, rule, afresh=overwrite)
+    plans = make_plans(source, out, given, rule, overwrite, episodes)
     with _workers(plans, scheduler) as workers:
         if dry_run:
             bases = [open_base(plan.out, append, overwrite) for plan in plans]

@@ -272,8 +272,8 @@ def not_to_append(
         if old.task != now.task and Path(old.origin or "").name == Path(now.origin or "").name:
             raise UsageError(
                 f"{base.path} has the recording {one_line(now.name)} as {one_line(old.name)}, "
-                "under another task. Use the `task_level=` that it was made with, or pass "
-                f"`overwrite=True`. Or: {_MERGE}."
+                "under another task. Use the `task_level=` or `as_task=` that it was made with, "
+                f"or pass `overwrite=True`. Or: {_MERGE}."
             )
     for later, earlier in repeats(traits, counts).items():
         renamed = "the store has its recording under another name, so it is not added again"

@@ -9,12 +9,14 @@ import deflate
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.recorded import ROBOT_FILE
+from peract2_zarr.config.tasks import current_name
 from peract2_zarr.conversion.admission import warnings_of
 from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.episode import Dataset, Episode, Grip
 from peract2_zarr.model.fields import FIELDS, dimension_names, is_small
+from peract2_zarr.model.kinematics import seams_of
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
@@ -115,6 +117,7 @@ class Converter:
             flaws=[flaw.value for flaw in warnings] or None,
             depth_units=units or None,
             mended=sorted(mend.value for mend in findings.mended) or None,
+            seams=_seams(episode) or None,
             glitches=sorted(findings.glitches) or None,
             grips=self._grips(episode),
         )
@@ -174,6 +177,12 @@ class Converter:
             return Failed(str(error))
 
 
+def _seams(episode: Episode) -> list[tuple[int, int, float]]:
+    series = [own.joint_positions for own in (episode, episode.command) if own is not None]
+    found = [seam for own in series if own is not None for seam in seams_of(own)]
+    return list({seam[:2]: seam for seam in found}.values())
+
+
 def _placed(record: EpisodeRecord, ref: EpisodeRef) -> EpisodeRecord:
     suffix = ref.suffix or None
     return dataclasses.replace(record, origin=ref.origin, split=ref.split, suffix=suffix)
@@ -196,6 +205,8 @@ def _steps_by_reason(keyframes: Sequence[Keyframe]) -> dict[str, list[int]]:
 def is_unchanged(record: EpisodeRecord, signature: EpisodeRecord | Failed | None) -> bool:
     """Whether converting the episode again would give what `record` stands for."""
     if not isinstance(signature, EpisodeRecord) or record.fingerprint != signature.fingerprint:
+        return False
+    if current_name(record.task) != current_name(signature.task) and record.whole_checksum:
         return False
     has_its_rate = record.fps in (None, signature.fps)
     return has_its_rate and record.whole_checksum in (None, signature.whole_checksum)

@@ -10,6 +10,7 @@ import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.load import Given
+from peract2_zarr.config.names import Episodes
 from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
 from peract2_zarr.conversion.existing import as_in_stores
 from peract2_zarr.conversion.inheriting import (
@@ -24,6 +25,7 @@ from peract2_zarr.conversion.task_ids import agreed_tasks
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.fields import ID_DTYPES, LABEL_ARRAYS
 from peract2_zarr.schema import ArraySpec, Mend
@@ -53,12 +55,17 @@ class Plan:
 
 
 def make_plans(
-    source: Source, out: str | os.PathLike[str], given: Given, rule: Rule | None, afresh: bool
+    source: Source,
+    out: str | os.PathLike[str],
+    given: Given,
+    rule: Rule | None,
+    afresh: bool,
+    episodes: Episodes = None,
 ) -> list[Plan]:
     """Unless `afresh`, each store that is there, or on its way, keeps its own settings."""
     paths = source_paths(source)
     output_path(out)  # Refuses a URL before anything is read.
-    chosen, names, excluded, others = find_episodes(paths, given.settings)
+    chosen, names, excluded, others = find_episodes(paths, given.settings, episodes)
     outputs = _outputs(chosen, Path(out), given.settings)
     earlier: dict[Path, Inheritance | None] = {}
     for path, refs in outputs.items():
@@ -83,6 +90,13 @@ def make_plans(
         if inheritance and settings.cameras is None and look.spec.cameras != inheritance.cameras:
             settings = dataclasses.replace(settings, cameras=inheritance.cameras)
             look = probe(refs, settings, rule)
+        if look.common_size is not None:
+            settings = dataclasses.replace(settings, size=look.common_size)
+            look = probe(refs, settings, rule)
+            notice(
+                f"The cameras differ in size, so all get {look.spec.size[1]}x{look.spec.size[0]}. "
+                "`size=` chooses another."
+            )
         tasks = extend_tasks(standard_tasks(look.spec.hands), names)
         converter = Converter(settings, look.spec, tasks, rule, dataset=look.dataset)
         splits = {ref.split for ref in refs}

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +29,7 @@ class FirstLook:
     spec: RowSpec
     mends: set[Mend] = field(default_factory=set)
     dataset: Dataset | None = None
+    common_size: tuple[int, int] | None = None  # For cameras of several, if none was chosen.
     rows: int = 0  # The most that one of them gives.
 
 
@@ -58,6 +60,7 @@ def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> Firs
             except DataError:
                 spec = choose()
                 guessed.append(spec)
+            look.common_size = look.common_size or _common_size(episode, spec, settings)
             look.dataset = look.dataset or episode.dataset()
             look.mends |= _depth_mends(episode, spec, settings, ref.steps[0] if ref.steps else 0)
             look.rows = max(look.rows, _most_rows(episode, ref, settings, rule))
@@ -72,6 +75,20 @@ def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> Firs
             if camera not in cameras:
                 raise UsageError(unknown("camera", camera, [*cameras, "none"]))
     return look
+
+
+def _common_size(episode: Episode, spec: RowSpec, settings: Settings) -> tuple[int, int] | None:
+    """That of most cameras, or else the largest. With poses, the user has to choose."""
+    if episode.hands or settings.size is not None:
+        return None
+    sizes = Counter[tuple[int, int]]()
+    for kind in spec.kinds:
+        for camera in spec.cameras_with(kind):
+            with contextlib.suppress(DataError):  # Reported when its turn comes.
+                sizes[episode.cameras.frame(camera, kind, 0).shape[:2]] += 1
+    if len(sizes) < 2:
+        return None
+    return max(sizes, key=lambda size: (sizes[size], size[0] * size[1]))
 
 
 def _votes(spec: RowSpec, specs: list[RowSpec]) -> int:

@@ -73,9 +73,9 @@ class StoreReport:
         if self.resumed:
             lines.append(f"Resumed after {counted(self.resumed, 'episode')}.")
         messages = [*self.metadata.describe_absences(), *self.metadata.describe_mends()]
-        targets = self.metadata.describe_targets()
-        if targets:
-            messages.append(targets)
+        messages += filter(
+            None, (self.metadata.describe_signals(), self.metadata.describe_targets())
+        )
         if NO_FRAMES in self.metadata.absent.values():
             messages.append("For code that insists on frames, `blank_images=True` adds zeros.")
         messages += self.notes

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from peract2_zarr.config.selection import spread
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.messages.text import byte_size
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.sources.robot.episodes import spread
 from peract2_zarr.workers.pool import Workers
 
 _TRIALS = 4

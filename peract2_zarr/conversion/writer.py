@@ -40,6 +40,7 @@ _FOR_SOURCES = (
     "depth_encoding",
     "ignore_extra_frames",
     "robot",
+    "as_task",
 )
 
 

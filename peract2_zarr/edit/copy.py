@@ -110,7 +110,7 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     known = [store.metadata for store in stores]
     same = all(binding(metadata.settings) == binding(known[0].settings) for metadata in known)
     settings = None
-    if same and not edit.get("drop_idle"):
+    if same and not any(map(edit.get, ("drop_idle", "rename_tasks", "rename_cameras"))):
         settings = known[0].settings
     records: list[EpisodeRecord] = []
     if all(store.has_episodes for store in stores):

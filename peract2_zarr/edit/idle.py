@@ -1,4 +1,7 @@
-"""Take the idle rows out of a selection, and chain what remains."""
+"""Take waits out of a selection, and chain the rows that remain."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -7,66 +10,147 @@ from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.gripper import looks_like_a_width
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.messages.errors import UsageError
-from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.messages.text import one_line
+from peract2_zarr.model.row_spec import are_steps
+from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
 from peract2_zarr.rows.states import Timeline, chain, target_indices
 from peract2_zarr.rows.stored import idle_rows, stored_grips, stored_limits
+from peract2_zarr.rows.waits import habits_of, moves_beside_arms, stored_motions, waiting_rows
 from peract2_zarr.schema import GRIPPER_THRESHOLD, Array
-from peract2_zarr.store.reading.episodes import same_state
+from peract2_zarr.store.reading.episodes import StoredEpisode, same_state
 from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
 
-_CHAINS = (("proprioception", "action"), ("proprioception_joints", "action_joints"))
+Kept = tuple[Array, Array]
+"""Flags for an episode's rows and its last target: which stay, and which of those are keyframes.
+
+The last that stays is only a target.
+"""
 
 
 def without_idle_rows(store: Store) -> Part:
     """Each row that stays aims at the next one that stays; the episode's last target is kept."""
-    if store.metadata.action == "path":
-        raise UsageError(
-            f"{store.path} holds paths as actions, which cannot be joined without the recording. "
-            "Convert it again with `preset='default'`, which makes no idle rows."
-        )
-    store.check_axes(*POSE_ARRAYS, *_CHAINS[1], "action_mask")
+    _check_can_be_chained(store)
+    if not store.hands:
+        waits = waiting_rows(store)
+        return _part_of(store, lambda own: (np.append(~waits[own.rows], True),) * 2)
     current = store.read("proprioception")[:, -1]
     targets = store.next_targets()
     _check_gripper_units(store, current)
     is_idle_row = idle_rows(store)
-    kept = []
-    values = dict[str, list[Array]]()
-    keyframes = {}
-    for episode in store.episodes:
+    moves_otherwise = moves_beside_arms(store)
+
+    def kept(episode: StoredEpisode) -> Kept:
         rows = episode.rows
         was_key = store.is_keyframe(episode)
         record = store.record(episode.id)
         track = np.concatenate([current[rows], targets[rows[-1:]]])
         progress = stored_grips(store, rows, record).progress
+        stay = np.append(moves_otherwise[rows], True)
         is_key = was_key.copy()
         if _are_reached(store, targets[rows], chain(track, 1, 1, was_key)[1][:, 0]):
-            only_the_last = np.arange(was_key.sum()) == was_key.sum() - 1
-            is_key[was_key] = _moving(track[was_key], progress[was_key], only_the_last)
+            is_key[was_key] = _moving(track[was_key], progress[was_key], stay[was_key])
         else:  # The actions are commands, which must stay.
             measured = np.concatenate([track[:-1], track[-2:-1]])
-            is_key = _moving(measured, progress, np.append(~is_idle_row[rows], True))
+            is_key = _moving(measured, progress, stay | np.append(~is_idle_row[rows], True))
         stays = is_key.copy()
-        more = {}
         if record and record.observe_every and is_key[:-1].any():
-            steps = np.append(store.read("frame_id", rows), record.last_step or 0)
             ahead = target_indices(is_key, 1)[0][:, 0]
             moves = ~is_idle(track[:-1], track[ahead], progress[ahead] != progress[:-1])
-            stays[:-1] |= moves & (steps[:-1] % record.observe_every == 0)
+            stays[:-1] |= moves & (store.read("frame_id", rows) % record.observe_every == 0)
             stays[: is_key.argmax()] = False
-            keyframes[episode.id] = steps[is_key].tolist()
-            more["repeats"] = Timeline(steps[stays], is_key[stays]).repeats(record.observe_every)
-        if stays[:-1].any():
-            kept.append(rows[stays[:-1]])
-            for name, chained in (_chained(store, rows, was_key, stays, is_key) | more).items():
-                if name in store.arrays:
-                    values.setdefault(name, []).append(chained)
+        return stays, is_key
+
+    return _part_of(store, kept)
+
+
+def trimmed(store: Store, listed: Mapping[int, tuple[int, int]], trims_idle: bool) -> Part:
+    """`listed` has a first and a last step by episode id. Of the others, the waits may be cut."""
+    _check_can_be_chained(store)
+    spans = {}
+    if trims_idle:
+        habits = habits_of(store)
+        for episode, motion in zip(store.episodes, stored_motions(store), strict=True):
+            spans[episode.id] = habits.moving_span(motion)
+
+    def kept(episode: StoredEpisode) -> Kept:
+        count = len(episode.rows)
+        span = spans.get(episode.id, (0, count))
+        if episode.id in listed:
+            span = _rows_between(store, episode, *listed[episode.id])
+        elif span is not None and not store.hands:  # Its last step is a row too.
+            span = span[0], span[1] + 1
+        stays = np.zeros(count + 1, bool)
+        is_key = store.is_keyframe(episode)
+        if span is not None:
+            first, last = span[0], min(span[1], count)
+            if store.hands and last == count - 1 and episode.id not in listed:
+                last = count  # It may still move between its last row and its last target.
+            stays[first : last + 1] = True
+            is_key[[first, last]] = True
+        return stays, is_key & stays
+
+    return _part_of(store, kept)
+
+
+def _rows_between(store: Store, episode: StoredEpisode, first: int, last: int) -> tuple[int, int]:
+    """The position of the first row to keep, and that after the last."""
+    steps = store.read("frame_id", episode.rows) if store.holds("frame_id") else None
+    if steps is None or steps.min() < 0:
+        raise UsageError(f"{store.path} does not know its rows' steps. Leave out `trim_file=`.")
+    record = store.record(episode.id)
+    end = record.steps - 1 if record and record.steps else steps[-1]
+    inside = np.flatnonzero((first <= steps) & (steps <= last))
+    if last > end or not len(inside):
+        raise UsageError(
+            f"{one_line(episode.path)} is to be cut to the steps {first} to {last}, but has rows "
+            f"from step {steps[0]} to {steps[-1]}, and ends at step {end}. Correct its line."
+        )
+    return int(inside[0]), int(inside[-1]) + 1
+
+
+def _check_can_be_chained(store: Store) -> None:
+    if store.metadata.action == "path":
+        raise UsageError(
+            f"{store.path} holds paths as actions, which cannot be joined without the recording. "
+            "Convert it again with `preset='default'`, which makes no idle rows."
+        )
+    store.check_axes(*POSE_ARRAYS, *JOINT_ARRAYS, "action_mask")
+
+
+def _part_of(store: Store, choose: Callable[[StoredEpisode], tuple[Array, ...]]) -> Part:
+    kept = []
+    values = dict[str, list[Array]]()
+    records: dict[int, dict[str, Any]] = {}
+    for episode in store.episodes:
+        stays, is_key = choose(episode)
+        places = np.flatnonzero(stays)
+        if len(places) < 2:
+            continue
+        rows = episode.rows
+        kept.append(rows[places[:-1]])
+        chained = {}
+        if store.hands:
+            chained = _chained(store, rows, store.is_keyframe(episode), stays, is_key)
+        record = store.record(episode.id)
+        if record and record.last_step is not None and store.holds("frame_id"):
+            steps = np.append(store.read("frame_id", rows), record.last_step)
+            records[episode.id] = {"last_step": int(steps[places[-1 if store.hands else -2]])}
+            if record.observe_every:
+                records[episode.id]["keyframes"] = steps[is_key].tolist()
+                timeline = Timeline(steps[stays], is_key[stays])
+                chained["repeats"] = timeline.repeats(record.observe_every)
+        for name in filter(store.__contains__, chained):
+            values.setdefault(name, []).append(chained[name])
     if not kept:
-        raise UsageError(f"Every chosen row of {store.path} is idle. Leave out `drop_idle=True`.")
+        raise UsageError(
+            f"Every chosen row of {store.path} is idle. Leave out `drop_idle=True` and "
+            "`trim_idle=True`."
+        )
     rows = np.concatenate(kept)
     order = np.argsort(rows)
     replaced = {name: np.concatenate(parts)[order] for name, parts in values.items()}
-    return Part(store.take(rows[order]), replaced, keyframes=keyframes)
+    return Part(store.take(rows[order]), replaced, records=records)
 
 
 def _check_gripper_units(store: Store, states: Array) -> None:
@@ -93,7 +177,7 @@ def _commands(store: Store, old: Array, stays: Array, is_key: Array) -> Array:
     """The actions of the rows that stay, in a store that says what its commands are."""
     aims = np.concatenate([old[:1, 0], old[:, 0]])  # The row before a keyframe holds its target.
     if store.metadata.commanded != ["gripper_open"]:  # Each row keeps its own command.
-        return chain(aims[np.append(True, stays[:-1])], 1, old.shape[1])[1]
+        return chain(aims[[0, *(np.flatnonzero(stays)[:-1] + 1)]], 1, old.shape[1])[1]
     return chain(aims[stays], 1, old.shape[1], is_key[stays])[1]
 
 
@@ -106,7 +190,7 @@ def _chained(
     """
     values = {}
     keys = is_key[stays]
-    for state, action in _CHAINS:
+    for state, action in (POSE_ARRAYS, JOINT_ARRAYS):
         if store.holds(state) and store.holds(action):
             old = store.read(state, rows), store.read(action, rows)
             track = np.concatenate([old[0][:, -1], old[1][-1:, 0]])
@@ -118,14 +202,18 @@ def _chained(
                 (state, action), old, before, after, strict=True
             ):
                 is_chain = same_state(stored, expected).all()
-                values[name] = new.astype(stored.dtype) if is_chain else stored[stays[:-1]]
+                values[name] = (
+                    new.astype(stored.dtype) if is_chain else stored[np.flatnonzero(stays)[:-1]]
+                )
             if store.metadata.commanded:
                 values[action] = _commands(store, old[1], stays, is_key)
     if store.holds("action_mask"):
         values["action_mask"] = target_indices(keys, store.spec("action_mask").shape[0])[1]
-    if store.holds("ignore_collisions"):  # The flag at a keyframe is held by the row before it.
-        ahead = np.flatnonzero(stays)[target_indices(keys, 1)[0][:, 0]]
-        values["ignore_collisions"] = store.read("ignore_collisions", rows[ahead - 1])
+    ahead = np.flatnonzero(stays)[target_indices(keys, 1)[0][:, 0]]
+    for signal in store.row_spec().signals:  # A target's value is held by the row before it.
+        is_its_own = signal.moment == "commanded" and are_steps(store.metadata.spacing)
+        if signal.is_target and signal.kind == "values" and not is_its_own:
+            values[signal.name] = store.read(signal.name, rows[ahead - 1])
     return values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
-from peract2_zarr.edit.part import Part
+from peract2_zarr.edit.part import Part, with_metadata
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
@@ -18,7 +18,6 @@ from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.store.format.upgrade import hole_values
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
-from peract2_zarr.store.reading.single import SingleStore
 from peract2_zarr.store.reading.store import Store, StoreLike
 
 
@@ -91,7 +90,4 @@ def _with_range(store: Store, settings: Settings) -> Store:
         rules = own["keyframes"] | {"gripper_threshold": GRIPPER_THRESHOLD}
         own = own | {"gripper_range": settings.recorded()["gripper_range"], "keyframes": rules}
     records = [dataclasses.replace(r, gripper_threshold=None) for r in metadata.episodes]
-    changed = dataclasses.replace(metadata, settings=own, episodes=records)
-    return store.replaced(
-        backend=SingleStore(dataclasses.replace(store.files.group, metadata=changed))
-    )
+    return with_metadata(store, dataclasses.replace(metadata, settings=own, episodes=records))

@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from peract2_zarr.schema import Array, ArraySpec
-from peract2_zarr.store.format.metadata import EpisodeRecord
+from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.provenance import records_of, without_settings
+from peract2_zarr.store.reading.single import SingleStore
 from peract2_zarr.store.reading.store import Store
 
 
@@ -17,7 +19,7 @@ class Part:
     store: Store  # A view of the chosen rows, cameras and arrays, in the order of the output.
     replaced: dict[str, Array] = field(default_factory=dict)  # New values for those rows.
     changes: dict[str, Callable[[Array], Array]] = field(default_factory=dict)  # Of large arrays.
-    keyframes: dict[int, list[int]] = field(default_factory=dict)  # New steps, by episode id.
+    records: dict[int, dict[str, Any]] = field(default_factory=dict)  # New values, by episode id.
     dropped: list[EpisodeRecord] = field(default_factory=list)  # Of inputs that give no part.
 
     @property
@@ -49,7 +51,7 @@ class Part:
         pairs = zip(self.store.episodes, records_of(self.store), strict=True)
         records = []
         for e, r in pairs:
-            records.append(dataclasses.replace(r, keyframes=self.keyframes.get(e.id, r.keyframes)))
+            records.append(dataclasses.replace(r, **self.records.get(e.id, {})))
         if with_settings:
             return records
         return [without_settings(record, metadata) for record in records]
@@ -78,3 +80,11 @@ class Part:
         for episode in whole.episodes:
             order[episode.rows] = np.arange(-len(episode.rows), 0)
         self.replaced["frame_id"] = order[self.store.row_numbers]
+
+
+def with_metadata(store: Store, metadata: StoreMetadata) -> Store:
+    """The same rows, as if the store said this about itself."""
+    group = dataclasses.replace(store.files.group, metadata=metadata)
+    names = dict(zip(store.metadata.cameras, metadata.cameras, strict=True))
+    cameras = [names[camera] for camera in store.cameras]
+    return store.replaced(backend=SingleStore(group), cameras=cameras)

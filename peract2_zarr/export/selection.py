@@ -6,8 +6,9 @@ import numpy as np
 
 from peract2_zarr.config.names import Episodes
 from peract2_zarr.filetree.places import Place
-from peract2_zarr.messages.errors import EpisodesUnknownError
+from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import progress_bar
+from peract2_zarr.model.signals import HOW_TO_GET_POSES
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
@@ -30,6 +31,10 @@ def chosen_episodes(
     refs = collection.choose(episodes, per_task)
     with progress_bar(len(refs), "export", "episode", progress) as bar:
         for _, rows in collection.load_each(refs):
+            if not rows.episode.hands:
+                raise UsageError(
+                    f"This export needs poses, and {rows.name} has none. {HOW_TO_GET_POSES}"
+                )
             yield rows
             bar.update()
 

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from peract2_zarr.geometry import convert_pose, relative_pose
-from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
+from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import table
-from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.model.fields import is_small
+from peract2_zarr.model.signals import COMMAND, POSE_ARRAYS, STATE
 from peract2_zarr.recipe.scaling import distribution
 from peract2_zarr.rows.stored import idle_rows
+from peract2_zarr.rows.waits import waiting_rows
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.store import Store, StoresLike
@@ -29,13 +31,54 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
 
     Returns:
         A dict that can be written as JSON, and that `Normaliser` takes. Each entry of its `arrays`
-            has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, of the shape (hands, values).
+            has `mean`, `std`, `min`, `q01`, `q50`, `q99` and `max`, of the shape (hands, values),
+            or like one step of a recorded signal.
             Padded actions and earlier history are left out. `arrays_6d` has the same for poses with
             6d rotations.
     """
     store = open_store(store)
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
+    samples = _pose_samples(store) if store.hands else {}
+    signals = [own for own in store.metadata.signals if own.name in store]
+    signals = [own for own in signals if is_small(own.name, store.spec(own.name))]
+    samples |= {signal.name: store.read(signal.name) for signal in signals}
+    idle = idle_rows(store) if store.hands else waiting_rows(store)
+    ids = store.episode_ids() if store.has_episodes else None
+
+    def counts(chosen: Array) -> dict[str, Any]:
+        return {
+            "rows": int(chosen.sum()),
+            "episodes": None if ids is None else len(np.unique(ids[chosen])),
+            "idle_share": float(idle[chosen].mean()),
+        }
+
+    task_ids = store.read("task_id")
+    variations = store.read("variation")
+    tasks = {}
+    for task in np.unique(task_ids).tolist():
+        mine = task_ids == task
+        each = {str(v): counts(mine & (variations == v)) for v in np.unique(variations[mine])}
+        tasks[store.tasks[task]] = counts(mine) | {"variations": each}
+    has_depth = depth and "depth" in store.arrays and "depth" not in store.metadata.blank
+    workspace = {}
+    for at, hand in enumerate(hand_names(store.hands)):
+        visited = np.concatenate([samples[name][:, at, POSITION] for name in POSE_ARRAYS])
+        workspace[hand] = {"min": visited.min(0).tolist(), "max": visited.max(0).tolist()}
+    arrays_6d = {}
+    for name in filter(samples.__contains__, ("action", "proprioception", "relative_action")):
+        arrays_6d[name] = distribution(convert_pose(samples[name], "xyzw", "6d"))
+    return counts(np.ones(len(store), bool)) | {
+        "tasks": tasks,
+        "workspace": workspace,
+        "arrays": {name: distribution(values) for name, values in samples.items()},
+        "arrays_6d": arrays_6d,
+        "columns": {own.name: list(own.columns) for own in signals if own.columns},
+        "depth": _depth_range(store, progress) if has_depth else None,
+    }
+
+
+def _pose_samples(store: Store) -> dict[str, Array]:
     store.check_axes(*POSE_ARRAYS, "action_mask", "proprioception_joints", "action_joints")
     current = store.read("proprioception")[:, -1]
     action = store.read("action")
@@ -57,39 +100,7 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
         )
     samples["relative_action"] = relative_pose(action, current[:, None])[real]
 
-    idle = idle_rows(store)
-    ids = store.episode_ids() if store.has_episodes else None
-
-    def counts(chosen: Array) -> dict[str, Any]:
-        return {
-            "rows": int(chosen.sum()),
-            "episodes": None if ids is None else len(np.unique(ids[chosen])),
-            "idle_share": float(idle[chosen].mean()),
-        }
-
-    task_ids = store.read("task_id")
-    variations = store.read("variation")
-    tasks = {}
-    for task in np.unique(task_ids).tolist():
-        mine = task_ids == task
-        each = {str(v): counts(mine & (variations == v)) for v in np.unique(variations[mine])}
-        tasks[store.tasks[task]] = counts(mine) | {"variations": each}
-    positions = np.concatenate([current, samples["action"]])[..., :3]
-    has_depth = depth and "depth" in store.arrays and "depth" not in store.metadata.blank
-    workspace = {}
-    for at, hand in enumerate(hand_names(store.hands)):
-        visited = positions[:, at]
-        workspace[hand] = {"min": visited.min(0).tolist(), "max": visited.max(0).tolist()}
-    arrays_6d = {}
-    for name in ("action", "proprioception", "relative_action"):
-        arrays_6d[name] = distribution(convert_pose(samples[name], "xyzw", "6d"))
-    return counts(np.ones(len(store), bool)) | {
-        "tasks": tasks,
-        "workspace": workspace,
-        "arrays": {name: distribution(values) for name, values in samples.items()},
-        "arrays_6d": arrays_6d,
-        "depth": _depth_range(store, progress) if has_depth else None,
-    }
+    return samples
 
 
 def _depth_range(store: Store, progress: bool) -> dict[str, dict[str, float]]:
@@ -137,12 +148,20 @@ def format_stats(found: dict[str, Any]) -> str:
         )
     parts = [
         table(["task", "variation", "episodes", "rows", "idle"], [*tasks, line("all", "", found)]),
-        table(["workspace (m)", "x", "y", "z"], bounds),
     ]
+    if bounds:
+        parts.append(table(["workspace (m)", "x", "y", "z"], bounds))
     for name in ("action", "action_joints"):
         spread = found["arrays"].get(name)
         if spread:
             parts.append(_spread_table(name, spread, list(found["workspace"])))
+    for name in filter(found["arrays"].__contains__, () if bounds else (STATE, COMMAND)):
+        spread = found["arrays"][name]
+        columns = found["columns"].get(name) or range(len(spread["mean"]))
+        cells = [[f"{values[at]:.4g}" for values in spread.values()] for at in range(len(columns))]
+        parts.append(
+            table([name, *spread], [[c, *own] for c, own in zip(columns, cells, strict=True)])
+        )
     if found["depth"]:
         ranges = [[c, f"{r['min']:.3f}", f"{r['max']:.3f}"] for c, r in found["depth"].items()]
         parts.append(table(["depth (m)", "min", "max"], ranges))

@@ -8,6 +8,7 @@ import numpy as np
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import counted, listing, one_line, printable, table
 from peract2_zarr.model.fields import FIELDS
+from peract2_zarr.model.signals import Signal
 from peract2_zarr.schema import FLAW_TEXTS
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.store import Store, StoreLike
@@ -22,8 +23,8 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
 
     Returns:
         A dict that can be written as JSON. Among its keys are `rows`, `episodes`, `cameras`,
-            `arrays` (with each one's shape and dtype), `tasks`, `settings` and `warnings`. The list
-            of episodes is `episode_list`.
+            `arrays` (with each one's shape and dtype), `signals` (with their columns), `tasks`,
+            `settings` and `warnings`. The list of episodes is `episode_list`.
     """
     store = open_store(store)
     metadata = store.metadata
@@ -47,6 +48,7 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         "hands": store.hands,
         "cameras": list(store.cameras),
         "arrays": {name: _array_entry(store, name) for name in store.arrays},
+        "signals": {signal.name: _signal_entry(signal) for signal in metadata.signals},
         "absent": metadata.absent,
         "lacking": store.lacking(),
         "blank": metadata.blank,
@@ -84,6 +86,25 @@ def _array_entry(store: Store, name: str) -> dict[str, Any]:
         "dtype": str(spec.dtype),
         "rows_per_chunk": store.files.stored(name).meta.chunk_rows,
     }
+
+
+def _signal_entry(signal: Signal) -> dict[str, Any]:
+    return {
+        "commanded": signal.is_target,
+        "columns": signal.columns and list(signal.columns),
+        "recorded_as": list(signal.recorded_as),
+    }
+
+
+def _meaning(name: str, signal: dict[str, Any] | None) -> str:
+    if signal is None:
+        return FIELDS[name].meaning if name in FIELDS else ""
+    words = "commanded" if signal["commanded"] else "measured"
+    if signal["recorded_as"] not in ([], [name]):
+        words += f", as {listing(signal['recorded_as'], 3)}"
+    if signal["columns"]:
+        words += f": {listing(signal['columns'], 3)}"
+    return words
 
 
 def _task_entries(store: Store, episodes: Counter[str] | None) -> dict[str, Any]:
@@ -133,15 +154,16 @@ def format_info(found: dict[str, Any]) -> str:
     arrays = []
     for name, a in found["arrays"].items():
         arrays.append(
-            [name, tuple(a["shape"]), a["dtype"], FIELDS[name].meaning if name in FIELDS else ""]
+            [name, tuple(a["shape"]), a["dtype"], _meaning(name, found["signals"].get(name))]
         )
     tasks = []
     for name, task in found["tasks"].items():
         count = "-" if task["episodes"] is None else task["episodes"]
         tasks.append([task["id"], name, count, task["rows"]])
+    hands = counted(found["hands"], "hand") if found["hands"] else "No poses"
     lines = [
         f"{found['path']}: {counted(found['rows'], 'row')}, {episodes}",
-        f"{counted(found['hands'], 'hand')}; cameras: {listing(found['cameras'])}; "
+        f"{hands}; cameras: {listing(found['cameras'])}; "
         f"{counted(found['instructions'], 'instruction')}" + _rates(found["fps"]),
         f"Zarr format {found['zarr_format']}; {', then '.join(made)}",
         "",

@@ -13,7 +13,7 @@ from peract2_zarr.config.groups.keyframes import PRESET_RULES
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
-from peract2_zarr.keyframes.gripper import grips_of, keyframes_of, states_at
+from peract2_zarr.keyframes.gripper import grips_of, has_two_values, keyframes_of, states_at
 from peract2_zarr.keyframes.pose_change import next_pose_change
 from peract2_zarr.keyframes.quality import path_error
 from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
@@ -85,6 +85,9 @@ def find_keyframes(
     _join_stops_to_moves(marks, episode, progress, limits)
     if rule is None and not {"published", "stride", "bounded"} & set(names):
         _end_without_idling(marks, episode, progress, limits, "path" in names)
+        has_flips = episode.command is None and all(map(has_two_values, episode.gripper_open.T))
+        if limits.version not in (1, 2) and not has_flips:
+            _drop_idle_marks(marks, episode, progress, limits, "path" in names)
     else:
         marks[len(episode) - 1].append("last")
     for name, search in (("path", few_keyframes), ("bounded", fewest_keyframes)):
@@ -240,6 +243,23 @@ def _join_stops_to_moves(
             continue
         if path_error(between, [0, len(between) - 1]) <= limits.tolerance:
             marks[step] += marks.pop(before)
+
+
+def _drop_idle_marks(
+    marks: _Marks, episode: Episode, progress: Array, limits: KeyframeSettings, holds_path: bool
+) -> None:
+    """A gripper that starts to move before anything else has needs no keyframe for that."""
+    before, *steps = sorted(marks)
+    for step in steps:
+        between = episode.poses[before : step + 1]
+        is_idle = (progress[before] == progress[step]).all()
+        is_idle = is_idle and not has_moved(between[-1], between[0], limits)
+        if holds_path and path_error(between, [0, len(between) - 1]) > limits.tolerance:
+            is_idle = False
+        if is_idle and not {"instruction", "last"} & set(marks[step]):
+            del marks[step]
+        else:
+            before = step
 
 
 def _end_without_idling(

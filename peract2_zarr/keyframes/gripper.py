@@ -6,12 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.config import KeyframeSettings
+from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.keyframes.swings import find_swings
 from peract2_zarr.model.episode import Episode, Grip, Move
 from peract2_zarr.schema import Array, is_open
 
 WIDEST_METRES = 0.15  # No gripper opens further, and none is used only so little of its range.
 LEAST_METRES = 0.015
+# The seconds and the metres that may lie between two stairs of one move.
+_STAIRS = ((0.3, np.inf), (1.0, 0.05), (np.inf, 0.02))
+_DEGREES_PER_METRE = 500
+_USUAL_FPS = 30.0
 
 
 class GripStates(NamedTuple):
@@ -39,10 +44,29 @@ def grips_of(episode: Episode, limits: KeyframeSettings) -> list[Grip]:
     if limits.version == 1:
         return [_flips(is_open(values, limits.gripper_threshold)) for values in measured]
     grips = [find_grip(values, limits) for values in measured]
-    if episode.command is None:
+    if episode.command is not None:
+        commanded = [find_grip(values, limits) for values in episode.command.gripper_open.T]
+        grips = [_until_settled(*pair) for pair in zip(commanded, grips, strict=True)]
+    if limits.version == 2:
         return grips
-    commanded = [find_grip(values, limits) for values in episode.command.gripper_open.T]
-    return [_until_settled(*pair) for pair in zip(commanded, grips, strict=True)]
+    hands = zip(grips, episode.poses.swapaxes(0, 1), strict=True)
+    return [_without_stairs(grip, poses, episode.fps or _USUAL_FPS) for grip, poses in hands]
+
+
+def _without_stairs(grip: Grip, poses: Array, fps: float) -> Grip:
+    """Moves in one direction are one, unless the hand goes elsewhere between them."""
+    moves = grip.moves[:1]
+    for move in grip.moves[1:]:
+        before = moves[-1]
+        seconds = (move.start - before.end) / fps
+        metres, degrees = motion(poses[before.end], poses[move.start])
+        is_near = [metres <= most and degrees <= _DEGREES_PER_METRE * most for _, most in _STAIRS]
+        is_soon = [seconds <= most for most, _ in _STAIRS]
+        if move.opens == before.opens and any(np.logical_and(is_near, is_soon)):
+            moves[-1] = Move(before.start, move.end, move.opens, is_flip=False)
+        else:
+            moves.append(move)
+    return Grip(grip.starts_open, moves)
 
 
 def find_grip(values: Array, limits: KeyframeSettings, is_dense: bool = True) -> Grip:
@@ -91,7 +115,7 @@ def keyframes_of(grips: Sequence[Grip]) -> list[int]:
 
 
 def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
-    """A gripper is open once it has opened, and stays so until it has closed."""
+    """A gripper is open once it has opened, and stays so until it has finished closing."""
     opened = []
     progress = []
     for grip in grips:
@@ -99,6 +123,7 @@ def states_at(grips: Sequence[Grip], steps: Array) -> GripStates:
         for move in grip.moves:
             switches.append(move.start + 1 if move.is_flip else move.end)
         states = np.array([grip.starts_open, *(move.opens for move in grip.moves)])
+        states[1:-1] |= ~states[2:].copy()  # It goes on closing.
         opened.append(states[np.searchsorted(switches, steps, "right")])
         ends = [0]
         done = [0]
@@ -118,17 +143,21 @@ def differ(now: Array, later: Array, limits: KeyframeSettings) -> Array:
 
 
 class GripFollower:
-    """The same definition for values that come one at a time, as a policy's do."""
+    """The same definition for values that come one at a time, as a policy's do.
 
-    def __init__(self, values: Array, limits: KeyframeSettings) -> None:
+    Those do not show whether a hand has finished closing, so `closed_below` says where it has.
+    """
+
+    def __init__(self, values: Array, limits: KeyframeSettings, closed_below: Array) -> None:
         self.is_open = is_open(values, limits.gripper_threshold)
+        self._closed_below = closed_below
         self._extreme = np.array(values, float)
         self._swing = limits.gripper_swing
 
     def follow(self, values: Array) -> Array:
         """(hands,) whether each gripper is open once it has reached `values`."""
         onward = np.where(self.is_open, values - self._extreme, self._extreme - values)
-        turns = onward <= -self._swing
+        turns = (onward <= -self._swing) & ~(self.is_open & (values > self._closed_below))
         self._extreme = np.where(turns | (onward > 0), values, self._extreme)
         self.is_open = self.is_open ^ turns
         return self.is_open

@@ -27,7 +27,7 @@ def find_swings(values: Array, swing: float, is_dense: bool = True) -> list[Span
     tremor = 0.0
     if is_dense and len(values) >= _SHORTEST_TO_FILTER:
         tremor = _tremor(values)
-        values = _without_spikes(values)
+        values = without_spikes(values)
     swing = max(swing, 7 * tremor)
     fit = max(_FIT, 3 * tremor)
     spans = []
@@ -44,9 +44,9 @@ def _tremor(values: Array) -> float:
     return float(np.median(np.abs(np.diff(values, 2)))) / (0.6745 * 6**0.5)
 
 
-def _without_spikes(values: Array) -> Array:
+def without_spikes(values: Array) -> Array:
     """A median of three, which leaves ramps and steps as they are."""
-    padded = np.pad(values, 1, mode="edge")
+    padded = np.concatenate([values[:1], values, values[-1:]])
     return np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
 
 

@@ -1,5 +1,6 @@
 """The chain from an arm's joints to its hand, as plain data that a store can hold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ Numbers = tuple[float, ...]
 _SPARE_RADIANS = 1.0
 _SPARE_METRES = 0.2
 _ENDLESS_RADIANS = 8 * np.pi
+TURN = 2 * np.pi
+_NEAR_A_TURN = 1.0  # No joint goes that far in one step, unless its reading wraps around.
 
 
 @dataclass(frozen=True)
@@ -108,3 +111,20 @@ def far_outside(positions: Array, chain: Chain | None) -> Outside | None:
         if steps:
             return Outside(joint.name, values, steps)
     return None
+
+
+def across_seams(changes: Array) -> Array:
+    """Changes of angles, less a whole turn where a reading has wrapped around."""
+    is_wrapped = np.abs(np.abs(changes) - TURN) < _NEAR_A_TURN
+    return changes - np.sign(changes) * TURN * is_wrapped
+
+
+def seams_of(positions: Array) -> Iterator[tuple[int, int, float]]:
+    """Each hand and joint of (steps, hands, joints) that wraps around, with its lowest reading."""
+    changes = np.diff(positions, axis=0)
+    wraps = across_seams(changes) != changes
+    for hand, joint in np.argwhere(wraps.any(axis=0)).tolist():
+        step = int(wraps[:, hand, joint].argmax())
+        low = float(positions[step : step + 2, hand, joint].mean()) - np.pi
+        usual = round(low / np.pi) * np.pi
+        yield hand, joint, usual if abs(low - usual) < _NEAR_A_TURN / 2 else low

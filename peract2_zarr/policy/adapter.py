@@ -260,7 +260,8 @@ class PolicyAdapter:
         """For a robot that can only open or close: whether each gripper is to be open.
 
         If the store's grippers are continuous, a hand closes when its value has fallen by a swing,
-        and opens when it has risen by one. So pass the poses in the order of their execution.
+        and as far as in the store's grasps. It opens when it has risen by a swing. So pass the
+        poses in the order of their execution.
 
         Args:
             pose: (hands, values), one of those that `decode` gives.
@@ -299,7 +300,9 @@ class PolicyAdapter:
     def _sending(self) -> Sender:
         self._check_has_grippers()
         if self._sender is None:
-            self._sender = Sender(gripper_kind(self._live, self._task), self._history)
+            self._sender = Sender(
+                gripper_kind(self._live, self._task), self._live.closed_below, self._history
+            )
         return self._sender
 
     def _one_target(self, pose: Any) -> Array:

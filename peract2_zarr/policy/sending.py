@@ -28,14 +28,14 @@ def gripper_kind(live: Live, task: str | None) -> GripperKind:
 class Sender:
     """Fingers on an object read otherwise than they were told, so only the first reading counts."""
 
-    def __init__(self, kind: GripperKind, history: History) -> None:
+    def __init__(self, kind: GripperKind, closed_below: Sequence[float], history: History) -> None:
         measured = history.current()["proprioception"][0, -1, :, GRIPPER].astype(np.float64)
         self._kind = kind
         self._history = history
         self._follower = None
         if kind.swing is not None:
             limits = KeyframeSettings(gripper_threshold=kind.threshold, gripper_swing=kind.swing)
-            self._follower = GripFollower(measured, limits)
+            self._follower = GripFollower(measured, limits, np.array(closed_below or 1))
         self._values = self._as_command(measured)
         self._are_open = is_open(measured, kind.threshold)
         self._is_stepping = False  # Then `steps` tells the history, whatever is made of them.

@@ -13,7 +13,7 @@ from peract2_zarr.messages.text import bullets, differences, listing
 from peract2_zarr.model.fields import CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, is_small
 from peract2_zarr.model.row_spec import RowSpec, row_differences
 from peract2_zarr.model.signals import COMMAND, JOINT_ARRAYS, POSE_ARRAYS, STATE, Signal
-from peract2_zarr.recipe.columns import relative_pairs
+from peract2_zarr.recipe.columns import relative_pairs, seams_in
 from peract2_zarr.recipe.live import live_of, rows_for
 from peract2_zarr.recipe.pipeline import Pipeline, as_steps
 from peract2_zarr.recipe.recipe import Recipe
@@ -156,6 +156,9 @@ def _from_options(store: Store, options: dict[str, Any], seed: int) -> AppliedRe
         store.check_has_poses(f"`action_space={options['action_space']!r}`")
     options.setdefault("action_space", "poses" if store.hands else "recorded")
     pipeline = Pipeline(**_resolved(options, options["action_space"], store))
+    if pipeline.relative_actions:
+        seams = seams_in(store, pipeline.action_space, pipeline.relative_columns)
+        pipeline = pipeline.pipeline(seams=seams)
     spoilt: list[str] = []
     for step in pipeline.known_steps:
         spoilt.extend(step.spoils)

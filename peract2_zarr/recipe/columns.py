@@ -3,11 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from peract2_zarr.config.selection import several
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.model.kinematics import TURN
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import COMMAND, STATE
+from peract2_zarr.recipe.pipeline import Seam
+from peract2_zarr.store.reading.store import Store
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -63,3 +68,27 @@ def _partner(column: int, rows: RowSpec) -> int:
         f"It is not known which column of state belongs to the command's {title!r}. Pass "
         f"relative_columns as a dict, such as {{{title!r}: {(theirs or (0,))[0]!r}}}."
     )
+
+
+def seams_in(store: Store, action_space: str, pairs: Pairs | None) -> tuple[Seam, ...]:
+    """Of the joints that wrap around in any of the store's episodes, in the terms of an action."""
+    lows: dict[tuple[int, int], float] = {}
+    for record in store.metadata.episodes:
+        lows |= {(hand, joint): low for hand, joint, low in record.seams or ()}
+    if action_space == "joints":
+        return tuple(Seam(place, low, TURN) for place, low in sorted(lows.items()))
+    robot = store.metadata.robot
+    if action_space != "recorded" or robot is None or not robot.knows_columns:
+        return ()
+    found = {}
+    for (hand, joint), low in lows.items():
+        told = robot.arms[hand].commanded.joints
+        if told is None or told.columns[joint] not in [(COMMAND, own) for own, _ in pairs or ()]:
+            continue
+        zero, scale = (
+            np.broadcast_to(own, len(told.columns))[joint] for own in (told.zero, told.scale)
+        )
+        ends = zero + np.array([low, low + TURN]) / scale
+        place = (told.columns[joint][1],)
+        found[place] = Seam(place, float(ends.min()), float(np.ptp(ends)))
+    return tuple(found.values())

@@ -16,8 +16,8 @@ from peract2_zarr.model.fields import FIELDS, ID_ARRAYS
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import STATE
 from peract2_zarr.rows.layout import nominal_size, side_of
-from peract2_zarr.rows.stored import stored_limits
-from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, Mend
+from peract2_zarr.rows.stored import stored_grips, stored_limits
+from peract2_zarr.schema import GRIPPER_SWING, GRIPPER_THRESHOLD, Array, Mend
 from peract2_zarr.store.reading.store import Store
 
 _PLAINLY = 5  # Times larger or smaller than anything in the store.
@@ -77,6 +77,7 @@ class Live:
     gripper: GripperKind
     gripper_ranges_differ: bool = False  # Between the parts of the store.
     task_grippers: dict[str, GripperKind] = field(default_factory=dict)  # Where they differ.
+    closed_below: tuple[float, ...] = ()  # By hand, what its grasps reach, if it is continuous.
     id_dtype: str = "int64"
     state_sizes: StateSizes | None = None
 
@@ -107,6 +108,7 @@ def live_of(store: Store, rows: RowSpec) -> Live:
         task_grippers=grippers if len(set(grippers.values())) > 1 else {},
         id_dtype=store.spec("task_id").dtype.name,
         state_sizes=sizes,
+        closed_below=_closed_below(store) if any(own.swing for own in grippers.values()) else (),
     )
 
 
@@ -126,6 +128,25 @@ def _grippers(store: Store) -> dict[str, GripperKind]:
             swing = limits.gripper_swing
         kinds[task] = GripperKind(limits.gripper_threshold, swing)
     return kinds
+
+
+def _closed_below(store: Store) -> tuple[float, ...]:
+    """A third of the way from each hand's widest grasp to where it usually is when open."""
+    if not store.has_episodes:
+        return ()
+    targets = store.next_targets()[..., GRIPPER]
+    are_open = np.zeros(targets.shape, bool)
+    closes = np.zeros(targets.shape, bool)
+    for episode in store.episodes:
+        is_open = stored_grips(store, episode.rows, store.record(episode.id)).is_open
+        are_open[episode.rows] = is_open[1:]
+        closes[episode.rows] = is_open[:-1] & ~is_open[1:]
+    levels = []
+    for values, is_open, is_grasp in zip(targets.T, are_open.T, closes.T, strict=True):
+        widest = values[is_grasp].max() if is_grasp.any() else 1
+        usual = np.median(values[is_open]) if is_open.any() else 1
+        levels.append(float(widest + max((usual - widest) / 3, GRIPPER_SWING / 2)))
+    return tuple(levels)
 
 
 def _recorded_settings(store: Store) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,14 @@ ActionSpace = Literal["poses", "joints", "recorded"]
 _LONGEST = 8192
 
 
+class Seam(NamedTuple):
+    """A joint whose reading wraps around, so that its relative actions go the short way."""
+
+    place: tuple[int, ...]  # Within one step of an action.
+    low: float
+    turn: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pipeline:
     """Augmentation comes first, while everything is still in the world's frame and in xyzw."""
@@ -44,6 +52,7 @@ class Pipeline:
     normalise: Mode | None = None
     relative_columns: tuple[tuple[int, int], ...] | None = None  # Of the command, and the state.
     normalise_arrays: tuple[str, ...] | None = None
+    seams: tuple[Seam, ...] = ()
     statistics: dict[str, Scaling] = field(default_factory=dict)
     transform: Callable[[Batch], Any] | None = None
 
@@ -162,10 +171,19 @@ class Pipeline:
             if targets is not None and self.relative_actions:
                 pairs = self._relative_pairs(targets.shape[-1])
                 targets = shifted(targets, self.current(batch), pairs, -1)
+                targets = self._wrapped(targets, are_relative=True)
             if targets is not None:
                 batch = batch | {self.target_array: targets, "action": targets.copy()}
         scaled = {name: scale(batch[name]) for name, scale in self._scalings_for(batch).items()}
         return batch | scaled
+
+    def _wrapped(self, targets: Tensor, are_relative: bool) -> Tensor:
+        """It writes into `targets`."""
+        for seam in self.seams:
+            low = -seam.turn / 2 if are_relative else seam.low
+            place = (..., *seam.place)
+            targets[place] = (targets[place] - low) % seam.turn + low
+        return targets
 
     def _scalings_for(self, batch: Batch) -> dict[str, Scaling]:
         return {name: scaling for name, scaling in self.statistics.items() if name in batch}
@@ -180,7 +198,8 @@ class Pipeline:
         if "action" in self.statistics:
             output = self.statistics["action"].inverse(output)
         if self.action_space != "poses" and self.relative_actions:
-            return shifted(output, current, self._relative_pairs(output.shape[-1]), 1)
+            absolute = shifted(output, current, self._relative_pairs(output.shape[-1]), 1)
+            return self._wrapped(absolute, are_relative=False)
         if self.action_space != "poses":
             return output
         state = None

@@ -14,7 +14,7 @@ from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.recipe.live import Live
-from peract2_zarr.recipe.pipeline import ActionSpace, Pipeline, is_built_in
+from peract2_zarr.recipe.pipeline import ActionSpace, Pipeline, Seam, is_built_in
 from peract2_zarr.recipe.scaling import Mode, Scaling
 from peract2_zarr.store.format.upgrade import RECIPE_VERSION, RECIPE_VERSION_KEY, upgraded_recipe
 
@@ -49,6 +49,7 @@ class _Saved(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     seed: int
     relative_columns: tuple[tuple[int, int], ...] | None = None
     normalise_arrays: tuple[str, ...] | None = None
+    seams: tuple[Seam, ...] = ()
     rows: dict[str, Any]
     live: Live | None
     why_not_live: str | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peract2_zarr.geometry.poses import QUATERNION, interpolate_pose
+from peract2_zarr.model.kinematics import across_seams
 from peract2_zarr.schema import Array
 
 
@@ -65,7 +66,7 @@ def sample_at(states: Array, times: Array, poses: bool) -> Array:
         sampled[between] = interpolate_pose(a, b, fraction)
     else:
         with np.errstate(invalid="ignore", over="ignore"):  # Such joints are refused afterwards.
-            sampled[between, :, :-1] = (a + fraction[..., None] * (b - a))[..., :-1]
+            sampled[between, :, :-1] = (a + fraction[..., None] * across_seams(b - a))[..., :-1]
     return sampled
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from peract2_zarr.config import Settings
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.rows.habits import Habits, motion_of
 from peract2_zarr.schema import Array
 
 
@@ -49,5 +50,8 @@ class EpisodeRows:
     @property
     def are_idle(self) -> Array:
         """(rows,) whether no hand moves and no gripper does."""
+        if not self.episode.hands:
+            motion = motion_of(self.episode)
+            return Habits.of([motion]).standing(motion)[self.observed]
         grips_move = self.grip_progress[self.observed] != self.grip_progress[self.targets]
         return is_idle(self.episode.states[self.observed], self.target_states, grips_move)

@@ -49,6 +49,8 @@ def discover(paths: list[Place], settings: Settings) -> list[EpisodeRef]:
     refs = []
     for reader, own in by_reader.items():
         refs += reader.episodes(own, settings)
+    if settings.as_task is not None:
+        refs = [dataclasses.replace(ref, task=settings.as_task) for ref in refs]
     _refuse_options_of_others(list(by_reader), settings)
     if len({ref.split for ref in refs}) > 1:
         return [dataclasses.replace(ref, split_is_inside=True) for ref in refs]

@@ -10,7 +10,13 @@ from typing import NamedTuple
 from peract2_zarr.config import Settings
 from peract2_zarr.config.files import read_json_file
 from peract2_zarr.config.instructions import Label, Supplied
-from peract2_zarr.config.names import EpisodeNames, names_by_key, unique_suffixes
+from peract2_zarr.config.names import (
+    EpisodeNames,
+    Episodes,
+    given_names,
+    names_by_key,
+    unique_suffixes,
+)
 from peract2_zarr.config.selection import Candidates, Choice
 from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
 from peract2_zarr.filetree.places import Place
@@ -30,7 +36,7 @@ class Found(NamedTuple):
     others: list[EpisodeRef]  # All that are not chosen.
 
 
-def find_episodes(paths: list[Place], settings: Settings) -> Found:
+def find_episodes(paths: list[Place], settings: Settings, episodes: Episodes = None) -> Found:
     refs = with_variations(discover(paths, settings), {})
     suffixes = unique_suffixes([ref.named(settings) for ref in refs])
     for at, suffix in enumerate(suffixes):
@@ -44,6 +50,8 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
     names = EpisodeNames(named, listing(paths, 3), has_numbers=False)
     choice = Choice(Candidates.of(names, dict(enumerate(refs))))
     choice.splits(settings.splits).tasks(settings.tasks)
+    if episodes is not None:
+        choice.numbers("episode", _positions(episodes, refs, choice.kept[0].tolist(), names))
     choice.exclude(settings.exclude, settings.exclude_file)
     kept = set(choice.kept[0].tolist())
     others = [ref for at, ref in enumerate(refs) if at not in kept]
@@ -58,6 +66,32 @@ def find_episodes(paths: list[Place], settings: Settings) -> Found:
         supplied = Supplied.read(settings.instructions).matched(labels, other_labels, tasks)
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
     return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]], others)
+
+
+def _positions(
+    episodes: Episodes, refs: Sequence[EpisodeRef], kept: list[int], names: EpisodeNames
+) -> list[int]:
+    """A number is the one in which an episode's name ends."""
+    by_number = defaultdict(list)
+    for at in kept:
+        digits = re.search(r"(?<![0-9])[0-9]{1,9}$", refs[at].origin)
+        if digits:
+            by_number[int(digits[0])].append(at)
+    found = []
+    for name in given_names(episodes):
+        text = str(name) if isinstance(name, int) else name.readings[0]
+        numbers = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)
+        if numbers is None:
+            found += [own.number or 0 for own in names.chosen([name])]
+            continue
+        for number in range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1):
+            if number not in by_number:
+                raise UsageError(
+                    f"{names.where} has no episode {number}. Those that exist: "
+                    f"{spans(by_number, 30)}."
+                )
+            found += by_number[number]
+    return found
 
 
 def _label(ref: EpisodeRef, settings: Settings) -> Label:
@@ -148,7 +182,7 @@ def survey(refs: Sequence[EpisodeRef]) -> list[str]:
     usual = sorted(counts.values())[len(counts) // 2]
     few = [f"{task} has {count}" for task, count in counts.items() if count < usual]
     folders = {(ref.origin.split("/")[0], ref.task) for ref in refs}
-    renamed = {(folder, task) for folder, task in folders if folder != task}
+    renamed = {(folder, task) for folder, task in folders if folder != task == current_name(folder)}
     paths = Counter(ref.path for ref in refs)
     twice = [path for path, count in paths.items() if count > 1]
     found = {

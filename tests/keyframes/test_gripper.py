@@ -32,7 +32,11 @@ def test_both_ends_of_a_move_wherever_its_values_lie(wide, narrow):
     assert states.is_open[:, 0].tolist() == [True, True, True, False, False, True]
     recording = episode(np.zeros(121), arrivals=())
     recording.gripper_open[:, 0] = values
-    assert found(recording) == {0: "first"} | dict.fromkeys([30, 45, 90, 100], "gripper")
+    assert found(recording) == {0: "first"} | dict.fromkeys([45, 100], "gripper")  # None idles.
+    recording.poses[:, 0, 0] = np.linspace(0, 0.1, 121)
+    assert found(recording) == {0: "first", 120: "last"} | dict.fromkeys(
+        [30, 45, 90, 100], "gripper"
+    )
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.002, 0.01, 0.02]))

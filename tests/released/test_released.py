@@ -23,7 +23,7 @@ def test_a_released_store_is_up_to_date_and_takes_more(clean, out, tmp_path):
     assert files(out) == before
     merge([out, clean.store], tmp_path / "m.zarr", drop_repeats=True)
     known = open_store(tmp_path / "m.zarr").metadata.known_settings()
-    assert [settings["keyframes"]["version"] for settings in known] == [1, 2]
+    assert [settings["keyframes"]["version"] for settings in known] == [1, 3]
     with StoreWriter(out, append=True) as writer:
         assert writer.episodes == 1
     assert convert(clean.source, out, append=True).stores[0].added == 5

@@ -15,7 +15,7 @@ Preset = Literal["default", "3dfa", "bounded", "dense", "waypoints"]
 RuleName = Literal[
     "gripper", "waypoint", "rest", "pose_change", "path", "published", "bounded", "stride"
 ]
-RULES_VERSION = 2
+RULES_VERSION = 3
 PRESET_RULES: dict[Preset, tuple[RuleName, ...]] = {
     "default": ("gripper", "waypoint", "pose_change", "path"),
     "3dfa": ("published",),

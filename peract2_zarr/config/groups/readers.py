@@ -91,6 +91,8 @@ class RobotSettings:
     robot: Annotated[Path | None, Use.UNRECORDED] = None
     """The robot file that says what the columns of a LeRobot dataset or of HDF5 files mean.
     `peract2-zarr robot` writes a draft."""
+    as_task: Annotated[str | None, Use.UNRECORDED] = None
+    """Make all episodes one task of this name, in place of a task for each folder."""
 
 
 def as_ranges(given: tuple[float | Range, ...]) -> tuple[Range, ...]:

@@ -1,22 +1,22 @@
 """What a source's arrays hold, and which of them may be the arms."""
 
 import contextlib
-import re
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from peract2_zarr.inspection.drafting import names
+from peract2_zarr.inspection.drafting.names import Column
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.robot.signals import by_step, named_numbers
+from peract2_zarr.sources.robot.signals import BOOKKEEPING, by_step, named_numbers, usual_arrays
 from peract2_zarr.sources.robot.table import Table
 
-_BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index", "compress_len")
-_STATES = ("observation.state", "state", "observations/qpos")
-_COMMANDS = ("action", "actions")
-_GRIPPER = re.compile("grip|hand|finger|jaw", re.IGNORECASE)
+_MOST_JOINTS = 8  # Of one arm.
 _ALOHA = "observations/qpos"  # Six joints and a gripper from 0 to 1, left and then right.
 
 
@@ -28,12 +28,15 @@ class Surveyed:
     episodes: list[Array]  # Each is (steps, columns).
     columns: list[str | int]  # Their names, or their numbers.
 
-    @property
+    @functools.cached_property
     def values(self) -> Array:
         return np.concatenate(self.episodes)
 
-    def ends(self, columns: Sequence[str | int]) -> tuple[float, float]:
-        values = self.values[:, list(map(self.columns.index, columns))]
+    def of(self, columns: Sequence[Column]) -> Array:
+        return self.values[:, list(map(self.columns.index, columns))]
+
+    def ends(self, columns: Sequence[Column]) -> tuple[float, float]:
+        values = self.of(columns)
         finite = values[np.isfinite(values)]
         if len(finite):
             return finite.min(), finite.max()
@@ -43,7 +46,7 @@ class Surveyed:
 def survey(tables: Sequence[Table]) -> dict[str, Surveyed]:
     found = {}
     for name in tables[0].number_arrays:
-        if name in _BOOKKEEPING:
+        if name in (*BOOKKEEPING, "timestamp"):
             continue
         with contextlib.suppress(DataError):  # It is not of numbers.
             episodes = [by_step(named_numbers(t, name)) for t in tables if name in t.number_arrays]
@@ -56,53 +59,84 @@ def survey(tables: Sequence[Table]) -> dict[str, Surveyed]:
     return found
 
 
-def state_of(arrays: dict[str, Surveyed]) -> Surveyed | None:
-    return next((arrays[name] for name in _STATES if name in arrays), None)
+def main_array(arrays: dict[str, Surveyed], table: Table, vector: str) -> Surveyed | None:
+    """The state or the command, if one array holds it."""
+    found = usual_arrays(table, vector)
+    return arrays.get(found[0]) if len(found) == 1 else None
 
 
-def command_of(arrays: dict[str, Surveyed], state: Surveyed) -> tuple[str, str | None] | None:
-    """The array that may hold commands, and why it does not if so."""
-    command = next((arrays[name] for name in _COMMANDS if name in arrays), None)
-    if command is None:
-        return None
-    if command.values.shape != state.values.shape:
-        return command.name, "it has other columns than the state"
+def is_next_state(command: Surveyed, state: Surveyed) -> bool:
     pairs = zip(command.episodes, state.episodes, strict=False)
-    if all(np.allclose(told[:-1], was[1:]) for told, was in pairs):
-        return command.name, "it is only the next state"
-    lags = np.median(np.abs(command.values - state.values), axis=0)
-    if np.median(lags) > 0.25 * np.median(np.ptp(state.values, axis=0)):
-        return command.name, "it is far from the state, so it may be relative"
-    return command.name, None
+    return all(told.shape == was.shape and np.allclose(told[:-1], was[1:]) for told, was in pairs)
+
+
+def is_followed(command: Surveyed, state: Surveyed) -> bool:
+    """Whether many of its columns lie near one of the state, as no relative command's do."""
+    told, was = (np.nan_to_num(own.values) for own in (command, state))
+    if len(told) != len(was):
+        return False
+    moving = [column for column in told.T if np.ptp(column)]
+    lags = [np.abs(was - own[:, None]).mean(axis=0).min() / own.std() for own in moving]
+    return 3 * sum(lag < 0.5 for lag in lags) >= max(len(moving), 1)
+
+
+def is_near(told: Array, was: Array) -> bool:
+    """Whether (steps, columns) of a command are in the terms of what was measured."""
+    if told.shape != was.shape or not told.size:
+        return False
+    lags = np.nanmedian(np.abs(told - was), axis=0)
+    return bool(lags.max() <= 0.25 * np.ptp(np.nan_to_num(was), axis=0).max())
 
 
 @dataclass(frozen=True)
-class ArmColumns:
-    joints: list[str | int]
-    gripper: list[str | int]  # Those that may be it.
-    is_sure: bool  # Whether the source shows that these are this arm's.
+class ArmDraft:
+    """The columns that may be an arm's. Those that are not sure are only suggested."""
+
+    joints: list[Column]
+    gripper: list[Column]
+    pose: list[Column] = field(default_factory=list)
+    rotation: str | None = None
+    why: str = ""  # What proves the joints, if anything does.
+    is_gripper_sure: bool = False
 
 
-def arms_in(state: Surveyed) -> dict[str, ArmColumns]:
-    columns = state.columns
-    sides = {}
-    for side in ("left", "right"):
-        sides[side] = [column for column in columns if side in str(column).lower()]
-    if all(sides.values()):
-        return {side: _split(own, True) for side, own in sides.items()}
-    if len(columns) < 12:
-        return {"arm": _split(columns, True)}
+def arms_in(state: Surveyed) -> tuple[dict[str, ArmDraft], bool]:
+    """And whether it is sure how many there are."""
+    columns = [column for column in state.columns if names.kind_of(column) != "unrelated"]
+    sides = {side: [c for c in columns if names.side_of(c) == side] for side in ("left", "right")}
+    sided = {names.kind_of(column) for own in sides.values() for column in own}
+    kinds = Counter(map(names.kind_of, columns))
+    are_fingers_of_one = sided <= {"gripper", "finger"} and 0 < kinds["joint"] <= _MOST_JOINTS
+    if all(sides.values()) and not are_fingers_of_one:
+        return {side: _by_names(own) for side, own in sides.items()}, True
+    if (state.name, len(columns)) == (_ALOHA, 14):
+        why = "ALOHA has six joints and a gripper, left and then right"
+        halves = {"left": columns[:7], "right": columns[7:]}
+        return {
+            s: ArmDraft(own[:6], own[6:], [], None, why, True) for s, own in halves.items()
+        }, True
+    if (kinds["gripper"] == 1 or (sided and are_fingers_of_one)) and kinds["joint"] <= _MOST_JOINTS:
+        return {"arm": _by_names(columns)}, True
+    if len(columns) < 12 and kinds["gripper"] < 2:
+        return {"arm": _unsure(columns)}, False
     half = len(columns) // 2
-    is_aloha = (state.name, len(columns)) == (_ALOHA, 14)
-    return {"left": _split(columns[:half], is_aloha), "right": _split(columns[half:], is_aloha)}
+    return {"left": _unsure(columns[:half]), "right": _unsure(columns[half:])}, False
 
 
-def _split(columns: list[str | int], is_sure: bool) -> ArmColumns:
-    gripper = [column for column in columns if _GRIPPER.search(str(column))] or columns[-1:]
-    return ArmColumns([column for column in columns if column not in gripper], gripper, is_sure)
+def _by_names(columns: list[Column]) -> ArmDraft:
+    pose, rotation = names.pose_in(columns)
+    by_kind = defaultdict(list)
+    for column in columns:
+        if column not in pose:
+            by_kind[names.kind_of(column)].append(column)
+    joints = [c for c in columns if c in by_kind["joint"] or c in by_kind["unknown"]]
+    is_sure = not by_kind["unknown"] and 0 < len(joints) <= _MOST_JOINTS
+    gripper = by_kind["gripper"] or by_kind["finger"]
+    if not gripper:  # It may be the last of the numbered joints.
+        gripper, is_sure = joints[-1:], False
+    why = "they are named as joints" if is_sure else ""
+    return ArmDraft(joints, gripper, pose, rotation, why, len(by_kind["gripper"]) == 1)
 
 
-def holds_poses(columns: Sequence[str | int]) -> bool:
-    """Whether the first three are named as a position's."""
-    ends = [re.split(r"[._ /-]", str(column).lower())[-1] for column in columns[:3]]
-    return ends == ["x", "y", "z"]
+def _unsure(columns: list[Column]) -> ArmDraft:
+    return ArmDraft(columns[:-1], columns[-1:])

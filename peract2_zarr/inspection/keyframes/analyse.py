@@ -20,6 +20,7 @@ from peract2_zarr.messages.errors import DataError, UsageError, WriteError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import bullets, one_line
+from peract2_zarr.model.signals import HOW_TO_GET_POSES
 from peract2_zarr.rows.from_source import load_with_rows
 from peract2_zarr.rows.opening import is_store
 from peract2_zarr.rows.view import EpisodeRows
@@ -112,8 +113,12 @@ def _analyse(
     """The episode's entry in the report, or why it is skipped."""
     ref, picture = job
     try:
-        rows = load_with_rows(ref, settings, rule)
-        second = other and load_with_rows(dataclasses.replace(ref, steps=None), other)
+        rows = load_with_rows(ref, settings, rule, needs_keyframes=True)
+        second = other and load_with_rows(
+            dataclasses.replace(ref, steps=None), other, needs_keyframes=True
+        )
+        if picture is not None and not rows.episode.hands:
+            raise UsageError(f"`plot=` needs poses, and {rows.name} has none. {HOW_TO_GET_POSES}")
         if picture is not None:
             from peract2_zarr.inspection.keyframes.plot import plot_episode
 
@@ -154,9 +159,10 @@ def _measure(rows: EpisodeRows) -> dict[str, Any]:
             "idle": bool(idle[at]),
         }
         keyframes.append(keyframe)
-    return {
-        "rows": len(seen),
-        "idle_rows": int(idle_rows.sum()),
+    counts = {"rows": len(seen), "idle_rows": int(idle_rows.sum())}
+    if not rows.episode.hands:
+        return counts | {"moving_targets": None, "path_error": None, "keyframes": keyframes}
+    return counts | {
         "moving_targets": int(in_flight(rows.episode.states, targets, rows.episode.fps).sum()),
         "path_error": path_error(rows.episode.states, steps),
         "keyframes": keyframes,

@@ -76,7 +76,8 @@ class KeyframeReport:
         return printable(text)
 
     def __str__(self) -> str:
-        return "\n\n".join([*map(self._episode_table, self.episodes), self.summary()])
+        with_poses = [episode for episode in self.episodes if episode["gripper_pattern"]]
+        return "\n\n".join([*map(self._episode_table, with_poses), self.summary()])
 
     def _episode_table(self, episode: Json) -> str:
         hands = hand_names(len(episode["gripper_pattern"]))
@@ -112,10 +113,11 @@ def _reasons(key: Json | None) -> str:
 
 def _sum(episodes: list[Json]) -> Json:
     rows = sum(e["rows"] for e in episodes)
+    totals = {"rows": rows, "idle_share": sum(e["idle_rows"] for e in episodes) / rows}
     errors = [e["path_error"] for e in episodes]
-    return {
-        "rows": rows,
-        "idle_share": sum(e["idle_rows"] for e in episodes) / rows,
+    if None in errors:  # They have no poses.
+        return totals | dict.fromkeys(("moving_share", "median_path_error", "max_path_error"))
+    return totals | {
         "moving_share": sum(e["moving_targets"] for e in episodes) / rows,
         "median_path_error": float(np.median(errors)),
         "max_path_error": max(errors),
@@ -125,8 +127,12 @@ def _sum(episodes: list[Json]) -> Json:
 def _cells(totals: Json | None) -> list[Any]:
     if totals is None:
         return []
-    errors = (f"{totals[key]:.3f}" for key in ("median_path_error", "max_path_error"))
-    return [totals["rows"], *(f"{totals[k]:.1%}" for k in ("idle_share", "moving_share")), *errors]
+    forms = dict.fromkeys(("idle_share", "moving_share"), ".1%")
+    forms |= dict.fromkeys(("median_path_error", "max_path_error"), ".3f")
+    cells = [
+        "-" if totals[key] is None else format(totals[key], form) for key, form in forms.items()
+    ]
+    return [totals["rows"], *cells]
 
 
 def _unusual(episodes: list[Json]) -> list[Json]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,7 @@ from peract2_zarr.messages.faults import Fault, ValidationReport
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.model.fields import FIELDS, ID_ARRAYS, is_small
-from peract2_zarr.model.signals import POSE_ARRAYS
+from peract2_zarr.model.signals import COMMAND, POSE_ARRAYS, STATE
 from peract2_zarr.schema import FLAW_TEXTS, Array, Flaw
 from peract2_zarr.store.instructions import FILE_NAME
 from peract2_zarr.store.reading.arrays import ChunkError, StoredArray
@@ -50,7 +51,8 @@ def validate_store(
         for name, array in group.arrays.items():
             if is_small(name, array.spec):
                 found = _load(group.tree, array, report.faults)
-                if name not in misshapen and name in FIELDS:
+                is_trained_on = name in (STATE, COMMAND) and "action" in group.metadata.absent
+                if name not in misshapen and (name in FIELDS or is_trained_on):
                     loaded[name] = found
                 bar.update(array.meta.chunks)
                 continue
@@ -116,6 +118,11 @@ def _check_structure(group: Group, rows: int) -> Iterator[Fault]:
         is_any_integer = name in ID_ARRAYS and spec.dtype.kind in "iu"
         if spec.dtype.name not in dtypes and not is_any_integer:
             yield Fault(name, f"its dtype is {spec.dtype}, not {' or '.join(dtypes)}")
+    for signal in group.metadata.signals:
+        array = group.arrays.get(signal.name)
+        width = None if array is None else math.prod(array.spec.shape)
+        if signal.columns and width not in (None, len(signal.columns)):
+            yield Fault(signal.name, f"it has {width} columns, but {len(signal.columns)} names")
     known = {}
     if not group.foreign:
         known = {"camera": len(group.metadata.cameras)}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.groups.readers import RobotSettings
+from peract2_zarr.config.selection import spread
 from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError, UsageError
@@ -29,7 +30,6 @@ from peract2_zarr.sources.robot.episodes import (
     SAMPLES,
     check_fit,
     episode_from_table,
-    spread,
 )
 from peract2_zarr.sources.robot.file import RobotFile, read_robot
 from peract2_zarr.sources.robot.table import Table

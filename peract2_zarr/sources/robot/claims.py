@@ -7,7 +7,7 @@ from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.keyframes.swings import find_swings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
-from peract2_zarr.model.kinematics import Chain, far_outside
+from peract2_zarr.model.kinematics import Chain, across_seams, far_outside
 from peract2_zarr.model.robot import GripperColumns, PoseColumns, Robot, Vectors
 from peract2_zarr.schema import GRIPPER_SWING, RIGID_TOLERANCE, Array
 from peract2_zarr.sources.grippers import STATED_OVERSHOOT, barely_opening
@@ -23,6 +23,10 @@ _LEAST_REACH_METRES = 0.001
 _CLEAR_MOVE = 0.3  # Of a gripper's range.
 _DEAD = 0.02  # A gripper's reading that changes less does not move at all.
 _MOST_LAG_STEPS = 30
+_IF_DEAD = (
+    "If its sensor is dead, write command_columns in place of columns, so that the command alone "
+    "counts."
+)
 
 
 # Joints
@@ -39,7 +43,7 @@ def check_limits(joints: Array, chain: Chain | None) -> None:
 
 
 def check_commanded_joints(commanded: Array, measured: Array, chain: Chain | None) -> None:
-    lags = np.median(np.abs(commanded - measured), axis=0)
+    lags = np.median(np.abs(across_seams(commanded - measured)), axis=0)
     if lags.max() > _LAG_RADIANS:
         raise MisfitError(
             f"The command is mostly {lags.max():.2g} rad from what was measured, so it is relative "
@@ -170,8 +174,7 @@ def check_followed(commanded: Array, measured: Array) -> None:
     if told > 2 * _CLEAR_MOVE and np.ptp(measured) < _DEAD and _holds_both_ends(commanded):
         raise MisfitError(
             "The gripper is told to open and close, but its reading never moves. Correct its "
-            "columns, closed and open. If its sensor is dead, write command_columns in place of "
-            "columns, so that the command alone counts."
+            f"columns, closed and open. {_IF_DEAD}"
         )
     moved = np.ptp(measured[max(len(measured) // 10, min(10, len(measured) - 1)) :])
     if moved > _CLEAR_MOVE and told < moved / 2:
@@ -184,6 +187,11 @@ def check_followed(commanded: Array, measured: Array) -> None:
         raise MisfitError(
             "The gripper opens when it is told to close. Give it the command's own ends, as "
             "command_closed and command_open."
+        )
+    if np.median(commanded - measured) > 2 * _CLEAR_MOVE:  # Nothing holds fingers shut.
+        raise MisfitError(
+            "The gripper mostly reads closed while it is told to be open. Give it the command's "
+            f"own ends, as command_closed and command_open. {_IF_DEAD}"
         )
 
 

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
 
 import deflate
 import numpy as np
 
 from peract2_zarr.config import Settings
 from peract2_zarr.config.names import TABLE_MARK
+from peract2_zarr.config.selection import spread
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
@@ -25,8 +25,6 @@ from peract2_zarr.sources.robot.form import Camera
 from peract2_zarr.sources.robot.signals import Series
 from peract2_zarr.sources.robot.table import MisfitError, Table, Texts
 from peract2_zarr.sources.signals import chosen_signals
-
-T = TypeVar("T")
 
 SAMPLES = 24  # How many episodes a draft looks at.
 _TRIALS = 3
@@ -137,12 +135,6 @@ def _describe_left_out(
         if not table.picture_arrays:
             notes.append("the source has no camera frames, so the store has no cameras")
     return notes
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """So many of them, evenly from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(count, len(items)))
-    return [items[round(at)] for at in places]
 
 
 def check_fit(refs: Sequence[EpisodeRef], settings: Settings) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from peract2_zarr import geometry
 from peract2_zarr.geometry.poses import POSITION, QUATERNION, interpolate_pose
+from peract2_zarr.model.kinematics import across_seams
 from peract2_zarr.schema import Array
 
 Distance = Callable[[Array, Array], Array]
@@ -15,11 +16,6 @@ _LEAST_METRES = 0.05
 _LEAST_SHARE = 0.3
 _STANDS_OUT = 5  # Times the steps around it, and the usual fast step.
 _LEAST_STEPS = 10
-
-
-def short_way(angles: Array) -> Array:
-    """Differences of angles, brought within half a turn."""
-    return (angles + np.pi) % (2 * np.pi) - np.pi
 
 
 def find_glitches(
@@ -42,10 +38,10 @@ def find_glitches(
 
 def without_joint_glitches(joints: Array) -> tuple[Array, Array]:
     """(steps, joints) and the steps that were mended. A reading that wraps around is none."""
-    found = find_glitches(joints, LEAST_RADIANS, lambda a, b: np.abs(short_way(a - b)))
+    found = find_glitches(joints, LEAST_RADIANS, lambda a, b: np.abs(across_seams(a - b)))
     steps = np.flatnonzero(found.any(axis=1))
     mended = joints.copy()
-    between = joints[steps - 1] + short_way(joints[steps + 1] - joints[steps - 1]) / 2
+    between = joints[steps - 1] + across_seams(joints[steps + 1] - joints[steps - 1]) / 2
     # In a row of zeros, the joints that happen to be near zero are wrong too.
     is_wrong = found[steps] | ~joints[steps].any(axis=1, keepdims=True)
     mended[steps] = np.where(is_wrong, between, joints[steps])

@@ -73,6 +73,24 @@ class Model(NamedTuple):
     def links(self) -> list[str]:
         return self.names("body")[1:]
 
+    def bodies_to(self, body: int) -> list[Any]:
+        """From the root."""
+        bodies = []
+        while body:
+            bodies.append(self.compiled.body(body))
+            body = int(self.compiled.body_parentid[body])
+        return bodies[::-1]
+
+    def joints_above(self, joint: str) -> list[str]:
+        """Those that move it, and itself."""
+        bodies = {own.id for own in self.bodies_to(int(self.compiled.joint(joint).bodyid[0]))}
+        return [name for name in self.joints if self.compiled.joint(name).bodyid[0] in bodies]
+
+    def links_below(self, joint: str) -> list[str]:
+        """Those that are fixed to the link that it moves."""
+        weld = self.compiled.joint(joint).bodyid[0]
+        return [name for name in self.links if self.compiled.body(name).weldid[0] == weld]
+
 
 @functools.lru_cache(8)
 def _chain_of(path: Path, _changed: int, joints: tuple[str, ...], tip: str) -> Chain:
@@ -107,14 +125,10 @@ def _links_to(tip: str, model: Model, joints: tuple[str, ...]) -> tuple[list[Lin
     else:
         body = int(compiled.site(tip).bodyid[0])
         end = _transform(compiled.site(tip))
-    bodies = []
-    while body:
-        bodies.append(compiled.body(body))
-        body = int(compiled.body_parentid[body])
     movable = model.joints
     links = []
     fixed = np.eye(4)
-    for own in reversed(bodies):
+    for own in model.bodies_to(body):
         fixed = fixed @ _transform(own)
         for joint in (compiled.joint(own.jntadr[0] + at) for at in range(own.jntnum[0])):
             if joint.name not in movable:

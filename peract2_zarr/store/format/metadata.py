@@ -11,7 +11,7 @@ import msgspec
 from peract2_zarr.config.instructions import Label
 from peract2_zarr.config.names import Named, parts_of, unique_suffixes
 from peract2_zarr.config.tasks import current_name
-from peract2_zarr.messages.text import counted, one_line
+from peract2_zarr.messages.text import counted, listing, one_line
 from peract2_zarr.model.episode import Dataset, Grip
 from peract2_zarr.model.fields import IMAGE_ARRAYS, LABEL_ARRAYS
 from peract2_zarr.model.robot import Robot
@@ -47,6 +47,7 @@ class EpisodeRecord:
     keyframes: list[int] | None = None  # Their steps, if rows lie between them too.
     observe_every: int | None = None  # The steps from one such row to the next.
     mended: list[str] | None = None  # Faults of the recording that were put right: see `Mend`.
+    seams: list[tuple[int, int, float]] | None = None  # As `seams_of` gives them.
     glitches: list[int] | None = None  # The steps whose readings were interpolated.
     grips: list[Grip] | None = None  # By hand, if a gripper is continuous or was commanded.
 
@@ -204,6 +205,11 @@ class StoreMetadata:
         if self.commanded == ["gripper_open"]:
             return "Targets: the pose that was reached, with the gripper as it was commanded."
         return f"Targets: what was commanded at each row, as {', '.join(self.commanded)}."
+
+    def describe_signals(self) -> str | None:
+        if not self.signals:
+            return None
+        return f"Recorded signals: {listing([signal.name for signal in self.signals], 12)}."
 
     def describe_absences(self) -> list[str]:
         """Sentences that say which arrays are absent or blank, and why."""
