@@ -38,6 +38,7 @@ BENCHMARKS = {
     "committer": conversion.committer,
     "choices": choices.choices,
     "video": video.video,
+    "dense": video.dense,
     "shared": shared_files.shared,
     "replay": replay.replay,
 }
@@ -59,9 +60,9 @@ def parse() -> argparse.Namespace:
     add("--repeats", type=int, help="runs of each measurement; by default 3, or 1 if quick")
     add("--work", type=Path, default=ROOT / "data/benchmarks", help="where to keep the inputs")
     add("--baseline-python", default=sys.executable, help="the Python that runs the baseline")
-    add("--lerobot-python", help="a Python with LeRobot and this package, to compare with")
+    add("--lerobot-python", help="a Python with LeRobot, as docs/performance.md describes it")
     add("--aloha", type=Path, help="recordings of ACT's cube transfer, to replay in gym-aloha")
-    add("--dataset", type=Path, help="a LeRobot 2.x dataset with video, for the benchmark video")
+    add("--dataset", type=Path, help="a LeRobot 2.x dataset with video, for video and dense")
     add("--robot", type=Path, help="its robot file")
     options = parser.parse_args()
     if strange := set(options.names) - set(BENCHMARKS):
@@ -90,7 +91,11 @@ def main() -> None:
     zarr = run(space.baseline_python, "-c", "import zarr; print(zarr.__version__)").output.strip()
     print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(f"The baseline uses zarr {zarr}. The inputs are kept in {space.folder}.", flush=True)
-    if not options.names or set(options.names) - {"replay", "video"}:  # Those need no corpus.
+    if not options.names or set(options.names) - {
+        "replay",
+        "video",
+        "dense",
+    }:  # Those need no corpus.
         print(space.describe())
     if options.quick:
         print("On so small a corpus the times are mostly start-up, so the ratios are rough.")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numcodecs.blosc
 import numpy as np
+import simplejpeg
 import torch
 from torch.utils.data import DataLoader
 
@@ -24,7 +25,7 @@ _TABLE = ((-0.3, -0.5, 0.6), (0.7, 0.5, 1.6))
 
 
 def loading(way: str, store: str, epochs: int) -> float:
-    """Timed as the baseline times itself: from the first batch's request."""
+    """The loader's start counts, although the baseline's does not."""
     torch.set_num_threads(1)
     loader: Any
     rigid = RandomRigid(shift=0.1, yaw_degrees=45, bounds=_TABLE)
@@ -45,13 +46,17 @@ def loading(way: str, store: str, epochs: int) -> float:
             "rotation": "6d",
         },
     }
+    dense = {"action_horizon": 16}
+    augment = [ColourJitter(), RandomZoom()]
+    options |= {"dense": dense, "augmented": dense | {"frame_history": 2, "augment": augment}}
+    start = time.perf_counter()
     if way in options:
         loader = make_loader(store, 64, shuffle=True, **options[way])
         if way == "cached":
             collections.deque(loader, maxlen=0)  # An epoch to fill the cache.
+            start = time.perf_counter()
     else:
         loader = DataLoader(KeyframeDataset(store), 64, shuffle=True)
-    start = time.perf_counter()
     rows = sum(len(batch["rgb"]) for _ in range(epochs) for batch in loader)
     return rows / (time.perf_counter() - start)
 
@@ -66,6 +71,27 @@ def decompressing(store: str, epochs: int) -> float:
         for row in list(range(first, len(opened), cores)) * epochs:
             for name, out in batch.items():
                 numcodecs.blosc.decompress(chunks[name][row], out[row % 64])
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(cores) as pool:
+        list(pool.map(work, range(cores)))
+    return epochs * len(opened) / (time.perf_counter() - start)
+
+
+def decoding_jpeg(store: str, epochs: int) -> float:
+    """The ceiling: files that are already in memory, each into one reused buffer, on every core."""
+    opened, cores = open_store(store), usable_cores()
+    array = opened.files.stored("rgb")
+    files = [
+        bytes(file)
+        for row in range(len(opened))
+        for file in array.jpegs(row, range(len(opened.cameras)))
+    ]
+
+    def work(first: int) -> None:
+        buffer = np.ones(opened.spec("rgb").row_bytes, np.uint8)
+        for file in files[first::cores] * epochs:
+            simplejpeg.decode_jpeg(file, fastupsample=True, buffer=buffer)
 
     start = time.perf_counter()
     with ThreadPoolExecutor(cores) as pool:
@@ -108,4 +134,5 @@ if __name__ == "__main__":
     gc.collect()  # Importing torch makes a pass of 0.1 s due, which would fall on the clock.
     way, store, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
     others = {"bare": decompressing, "tensorstore": with_tensorstore, "first": first_batch}
+    others["bare jpeg"] = decoding_jpeg
     print(others[way](store, epochs) if way in others else loading(way, store, epochs))

@@ -3,22 +3,86 @@
 import sys
 from pathlib import Path
 
-from benchmarks.measure import TOOL, Measured, Unavailable, in_turns, need, report, run
+from benchmarks.loading import per_row, rate_of
+from benchmarks.measure import TOOL, Measured, Unavailable, in_turns, need, report, run, warm
 from benchmarks.workspace import Workspace
 
 _TOOLS = ("-m", "benchmarks.video_tools")
+_PEERS = ("-m", "benchmarks.lerobot_loaders")
+_JPEG = ("--preset", "dense", "--frames", "jpeg")
 
 
 def video(space: Workspace) -> None:
+    """Keyframes."""
     if space.dataset is None or space.robot is None:
         raise Unavailable("it needs a LeRobot 2.x dataset with video: pass --dataset and --robot")
     need("pyarrow", "av", "mujoco")
-    corpus, out = _corpus(space, space.episodes), space.out
+    _converting(space, space.episodes, "--robot", space.robot)
+
+
+def dense(space: Workspace) -> None:
+    """Every step, with JPEG frames."""
+    if space.dataset is None:
+        raise Unavailable("it needs a LeRobot 2.x dataset with video: pass --dataset")
+    need("pyarrow", "av", "torch")
+    episodes = max(space.episodes // 5, 1)
+    _converting(space, episodes, *_JPEG)
+    corpus = _corpus(space, episodes)
+
+    def store(name: str, *options: object) -> Path:
+        command = (*TOOL, "convert", corpus, "--preset", "dense", *options, "-o")
+        return space.built(f"{corpus.name}-{name}.zarr", lambda path: run(*command, path))
+
+    jpeg, blosc = store("jpeg", "--frames", "jpeg"), store("blosc")
+    small = store("small", "--frames", "jpeg", "--size", 240, 320)
+    for name, path in (("source", corpus), ("JPEG", jpeg), ("Blosc", blosc)):
+        report(f"{name}: MB", _megabytes(path))
+    report("JPEG over the source", _megabytes(jpeg) / _megabytes(corpus))
+    report("JPEG: dB", float(run(sys.executable, *_TOOLS, "psnr", jpeg, corpus).output))
+
+    jobs = {
+        "JPEG": per_row(rate_of, "dense", jpeg),
+        "Blosc": per_row(rate_of, "dense", blosc),
+        "bare JPEG": per_row(rate_of, "bare jpeg", jpeg),
+        "ours, augmented": per_row(rate_of, "augmented", small),
+    }
+    if space.lerobot_python is None:
+        print("  Pass --lerobot-python to compare with LeRobot's loaders.")
+    else:
+        peers = (space.lerobot_python, *_PEERS)
+        copy = space.built(
+            f"{corpus.name}-peers", lambda path: run(*peers, "prepare", corpus, path)
+        )
+        report("Lance: MB", _megabytes(copy / "lance"))
+        warm(copy)
+        jobs |= {
+            way: per_row(run, *peers, way, copy) for way in ("torchcodec", "lance", "augmented")
+        }
+    rates = {name: 1 / own.seconds for name, own in in_turns(jobs, space.repeats).items()}
+    for name, rate in rates.items():
+        report(f"{name}: rows/s", rate)
+    report("JPEG over bare JPEG", rates["JPEG"] / rates["bare JPEG"])
+    if space.lerobot_python is not None:
+        report(
+            "JPEG over the faster peer", rates["JPEG"] / max(rates["torchcodec"], rates["lance"])
+        )
+        report("augmented, ours over LeRobot's", rates["ours, augmented"] / rates["augmented"])
+
+    jobs = {
+        "decode": lambda: run(sys.executable, *_TOOLS, "decode", corpus),
+        "audit": lambda: run(*TOOL, "audit", corpus, statuses=(0, 1)),
+    }
+    found = in_turns(jobs, space.repeats, [corpus])
+    report("audit over decoding", found["audit"].seconds / found["decode"].seconds)
+
+
+def _converting(space: Workspace, episodes: int, *options: object) -> None:
+    corpus, out = _corpus(space, episodes), space.out
 
     def convert(source: Path) -> Measured:
-        return run(*TOOL, "convert", source, "-o", out, "--robot", space.robot, fresh=out)
+        return run(*TOOL, "convert", source, "-o", out, *options, fresh=out)
 
-    large = convert(_corpus(space, space.factor * space.episodes))
+    large = convert(_corpus(space, space.factor * episodes))
     jobs = {
         "decode": lambda: run(sys.executable, *_TOOLS, "decode", corpus),
         "convert": lambda: convert(corpus),
@@ -26,20 +90,14 @@ def video(space: Workspace) -> None:
     found = in_turns(jobs, space.repeats, [corpus])
     for name, result in found.items():
         report(f"{name}: seconds", result.seconds)
-    report("times as fast as decoding", found["decode"].seconds / found["convert"].seconds)
+    report("converting over decoding", found["convert"].seconds / found["decode"].seconds)
     report("largest process, MB", found["convert"].megabytes)
     report(f"the same at {space.factor} times the episodes", large.megabytes)
+    report("its time over that of the first", large.seconds / found["convert"].seconds)
 
-    ours = float(run(sys.executable, "-m", "benchmarks.read_rate", "make_loader", out, 5).output)
-    report("make_loader: rows/s", ours)
-    if space.lerobot_python is None:
-        print("  Pass --lerobot-python to compare with LeRobotDataset.")
-        return
-    copy = space.folder / "for-lerobot"
-    theirs = run(space.lerobot_python, *_TOOLS, "load", corpus, copy, fresh=copy)
-    rate = float(theirs.output.split()[-1])
-    report("LeRobotDataset: rows/s", rate)
-    report("times as fast as LeRobotDataset", ours / rate)
+
+def _megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
 def _corpus(space: Workspace, episodes: int) -> Path:

@@ -1,12 +1,9 @@
-"""The parts of the video benchmark that run as processes: `repeat`, `decode` and `load`."""
+"""The parts of the video benchmark that run as processes: `repeat`, `decode` and `psnr`."""
 
-import importlib
 import itertools
 import json
-import os
 import shutil
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -14,14 +11,15 @@ import av
 import numpy as np
 import pyarrow
 import pyarrow.parquet as parquet
+from av.video.reformatter import VideoReformatter
 
+from peract2_zarr import open_store
 from peract2_zarr.sources.lerobot.entries import read_entries
 from peract2_zarr.sources.lerobot.metadata import read_info
 from peract2_zarr.workers.pool import usable_cores
 
 _DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 _VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
-_BATCHES = 12
 
 
 def repeat(source: Path, out: Path, count: int) -> None:
@@ -74,8 +72,9 @@ def _new(path: Path) -> Path:
 def _decode_file(path: Path) -> None:
     with av.open(str(path)) as container:
         container.streams.video[0].codec_context.thread_count = 1
+        converter = VideoReformatter()
         for frame in container.decode(video=0):
-            frame.to_ndarray(format="rgb24")
+            converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
 
 def decode(dataset: Path) -> None:
@@ -84,21 +83,15 @@ def decode(dataset: Path) -> None:
         list(pool.map(_decode_file, sorted(dataset.rglob("*.mp4"))))
 
 
-def load(dataset: Path, copy: Path) -> float:
-    """Shuffled rows a second, with a worker on every core, not counting the first batch."""
-    os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(copy / "cache")}
-    torch = importlib.import_module("torch")
-    lerobot = importlib.import_module("lerobot.datasets.lerobot_dataset")
-    root = shutil.copytree(dataset, copy / "dataset")
-    if lerobot.CODEBASE_VERSION == "v3.0":
-        converter = importlib.import_module("lerobot.scripts.convert_dataset_v21_to_v30")
-        converter.convert_dataset("local/corpus", root=root, push_to_hub=False)
-    rows = lerobot.LeRobotDataset("local/corpus", root=root, video_backend="pyav")
-    batches = iter(torch.utils.data.DataLoader(rows, 64, shuffle=True, num_workers=usable_cores()))
-    next(batches)
-    start = time.perf_counter()
-    count = sum(len(batch["action"]) for batch in itertools.islice(batches, _BATCHES))
-    return count / (time.perf_counter() - start)
+def psnr(store: Path, dataset: Path) -> float:
+    """In dB, of the first episode's stored frames against its video."""
+    opened = open_store(store)
+    errors = []
+    with av.open(str(min(dataset.rglob("*.mp4")))) as container:
+        for row, frame in enumerate(container.decode(video=0)):
+            stored = opened.read("rgb", [row])[0, 0].transpose(1, 2, 0).astype(np.float32)
+            errors.append(np.mean((stored - frame.to_ndarray(format="rgb24")) ** 2))
+    return float(10 * np.log10(255**2 / np.mean(errors)))
 
 
 if __name__ == "__main__":
@@ -108,4 +101,4 @@ if __name__ == "__main__":
     elif job == "decode":
         decode(Path(first))
     else:
-        print(load(Path(first), Path(rest[0])))
+        print(psnr(Path(first), Path(rest[0])))

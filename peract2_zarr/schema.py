@@ -20,6 +20,7 @@ MOST_TASKS = 65536
 BIMANUAL_CAMERAS = ("front", "wrist_left", "wrist_right")
 SINGLE_ARM_CAMERAS = ("front", "wrist", "left_shoulder", "right_shoulder", "overhead")
 IMAGE_SIZE = (256, 256)
+JPEG_QUALITY = 90
 
 # How far stored values may be from a unit quaternion and from a rotation matrix (in float16).
 UNIT_TOLERANCE = 2e-3

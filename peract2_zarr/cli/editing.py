@@ -19,7 +19,7 @@ from peract2_zarr.cli.arguments import (
     positional,
     shown_as,
 )
-from peract2_zarr.config.groups.arrays import Codec
+from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.edit.annotate import read_values
 from peract2_zarr.store.reading.store import Store
 
@@ -164,6 +164,10 @@ class Rechunk(_EditOfOne):
     zarr_format: Maybe[Literal[2, 3]] = None
     # How many rows each file of format 3 holds. The default is 256.
     rows_per_shard: Maybe[int] = None
+    # How colour frames are stored. jpeg is lossy, and some fifteen times smaller for a camera's.
+    frames: Maybe[Frames] = None
+    # The quality of JPEG frames, from 1 to 100. The default is 90.
+    jpeg_quality: Maybe[int] = None
 
     def run(self) -> None:
         report = peract2_zarr.rechunk(
@@ -174,6 +178,8 @@ class Rechunk(_EditOfOne):
             codec=self.codec,
             zarr_format=self.zarr_format,
             rows_per_shard=self.rows_per_shard,
+            frames=self.frames,
+            jpeg_quality=self.jpeg_quality,
             **self.keywords(),
         )
         print(report)

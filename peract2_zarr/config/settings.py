@@ -24,6 +24,7 @@ from peract2_zarr.config.marks import Use, marked, names_of
 from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.options import flags_of
+from peract2_zarr.schema import JPEG_QUALITY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,8 @@ class Settings(
                 raise UsageError(f"`{name}` is empty. Name at least one, or leave it out.")
         if self.as_task is not None and not self.as_task.strip():
             raise UsageError("`as_task` is empty. Give the task a name, or leave it out.")
+        if self.jpeg_quality != JPEG_QUALITY and self.frames != "jpeg":
+            raise UsageError("`jpeg_quality` would have no effect. Pass `frames='jpeg'` too.")
         if self.cameras and len(set(self.cameras)) < len(self.cameras):
             raise UsageError(f"`cameras` names one twice: {', '.join(self.cameras)}.")
         if self.action == "keyframe" and self.horizon != 1:

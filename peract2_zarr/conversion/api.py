@@ -20,7 +20,7 @@ from peract2_zarr.filetree.places import Url
 from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError, WriteError
-from peract2_zarr.sources.protocol import Source
+from peract2_zarr.sources.protocol import EpisodeRef, Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.journal import peek_at_journal
 from peract2_zarr.workers.pool import Workers, local_workers
@@ -42,7 +42,7 @@ def convert(
     progress: bool = True,
     **settings: Any,
 ) -> ConversionReport:
-    """Convert demonstrations to a keyframe store. The same call resumes an interrupted one.
+    """Convert demonstrations to a store. The same call resumes an interrupted one.
 
     Args:
         source: One or more folders with RLBench demonstrations, LeRobot datasets or HDF5 files.
@@ -89,13 +89,19 @@ def convert(
                     opening = open_destination(plan.out, append, overwrite, live=False)
                     destinations.append(stack.enter_context(opening))
                 bases = [destination.base for destination in destinations]
-                stores = _write(_runs(plans, bases, workers, append, progress), destinations)
+                runs = _runs(plans, bases, workers, append, progress)
+                stores = _write(runs, destinations)
     needed = sum(store.size for store in stores)
     free = room.free_bytes(plans[0].out)
     is_too_large = dry_run and free is not None and needed > free
     if is_too_large:
-        notes = (*stores[0].notes, f"{room.describe_lack(plans[0], needed, free or 0)}.")
+        notes = (
+            *stores[0].notes,
+            f"{room.describe_lack(plans[0], _to_do(runs), needed, free or 0)}.",
+        )
         stores[0] = dataclasses.replace(stores[0], notes=notes)
+    else:
+        stores = [_with_jpeg_advice(*pair) for pair in zip(stores, runs, strict=True)]
     is_blocked = any(_would_stop(store, given.settings) for store in stores)
     seconds = time.perf_counter() - start
     ok = not (is_blocked or is_too_large)
@@ -109,6 +115,17 @@ def _runs(
     for plan, base in zip(made_to_agree(plans, bases), bases, strict=True):
         runs.append(Run(plan, base, workers, append, progress))
     return runs
+
+
+def _to_do(runs: list[Run]) -> list[EpisodeRef]:
+    return [ref for run in runs for ref in run.todo]
+
+
+def _with_jpeg_advice(store: StoreReport, run: Run) -> StoreReport:
+    advice = room.describe_jpeg(run.plan, run.todo, store.size)
+    if advice is None:
+        return store
+    return dataclasses.replace(store, notes=(advice, *store.notes))
 
 
 def _would_stop(store: StoreReport, settings: Settings) -> bool:
@@ -127,7 +144,7 @@ def _check_room(runs: list[Run], destinations: list[Destination]) -> None:
         free += sum(entry.get("size", 0) for entry in entries)
     needed = sum(room.likely_bytes(run.plan, run.todo, run.workers) for run in runs)
     if needed > free:
-        raise WriteError(f"{room.describe_lack(runs[0].plan, needed, free)}.")
+        raise WriteError(f"{room.describe_lack(runs[0].plan, _to_do(runs), needed, free)}.")
 
 
 def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport]:

@@ -26,7 +26,7 @@ from peract2_zarr.schema import ArraySpec
 from peract2_zarr.sources.garbage import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.robot.file import read_robot
-from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, unmasked_fill
+from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, jpeg, unmasked_fill
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
 
@@ -64,20 +64,21 @@ class Converter:
     def __post_init__(self) -> None:
         metas = {}
         for name, array in self.spec.arrays.items():
+            is_jpeg = name == "rgb" and self.spec.jpeg
             metas[name] = ArrayMeta(
                 array,
                 chunk_rows=self._chunk_rows(name, array),
-                codecs=(blosc(self.settings.codec),),
+                codecs=(jpeg(self.spec.jpeg[0], array) if is_jpeg else blosc(self.settings.codec),),
                 fill_value=unmasked_fill(array),
                 dimension_names=dimension_names(name, array),
             )
         object.__setattr__(self, "metas", metas)
 
     def _chunk_rows(self, name: str, array: ArraySpec) -> int:
-        """Existing training code reads the documented arrays a row at a time, and no others."""
+        """Existing training code reads the documented arrays a row at a time, and needs poses."""
         if not is_small(name, array):
             return 1
-        if name not in FIELDS:
+        if name not in FIELDS or not self.spec.hands:
             return min(COMPACT_ROWS, _SIGNAL_CHUNK_BYTES // array.row_bytes)
         return COMPACT_ROWS if self.settings.compact else 1
 

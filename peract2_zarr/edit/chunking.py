@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config.groups.arrays import Codec
+from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import byte_size, unknown
-from peract2_zarr.model.fields import dimension_names, is_small
-from peract2_zarr.schema import ArraySpec
+from peract2_zarr.model.fields import FIELDS, dimension_names, is_small
+from peract2_zarr.schema import JPEG_QUALITY, ArraySpec
 from peract2_zarr.store.format.array_meta import (
     COMPACT_ROWS,
+    JPEG,
     MOST_SHARD_CHUNKS,
     ArrayMeta,
     blosc,
+    jpeg,
     unmasked_fill,
 )
 
@@ -32,10 +34,18 @@ class Chunking:
     codec: Codec | None = None
     zarr_format: int | None = None
     rows_per_shard: int | None = None
+    frames: Frames | None = None
+    jpeg_quality: int | None = None
 
     def __post_init__(self) -> None:
         if self.codec not in (None, "lz4", "zstd"):
             raise UsageError(unknown("codec", self.codec, ("lz4", "zstd")))
+        if self.frames not in (None, "blosc", "jpeg"):
+            raise UsageError(unknown("kind of frames", self.frames, ("blosc", "jpeg")))
+        if self.jpeg_quality is not None and (
+            self.frames != "jpeg" or self.jpeg_quality not in range(1, 101)
+        ):
+            raise UsageError("`jpeg_quality` needs `frames='jpeg'`, and runs from 1 to 100.")
         if self.zarr_format not in (None, 2, 3):
             raise UsageError(unknown("Zarr format", self.zarr_format, (2, 3)))
         for name in ("rows_per_chunk", "rows_per_shard"):
@@ -78,6 +88,10 @@ class Chunking:
                     "Pass fewer `rows_per_shard=`."
                 )
         codecs = self._codecs(spec, old, zarr_format)
+        if name == "rgb" and (self.frames == "jpeg" or (old.jpeg_quality and not self.frames)):
+            if spec.dtype != np.uint8 or not FIELDS[name].fits(spec.shape):
+                raise UsageError(f"rgb is {spec}, and so no colour. Leave out `frames='jpeg'`.")
+            codecs = (jpeg(int(self.jpeg_quality or old.jpeg_quality or JPEG_QUALITY), spec),)
         fill_value = old.fill_value
         if not fill_value and spec.dtype.kind in "fiub":
             fill_value = unmasked_fill(spec)
@@ -95,7 +109,7 @@ class Chunking:
     def _codecs(self, spec: ArraySpec, old: ArrayMeta, zarr_format: int) -> tuple[Json, ...]:
         text: tuple[Json, ...] = ({"id": "vlen-utf8"},) if spec.dtype.kind == "O" else ()
         plain = [codec["id"] for codec in old.codecs[len(text) :]]
-        keepable = plain == ["blosc"] or (zarr_format == old.zarr_format == 2)
+        keepable = plain == ["blosc"] or (zarr_format == old.zarr_format == 2 and JPEG not in plain)
         if self.codec is None and old.direct and old.spec.dtype == spec.dtype and keepable:
             return old.codecs
         if text and old.spec.dtype.kind == "O" and not old.holds_text:

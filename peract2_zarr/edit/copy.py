@@ -17,7 +17,7 @@ from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.fields import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, is_small
-from peract2_zarr.schema import ArraySpec
+from peract2_zarr.schema import JPEG_QUALITY, ArraySpec
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging
@@ -77,6 +77,7 @@ def write_parts(
         if metas[name].spec != spec:
             notes.append(f"{name} has the same texts, now as strings of any length.")
     _write_arrays(staging, parts, metas, progress)
+    metadata = _with_jpeg(metadata, stores, metas.get("rgb"))
 
     for store in stores:
         others = store.files.other_members
@@ -153,6 +154,22 @@ def _metadata(parts: Sequence[Part], edit: dict[str, Any]) -> StoreMetadata:
     return combined.with_names()
 
 
+def _with_jpeg(
+    metadata: StoreMetadata, stores: Sequence[Store], rgb: ArrayMeta | None
+) -> StoreMetadata:
+    """Frames stay lossy whatever holds them now, and an append stores its own as these are."""
+    if rgb is None:
+        return dataclasses.replace(metadata, jpeg=[])
+    qualities = max((store.metadata.jpeg for store in stores), key=len)
+    quality = rgb.jpeg_quality
+    if quality == stores[0].files.stored("rgb").meta.jpeg_quality:
+        return dataclasses.replace(metadata, jpeg=qualities)
+    changes = {"frames": "jpeg" if quality else "blosc", "jpeg_quality": quality or JPEG_QUALITY}
+    settings = metadata.settings and metadata.settings | changes
+    qualities = [*qualities, quality] if quality else qualities
+    return dataclasses.replace(metadata, jpeg=qualities, settings=settings)
+
+
 def _input_entry(store: Store) -> dict[str, Any]:
     """The episodes' fingerprints cover the frames that it had, also those that are left behind."""
     whole = store.whole()
@@ -227,6 +244,13 @@ def _copy(
     array = store.files.stored(name)
     source_rows = store.row_numbers
     old = array.meta
+    if old.jpeg_quality and old.jpeg_quality == meta.jpeg_quality:
+        cameras = list(map(store.metadata.cameras.index, store.cameras))
+        for row in source_rows.tolist():
+            writer.add_jpegs(array.jpegs(row, cameras))
+            if not advance(1):
+                break
+        return
     whole = alone and np.array_equal(source_rows, np.arange(old.rows))
     unchanged = (old.spec, old.codecs, old.chunk_rows) == (meta.spec, meta.codecs, size)
     verbatim = old.direct and unchanged and store.is_as_stored(name) and (size == 1 or whole)

@@ -60,6 +60,16 @@ def merge(
             f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "
             "settings; `peract2-zarr subset --cameras` can choose and order cameras."
         )
+    qualities = [own.files.stored("rgb").meta.jpeg_quality for own in inputs if "rgb" in own]
+    if len(set(qualities)) > 1:
+        found = [
+            f"{own.path}: {f'JPEG {q}' if q else 'Blosc'}"
+            for own, q in zip(inputs, qualities, strict=True)
+        ]
+        raise DataError(
+            f"The stores hold their frames in different ways:{bullets(found)}Make them alike with "
+            "`peract2-zarr rechunk --frames`, or load them as a list."
+        )
     parts, repeated = _parts(inputs, drop_repeats)
     notes = []
     if repeated:

@@ -1,10 +1,10 @@
-"""Change how a store is laid out, and no value in it."""
+"""Change how a store is laid out and compressed."""
 
 from typing import Literal
 
 import numpy as np
 
-from peract2_zarr.config.groups.arrays import Codec
+from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
@@ -26,6 +26,8 @@ def rechunk(
     codec: Codec | None = None,
     zarr_format: Literal[2, 3] | None = None,
     rows_per_shard: int | None = None,
+    frames: Frames | None = None,
+    jpeg_quality: int | None = None,
     overwrite: bool = False,
     fill_missing: bool = False,
     progress: bool = True,
@@ -42,6 +44,9 @@ def rechunk(
         codec: The compressor. lz4 is faster, and zstd gives smaller files.
         zarr_format: Format 3 keeps many chunks in one file, but zarr 2 cannot open it.
         rows_per_shard: How many rows each file of format 3 holds. The default is 256.
+        frames: How colour frames are stored. jpeg is lossy, and some fifteen times smaller for a
+            camera's.
+        jpeg_quality: The quality of JPEG frames, from 1 to 100. The default is 90.
         overwrite: Replace an existing store.
         fill_missing: Read a missing frame or pose as zeros. Use it only for a store in which zarr 3
             left out frames that were all zeros.
@@ -52,7 +57,9 @@ def rechunk(
     """
     if seed < 0:
         raise UsageError(f"`seed` is {seed}, but has to be 0 or more.")
-    chunking = Chunking(rows_per_chunk, compact, codec, zarr_format, rows_per_shard)
+    chunking = Chunking(
+        rows_per_chunk, compact, codec, zarr_format, rows_per_shard, frames, jpeg_quality
+    )
     whole = open_input(store, fill_missing)
     part = Part(
         whole.take(np.random.default_rng(seed).permutation(len(whole))) if shuffle else whole

@@ -52,6 +52,8 @@ def info(store: StoreLike, *, episodes: bool = False) -> dict[str, Any]:
         "absent": metadata.absent,
         "lacking": store.lacking(),
         "blank": metadata.blank,
+        "lossy": bool(metadata.jpeg),
+        "jpeg": metadata.jpeg,
         "tasks": _task_entries(store, by_task),
         "instructions": texts,
         "settings": metadata.settings,

@@ -37,6 +37,7 @@ class RowSpec:
     # (hands, 4) near which each episode's quaternions start, if they are continuous.
     first_side: tuple[tuple[float, ...], ...] | None = None
     robot: Robot | None = None  # How its own vectors become poses and joints, and back.
+    jpeg: tuple[int, ...] = ()  # The qualities at which its colour was compressed, in turn.
     flaws: tuple[Flaw, ...] = ()  # Those that keep its values from meaning what others' do.
 
     @property
@@ -73,7 +74,8 @@ def row_differences(
 ) -> list[str]:
     """A line for each way in which the rows do not go together. `names` are the arrays that count.
 
-    Ids can be made to fit, and robots differ only in how their values were brought to our units.
+    Ids can be made to fit, robots differ only in how their values were brought to our units, and
+    compression does not change what a frame shows.
     """
     if names is None:
         names = {*one.arrays, *other.arrays}

@@ -23,6 +23,7 @@ from peract2_zarr.rows.layout import narrowed
 from peract2_zarr.schema import Array
 from peract2_zarr.sources.arrays import episode_from_arrays, shaped
 from peract2_zarr.sources.rlbench.live import episode_from_observation
+from peract2_zarr.store.format.jpeg import as_compressed
 
 _ANY_POSE = [0, 0, 0, 0, 0, 0, 1]
 _BUILT_IN = (*LIVE_ARRAYS, "finger_positions", "ignore_collisions", *CAMERA_ARRAYS)
@@ -60,6 +61,8 @@ class Observer:
             self._check(episode, spec)
             blocks = observed_rows(episode, [0], spec, self._settings)
             row = {name: block.copy() for name, block in blocks}
+            if "rgb" in row and spec.jpeg:
+                row["rgb"] = as_compressed(row["rgb"], spec.jpeg)
             if episode.hands:
                 states = narrowed(episode.states, np.dtype(np.float32), "the gripper's state")
                 row["proprioception"] = states[None]

@@ -40,6 +40,8 @@ def frame_rows(
     """Also notes in `sizes` each camera's recorded size, which its intrinsics refer to."""
     array = spec.arrays[kind]
     row = np.zeros((1, *array.shape), array.dtype)  # A camera without depth keeps these holes.
+    if kind == "rgb" and spec.jpeg:  # The channels stay last in memory, where JPEG wants them.
+        row = np.moveaxis(np.zeros((1, len(spec.cameras), *spec.size, 3), np.uint8), -1, 2)
     for step in announced(episode, spec, kind, steps):
         for camera in spec.cameras_with(kind):
             out = row[0, spec.cameras.index(camera)]

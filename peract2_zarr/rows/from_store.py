@@ -66,6 +66,7 @@ class StoredRecording:
     named: Named
     record: EpisodeRecord | None
     has_frames: bool
+    packed_bytes = None
 
     @property
     def location(self) -> str:
@@ -182,6 +183,7 @@ class StoredRecording:
             cropped=any(settings["cropped"] for settings in store.metadata.known_settings()),
             commands=commands,
             numbers=store.row_numbers[self.rows],
+            jpeg=tuple(store.metadata.jpeg),
         )
 
     def _keyframes(self, steps: Array | None) -> dict[int, tuple[str, ...]]:

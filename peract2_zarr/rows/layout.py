@@ -74,6 +74,7 @@ def choose_rows(
         spacing="keyframes" if has_own_rule else spacing_of(episode, settings),
         first_side=first_side,
         robot=episode.robot,
+        jpeg=(settings.jpeg_quality,) if settings.frames == "jpeg" and "rgb" in arrays else (),
     )
 
 

@@ -31,6 +31,7 @@ class EpisodeRows:
     cropped: bool  # Whether the user has said so of the frames.
     commands: Array | None = None  # (rows, hands, 8) the targets, if they are not simply reached.
     numbers: Array | None = None  # (rows,) in a store.
+    jpeg: tuple[int, ...] = ()  # As in a store's `RowSpec`.
     settings: Settings | None = None  # By which a source's are made.
     location: str = ""  # Of a source's episode, whose errors do not name it by themselves.
 

@@ -38,6 +38,10 @@ class Recording(Protocol):
         """Its bytes without frames, or else its steps or rows. It changes when they do."""
 
     @property
+    def packed_bytes(self) -> int | None:
+        """Its share of its files, if its frames may be compressed far better than by Blosc."""
+
+    @property
     def has_frames(self) -> bool:
         """Whether frames are known to exist, without loading it."""
 

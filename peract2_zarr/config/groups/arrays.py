@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 from peract2_zarr.config.marks import Count, Size, Use
+from peract2_zarr.schema import JPEG_QUALITY
 
 Codec = Literal["lz4", "zstd"]
+Frames = Literal["blosc", "jpeg"]
+Quality = Annotated[int, Meta(ge=1, le=100, description="a whole number from 1 to 100")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +68,11 @@ class StorageSettings:
     that can number gets a wider one."""
     codec: Codec = "lz4"
     """The compressor. lz4 is faster, and zstd gives smaller files."""
+    frames: Frames = "blosc"
+    """How colour frames are stored. jpeg is lossy, and some fifteen times smaller for a camera's.
+    Depth and masks stay exact."""
+    jpeg_quality: Quality = JPEG_QUALITY
+    """The quality of JPEG frames, from 1 to 100."""
     compact: bool = False
     """Keep the small arrays in a few large chunks, rather than in one file for each row."""
     task_list: Annotated[tuple[str, ...], Use.UNRECORDED] = ()

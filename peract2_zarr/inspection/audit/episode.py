@@ -110,7 +110,7 @@ def _contents_of(rows: EpisodeRows) -> Contents:
                 for frame in (shot.rgb, shot.depth):
                     if frame is not None:
                         form, digest = digest_of(frame)
-                        contents[shot.camera, moment, form] = digest
+                        contents[shot.camera, moment, form, rows.jpeg] = digest
     return contents
 
 

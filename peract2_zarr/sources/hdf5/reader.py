@@ -47,6 +47,7 @@ class Hdf5Episode:
     robot: RobotFile
     folder: Path  # Within which any file that it refers to has to lie.
     fault: str | None = None  # Why the episodes of its file could not be listed.
+    packed_bytes: int = 0
     has_frames: bool = False
 
     @property
@@ -150,7 +151,9 @@ def _episodes_in(path: Path, source: Path, robot: RobotFile, level: int | None) 
             below = [parent for parent in parents if parent not in in_split]
             origin = "/".join([placing.origin.rpartition("/")[0], *below, name])
             placing = placing._replace(origin=origin)
-        recording = Hdf5Episode(path, group, size, robot, _folder_of(source), fault)
+        recording = Hdf5Episode(
+            path, group, size, robot, _folder_of(source), fault, size // len(splits)
+        )
         refs.append(placing.ref(recording, source, split))
     return refs
 

@@ -24,6 +24,7 @@ from peract2_zarr.sources.lerobot.exported import (
     exported_episodes,
 )
 from peract2_zarr.sources.lerobot.metadata import read_info, read_tasks, split_of
+from peract2_zarr.sources.lerobot.parquet import DataFile
 from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
 from peract2_zarr.sources.robot.episodes import (
@@ -59,6 +60,25 @@ class LeRobotEpisode:
             with contextlib.suppress(OSError):  # Reported when it is loaded.
                 return (self.needs / self.entry.tables[0]).stat().st_size
         return self.entry.length or 0
+
+    @property
+    def packed_bytes(self) -> int:
+        shares = {}
+        for clip in self.entry.clips.values():
+            is_shared = clip.start is not None and clip.end is not None and clip.file_end
+            shares[clip.member] = (
+                ((clip.end or 0) - (clip.start or 0)) / (clip.file_end or 1) if is_shared else 1
+            )
+        total = 0.0
+        with contextlib.suppress(OSError, DataError):  # Reported when it is loaded.
+            for member in self.entry.tables:
+                is_shared = self.dataset.info.shares_files
+                rows = len(DataFile.of(self.needs, member, True)) if is_shared else 0
+                shares[member] = (self.entry.length or 0) / rows if rows else 1
+            total = sum(
+                share * (self.needs / name).stat().st_size for name, share in shares.items()
+            )
+        return round(total)
 
     @property
     def has_frames(self) -> bool:

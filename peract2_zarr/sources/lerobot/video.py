@@ -236,11 +236,15 @@ class Video(ArrayFrames):
 
     @functools.cached_property
     def _converter(self) -> Any:
-        return require("av.video.reformatter").VideoReformatter()
+        """Newer versions of PyAV start threads unless told, which only compete with the workers."""
+        reformat = require("av.video.reformatter").VideoReformatter().reformat
+        if "threads" in (reformat.__doc__ or ""):
+            return functools.partial(reformat, threads=1)
+        return reformat
 
     def _colour(self, frame: Any) -> Array:
         """Before version 17, PyAV follows a frame's tags only if it is told them."""
-        return self._converter.reformat(
+        return self._converter(
             frame,
             format="rgb24",
             src_colorspace=frame.colorspace if frame.colorspace in _OTHER_MATRICES else _BT601,

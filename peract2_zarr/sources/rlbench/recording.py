@@ -53,6 +53,10 @@ class EpisodeFolder:
         return self.tree
 
     @property
+    def packed_bytes(self) -> None:
+        return None  # PNG does little better than Blosc.
+
+    @property
     def has_frames(self) -> bool:
         return any(name.endswith(("_rgb", "_depth")) for name in self.files)
 

@@ -25,7 +25,8 @@ MOST_ROWS = 20_000_000
 MOST_CHUNK_BYTES = 2_000_000_000  # Also Blosc's limit.
 MOST_SHARD_CHUNKS = 1_000_000
 DIMENSIONS = "_ARRAY_DIMENSIONS"  # The attribute that holds the axes' names in format 2.
-COMPRESSORS = ("blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma")
+JPEG = "peract2_jpeg"  # The name of our codec for colour frames.
+COMPRESSORS = ("blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma", JPEG)
 
 _SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -34,6 +35,10 @@ _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 def blosc(codec: str) -> Json:
     level = {"lz4": 1, "zstd": 3}[codec]
     return {"blocksize": 0, "clevel": level, "cname": codec, "id": "blosc", "shuffle": 1}
+
+
+def jpeg(quality: int, spec: ArraySpec) -> Json:
+    return {"height": spec.shape[-2], "id": JPEG, "quality": quality, "width": spec.shape[-1]}
 
 
 def unmasked_fill(spec: ArraySpec) -> Any:
@@ -65,6 +70,13 @@ class ArrayMeta:
     @property
     def chunks(self) -> int:
         return math.ceil(self.rows / self.chunk_rows)
+
+    @property
+    def jpeg_quality(self) -> int | None:
+        """None unless each chunk is the JPEG files of whole rows."""
+        if self.direct and [codec["id"] for codec in self.codecs] == [JPEG]:
+            return int(self.codecs[0]["quality"])
+        return None
 
     @property
     def fill(self) -> Array:
@@ -156,18 +168,25 @@ class ArrayMeta:
             return self.fill_value
         return _zero(dtype)
 
-    def _format_3(self) -> Json:
+    def _codecs_3(self) -> list[Json]:
         dtype = self.spec.dtype
         config = self.codecs[-1]
         text = dtype.kind == "O"
+        if self.jpeg_quality:
+            return [{"name": JPEG, "configuration": {k: v for k, v in config.items() if k != "id"}}]
         options = {key: config[key] for key in ("blocksize", "clevel", "cname")} | {
             "shuffle": _SHUFFLES[config["shuffle"]],
             "typesize": 1 if text else dtype.itemsize,
         }
-        codecs: list[Json] = [
+        return [
             {"name": "vlen-utf8", "configuration": {}} if text else _BYTES,
             {"name": "blosc", "configuration": options},
         ]
+
+    def _format_3(self) -> Json:
+        dtype = self.spec.dtype
+        text = dtype.kind == "O"
+        codecs = self._codecs_3()
         shape = [self.chunk_rows, *self.spec.shape]
         if self.shard_chunks:
             inner = {"chunk_shape": shape, "codecs": codecs, "index_codecs": [_BYTES]}
@@ -356,6 +375,8 @@ def _as_numcodecs(codec: Json) -> Json | None:
     if name == "blosc":
         same = {key: options[key] for key in ("blocksize", "clevel", "cname")}
         return {"id": name, "shuffle": _SHUFFLES.index(options["shuffle"]), **same}
+    if name == JPEG:
+        return {"id": name, **options}
     if name in ("zstd", "gzip", "vlen-utf8"):
         return {"id": name}
     return None

@@ -1,5 +1,6 @@
 """Compress and decompress chunks through numcodecs."""
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numcodecs.blosc
 import numpy as np
 
 from peract2_zarr.schema import Array
+from peract2_zarr.store.format import jpeg
 from peract2_zarr.store.format.array_meta import ArrayMeta
 
 # Blosc's own threads write blocks in whichever order they finish, so the bytes would vary.
@@ -24,13 +26,18 @@ class ChunkCodec:
     def __init__(self, meta: ArrayMeta) -> None:
         self.shape = (meta.chunk_rows, *meta.spec.shape)
         self._dtype = meta.spec.dtype
-        self._codecs: list[Any] = [numcodecs.get_codec(dict(config)) for config in meta.codecs]
+        self._quality = meta.jpeg_quality
+        others = () if self._quality else meta.codecs
+        self._codecs: list[Any] = [numcodecs.get_codec(dict(config)) for config in others]
         self._ends_in_blosc = bool(meta.codecs) and meta.codecs[-1]["id"] == "blosc"
         self._only_blosc = self._ends_in_blosc and len(meta.codecs) == 1 and meta.direct
         self._size = meta.chunk_rows * meta.spec.row_bytes
 
     def encode(self, rows: Array) -> bytes:
         """One chunk. Fewer rows than it holds are padded, as Zarr requires of the last one."""
+        if self._quality:
+            frames = rows.reshape(-1, *self.shape[-3:])
+            return self.join_jpegs([jpeg.compress(frame, self._quality) for frame in frames])
         data: Any = np.ascontiguousarray(rows, self._dtype)
         if len(data) < self.shape[0]:
             padding: Any = "" if self._dtype.kind == "O" else np.zeros((), self._dtype)
@@ -39,6 +46,14 @@ class ChunkCodec:
         for codec in self._codecs:
             data = codec.encode(data)
         return bytes(data)
+
+    def join_jpegs(self, files: list[jpeg.Bytes]) -> bytes:
+        """One chunk, padded with black frames."""
+        lacking = math.prod(self.shape[:-3]) - len(files)
+        if lacking and self._quality:
+            black = jpeg.compress(np.zeros(self.shape[-3:], np.uint8), self._quality)
+            files = [*files, *[black] * lacking]
+        return jpeg.joined(files)
 
     def encode_each(self, rows: Array) -> list[bytes]:
         """A chunk for each row. Blosc only puts a header before tiny ones, the same each time."""
@@ -50,13 +65,15 @@ class ChunkCodec:
         return [header + data[at : at + self._size] for at in range(0, len(data), self._size)]
 
     def check(self, packed: bytes, size: int | None = None) -> None:
-        """Raise `ValueError` unless Blosc's header fits a chunk of `size` bytes.
+        """Raise `ValueError` unless the header fits a chunk of `size` bytes.
 
         Blosc itself trusts the header, and would read past the end of a truncated chunk.
         """
         size = len(packed) if size is None else size
         if not size:
             raise ValueError("it is empty")
+        if self._quality:
+            jpeg.check_header(packed, size, math.prod(self.shape[:-3]))
         if not self._ends_in_blosc:
             return
         if len(packed) < _BLOSC_HEADER:
@@ -81,6 +98,11 @@ class ChunkCodec:
         """Fill `out`, which is contiguous and of a chunk's size. Raises `ValueError`."""
         self.check(packed)
         try:
+            if self._quality:
+                frames = out.reshape(-1, *self.shape[-3:])
+                for file, frame in zip(jpeg.files_in(packed), frames, strict=True):
+                    jpeg.decompress(file, frame)
+                return
             if self._only_blosc and self._dtype.kind in "fiub":
                 numcodecs.blosc.decompress(packed, out)
                 return

@@ -118,6 +118,7 @@ class StoreMetadata:
     spacing: Spacing = None
     robot: Robot | None = None
     dataset: Dataset | None = None
+    jpeg: list[int] = field(default_factory=list)  # As in `RowSpec`.
 
     @property
     def format_version(self) -> int:
@@ -176,6 +177,7 @@ class StoreMetadata:
             commanded=tuple(self.commanded or ()),
             spacing=self.spacing,
             robot=self.robot,
+            jpeg=tuple(self.jpeg) if "rgb" in arrays else (),
         )
 
     def with_rows(self, spec: RowSpec) -> "StoreMetadata":
@@ -190,6 +192,7 @@ class StoreMetadata:
             commanded=list(spec.commanded) or None,
             spacing=spec.spacing,
             robot=spec.robot,
+            jpeg=list(spec.jpeg),
         )
 
     @property
@@ -212,7 +215,7 @@ class StoreMetadata:
         return f"Recorded signals: {listing([signal.name for signal in self.signals], 12)}."
 
     def describe_absences(self) -> list[str]:
-        """Sentences that say which arrays are absent or blank, and why."""
+        """Sentences that say which arrays are absent, lossy or blank, and why."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.absent.items():
             by_reason.setdefault(reason, []).append(name)
@@ -221,6 +224,9 @@ class StoreMetadata:
         for name, cameras in (self.lacking or {}).items():
             by_cameras.setdefault(", ".join(cameras), []).append(name)
         lines += [f"Not recorded for {c}: {', '.join(names)}." for c, names in by_cameras.items()]
+        if self.jpeg:
+            qualities = ", then ".join(map(str, self.jpeg))
+            lines.append(f"Lossy: rgb (compressed as JPEG of quality {qualities}).")
         if self.blank:
             lines.append(f"Blank: {', '.join(self.blank)} (all zeros, holding no data).")
         return lines

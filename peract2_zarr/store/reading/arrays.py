@@ -17,6 +17,7 @@ from peract2_zarr.messages.text import spans
 from peract2_zarr.model.fields import CAMERA_ARRAYS
 from peract2_zarr.model.signals import POSE_ARRAYS
 from peract2_zarr.schema import Array
+from peract2_zarr.store.format import jpeg
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.reading.cache import ChunkCache
@@ -235,6 +236,11 @@ class StoredArray:
 
     def read_chunk(self, chunk: int, out: Array) -> bool:
         """Fill `out`, which has a chunk's size. False if the chunk was left out."""
+        data = self._cached(chunk)
+        self._decode(chunk, data, out)
+        return data is not None
+
+    def _cached(self, chunk: int) -> bytes | None:
         data = None
         if self._cache:
             data = self._cache.get(self.name, chunk)
@@ -242,8 +248,30 @@ class StoredArray:
             data = self.packed(chunk)
             if data and self._cache:
                 self._cache.offer(self.name, chunk, data)
-        self._decode(chunk, data, out)
-        return data is not None
+        return data
+
+    def jpegs(self, row: int, cameras: Sequence[int]) -> list[jpeg.Bytes]:
+        """The files of these cameras in a row of JPEG frames."""
+        chunk, within = divmod(row, self.meta.chunk_rows)
+        data = self._cached(chunk) or self.codec.join_jpegs([])
+        try:
+            files = jpeg.files_in(data)
+        except ValueError as error:
+            raise self.fault(chunk, f"is damaged ({error})") from error
+        return [files[within * self.spec.shape[0] + camera] for camera in cameras]
+
+    def read_jpegs_into(self, rows: Sequence[int], cameras: Sequence[int], out: Array) -> None:
+        """Only the wanted frames of a chunk are decoded."""
+
+        def read(at: int) -> None:
+            for file, frame in zip(self.jpegs(rows[at], cameras), out[at], strict=True):
+                try:
+                    jpeg.decompress(file, frame)
+                except ValueError as error:
+                    chunk = rows[at] // self.meta.chunk_rows
+                    raise self.fault(chunk, f"is damaged ({error})") from error
+
+        for_each(self._tree, read, range(len(rows)))
 
     def _decode(self, chunk: int, data: bytes | None, out: Array) -> None:
         if data is None:

@@ -39,9 +39,10 @@ def with_what_all_share(metadata: StoreMetadata, known: Sequence[StoreMetadata])
     """For rows that go together. Their robots may differ, and some may not know their spacing."""
     spacings = [own.spacing for own in known if own.spacing is not None]
     spacing = next((own for own in spacings if own != "steps"), next(iter(spacings), None))
+    jpeg = max((own.jpeg for own in known), key=len)
     robots = [own.robot for own in known]
     robot = robots[0] if robots.count(robots[0]) == len(robots) else Robot(arms=(), is_one=False)
-    return dataclasses.replace(metadata, spacing=spacing, robot=robot)
+    return dataclasses.replace(metadata, spacing=spacing, robot=robot, jpeg=jpeg)
 
 
 def _metadata(parts: Sequence[Store]) -> StoreMetadata:

@@ -72,7 +72,8 @@ def _contents(store: Store, episode: StoredEpisode) -> Contents:
         parts = {name: store.read(name, [row]) for name in IMAGE_ARRAYS if name in store}
         for name, values in (parts | {"grippers": grippers[at]}).items():
             form, digest = digest_of(values)
-            contents[name, step, form] = digest
+            qualities = tuple(store.metadata.jpeg) if name == "rgb" else ()
+            contents[name, step, form, qualities] = digest
     return contents
 
 

@@ -142,6 +142,8 @@ class SingleStore:
         if self.is_small(name):
             values = self.rows_of(name, rows)
             out[...] = values if places is None else values[:, places]
+        elif array.meta.jpeg_quality:
+            array.read_jpegs_into(rows.tolist(), places or range(array.spec.shape[0]), out)
         elif places is None:
             array.read_into(rows.tolist(), out)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.schema import Array
+from peract2_zarr.store.format import jpeg
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import ATTRIBUTE, StoreMetadata
@@ -56,6 +57,7 @@ class ArrayWriter:
         self._rows = 0
         self._checksums = array.array("I")
         self._waiting: list[Array] = []
+        self._jpegs: list[jpeg.Bytes] = []
         self._shard_sizes: list[int] = []
 
     def add_rows(self, rows: Array) -> None:
@@ -72,6 +74,17 @@ class ArrayWriter:
         """`packed` has this array's codec and shape. Only the last chunk may have fewer rows."""
         self._rows += rows
         self._write(packed)
+
+    def add_jpegs(self, files: list[jpeg.Bytes]) -> None:
+        """One row of an array of JPEG frames, as they are."""
+        self._jpegs += files
+        self._rows += 1
+        if self._rows % self._meta.chunk_rows == 0:
+            self._flush_jpegs()
+
+    def _flush_jpegs(self) -> None:
+        self._write(self._codec.join_jpegs(self._jpegs))
+        self._jpegs = []
 
     def _flush_rows(self) -> None:
         pieces = self._waiting
@@ -99,6 +112,8 @@ class ArrayWriter:
     def finish(self) -> None:
         if self._waiting:
             self._flush_rows()
+        if self._jpegs:
+            self._flush_jpegs()
         if self._shard_sizes:
             self._close_shard()
         meta = dataclasses.replace(self._meta, rows=self._rows)
