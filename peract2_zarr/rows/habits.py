@@ -10,7 +10,7 @@ from peract2_zarr.geometry import pose_to_matrix
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.keyframes.swings import without_spikes
 from peract2_zarr.model.episode import Episode
-from peract2_zarr.model.signals import STATE, Signal
+from peract2_zarr.model.signals import COMMAND, STATE, Signal
 from peract2_zarr.schema import Array, hand_names
 
 SAMPLES = 24  # How many episodes are enough to learn from.
@@ -18,6 +18,7 @@ USUAL_FPS = 30.0  # For durations, where the rate is unknown.
 _STILL = 0.01  # Of a column's span.
 _STILL_SECONDS = 0.5
 _FOLLOWS = 0.85  # A correlation.
+_NAMESAKE_FOLLOWS = 0.6
 _MOST_COLUMNS = 512
 
 
@@ -67,12 +68,11 @@ def motion_of(episode: Episode) -> Motion:
 
 
 class Pair(NamedTuple):
-    """A measured column that follows a commanded one, as `slope` times that plus `offset`."""
+    """A measured column that follows a commanded one, and changes `slope` times as much."""
 
     measured: int
     commanded: int
     slope: float
-    offset: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,9 @@ class Habits:
     """Each array has a value for each column of a `Motion`."""
 
     titles: tuple[str, ...]
-    span: Array  # Between its usual ends.
+    usual: Array  # Its median.
+    ends: tuple[Array, Array]  # The least and the most that it usually is.
+    span: Array
     tolerance: Array  # Within which it stands still.
     fast_step: Array  # A change from one step to the next that is seldom exceeded.
     pairs: tuple[Pair, ...]
@@ -98,17 +100,28 @@ class Habits:
         low, high = np.quantile(values, [0.005, 0.995], axis=0)
         span = np.where(high > low, high - low, np.ptp(values, axis=0))
         steps = np.abs(_joined([np.diff(own, axis=0) for own in series]))
-        pairs = _pairs(np.clip(values, low, high), usual.measured)
+        pairs = _pairs([np.clip(own, low, high) for own in series], usual)
         is_commanded = np.arange(len(span)) >= usual.measured
         shows_motion = is_commanded | (not pairs)
         shows_motion[[pair.measured for pair in pairs]] = True
         tolerance = _tolerance(series, steps, span, shows_motion)
-        is_speed = is_commanded & (np.abs(np.median(values, axis=0)) <= tolerance)
+        median = np.median(values, axis=0)
+        is_speed = is_commanded & (np.abs(median) <= tolerance)
         is_speed[[pair.commanded for pair in pairs]] = False
         is_speed &= (low < -tolerance) | ((values == 0).mean(axis=0) > 0.2)
         is_speed &= ((values != low) & (values != high)).any(axis=0) | (low < 0)
         fast_step = np.quantile(steps, 0.99, axis=0)
-        return cls(usual.titles, span, tolerance, fast_step, pairs, shows_motion, is_speed)
+        return cls(
+            usual.titles,
+            median,
+            (low, high),
+            span,
+            tolerance,
+            fast_step,
+            pairs,
+            shows_motion,
+            is_speed,
+        )
 
     def fits(self, motion: Motion) -> bool:
         return motion.titles == self.titles
@@ -165,21 +178,57 @@ def _tolerance(series: Sequence[Array], steps: Array, span: Array, counts: Array
     )
 
 
-def _pairs(values: Array, measured: int) -> tuple[Pair, ...]:
-    """Each commanded column with the measured one that is most like it."""
-    mean = values.mean(axis=0)
+def namesakes(titles: Sequence[str]) -> dict[int, int]:
+    """For columns of the command, those of the state. Numbers count only if the widths agree."""
+    state, command = (
+        {
+            title.removeprefix(name): at
+            for at, title in enumerate(titles)
+            if title.startswith(f"{name}[")
+        }
+        for name in (STATE, COMMAND)
+    )
+    if "[0]" in command and len(state) != len(command):
+        return {}
+    return {at: state[column] for column, at in command.items() if column in state}
+
+
+def _correlations(values: Array, measured: int) -> Array:
+    """(commanded, measured), NaN where a column never changes."""
     spread = values.std(axis=0)
-    scaled = (values - mean) / np.where(spread > 1e-12, spread, np.inf)
-    correlations = scaled[:, measured:].T @ scaled[:, :measured] / len(values)
+    scaled = (values - values.mean(axis=0)) / np.where(np.ptp(values, axis=0) > 0, spread, np.nan)
+    return scaled[:, measured:].T @ scaled[:, :measured] / len(values)
+
+
+def _pairs(series: Sequence[Array], like: Motion) -> tuple[Pair, ...]:
+    """Each commanded column with its namesake, or with the measured one that is most like it.
+
+    Most episodes decide, so that a fault in one does not hide a pair.
+    """
+    values = np.concatenate(series)
+    each = np.ma.masked_invalid([_correlations(own, like.measured) for own in series])
+    correlations = np.ma.median(each, axis=0).filled(0)
+    if len(series) == 2:
+        correlations = np.where(
+            correlations < 0, each.min(axis=0).filled(0), each.max(axis=0).filled(0)
+        )
+    spread = values.std(axis=0)
+    twins = namesakes(like.titles)
     pairs = []
-    for commanded, own in enumerate(correlations, measured):
+    for commanded, own in enumerate(correlations, like.measured):
+        distances = np.abs(values[:, : like.measured] - values[:, [commanded]]).mean(axis=0)
+        at = twins.get(commanded, commanded)
         candidates = np.flatnonzero(np.abs(own) >= _FOLLOWS)
-        if len(candidates):
-            distances = np.abs(values[:, candidates] - values[:, [commanded]]).mean(axis=0)
-            is_in_one_unit = distances.min() < spread[commanded]
-            at = int(candidates[distances.argmin()] if is_in_one_unit else np.abs(own).argmax())
-            slope = own[at] * spread[at] / spread[commanded]
-            pairs.append(Pair(at, commanded, slope, mean[at] - slope * mean[commanded]))
+        if at == commanded or own[at] < _NAMESAKE_FOLLOWS:
+            if not len(candidates):
+                continue
+            is_in_one_unit = distances[candidates].min() < spread[commanded]
+            at = int(
+                candidates[distances[candidates].argmin()]
+                if is_in_one_unit
+                else np.abs(own).argmax()
+            )
+        pairs.append(Pair(at, commanded, float(np.sign(own[at]) * spread[at] / spread[commanded])))
     return tuple(pairs)
 
 

@@ -47,10 +47,10 @@ class Scene:
         frames = lines // self._height
         columns = numbers - (lines - frames) * self._width
         depth = widened(_picked(self._frames, numbers))
-        places = self._across.take(columns, axis=1, mode="clip")
-        places += self._down.take(lines, axis=1, mode="clip")
+        places = self._across.take(columns, axis=1, mode="wrap")
+        places += self._down.take(lines, axis=1, mode="wrap")
         places *= np.where(depth > 0, depth, np.float32("nan"))
-        places += self._origins.take(frames, axis=1, mode="clip")
+        places += self._origins.take(frames, axis=1, mode="wrap")
         return places
 
     def all_places(self, row: int) -> Array:

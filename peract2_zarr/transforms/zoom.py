@@ -100,12 +100,15 @@ def _resampled(frames: Tensor, rows: Array, columns: Array, blank: bool) -> Tens
 
 
 def _take_in_place(frames: Array, rows: Array, columns: Array) -> None:
-    """Picking columns is the slow part, so it is done only for the rows that are kept."""
+    """Picking columns is the slow part, so it is done only for the rows that are kept.
+
+    No index is outside, and "wrap" is the fastest of the modes.
+    """
     for at in np.ndindex(rows.shape[:2]):
         first, last = rows[at][[0, -1]].tolist()
         kept = frames[at][..., first : last + 1, :]
-        picked = kept.take(columns[at], axis=-1, mode="clip")
-        picked.take(rows[at] - first, axis=-2, out=frames[at], mode="clip")
+        picked = kept.take(columns[at], axis=-1, mode="wrap")
+        picked.take(rows[at] - first, axis=-2, out=frames[at], mode="wrap")
 
 
 def _gathered(frames: Tensor, rows: Array, columns: Array) -> Tensor:

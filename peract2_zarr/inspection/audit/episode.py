@@ -6,17 +6,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from peract2_zarr.config.selection import spread
 from peract2_zarr.geometry.poses import POSITION
+from peract2_zarr.inspection.audit.dead_cameras import Stillness
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.frames import check_frames
 from peract2_zarr.inspection.audit.grippers import Fingers, measure_fingers
 from peract2_zarr.inspection.audit.mounts import Mount, measure_mounts
-from peract2_zarr.inspection.audit.signals import Stillness
+from peract2_zarr.inspection.audit.pace import Pace, measure_pace
+from peract2_zarr.inspection.audit.readings import check_readings, liveliness
+from peract2_zarr.inspection.audit.stalls import check_every_frame
+from peract2_zarr.inspection.audit.steps import Steps, every_step_of
 from peract2_zarr.inspection.audit.unusual import Shape, measure_shape
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.model.signals import COMMAND, STATE
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.from_source import TooShortError
+from peract2_zarr.rows.habits import SAMPLES, Habits
 from peract2_zarr.rows.shots import shots_at
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Flaw
@@ -32,14 +39,43 @@ class Examination:
     shape: Shape | None = None
     mounts: dict[str, Mount] = field(default_factory=dict)
     fingers: Fingers | None = None
-    stillness: Stillness = field(default_factory=lambda: Stillness({}, set()))
+    stillness: Stillness = field(default_factory=Stillness)
+    length: tuple[int | None, float | None] = (None, None)  # Its steps, and how many a second.
+    pace: Pace | None = None
+    liveliness: dict[str, float] = field(default_factory=dict)
 
 
-def examine(collection: EpisodeCollection, position: int) -> Examination:
+def habits_in(collection: EpisodeCollection) -> Habits | None:
+    """From some episodes. None if they have no steps to check."""
+    motions = []
+    for ref in spread(collection.refs, SAMPLES):
+        with contextlib.suppress(DataError):  # Reported when its turn comes.
+            rows = collection.load(ref)
+            motion = every_step_of(rows)
+            if motion is None and rows.numbers is None and len(rows.episode) > 50:
+                break
+            motions += [] if motion is None else [motion]
+    return Habits.of(motions) if motions else None
+
+
+def _check_every_step(
+    rows: EpisodeRows, habits: Habits | None, stillness: Stillness
+) -> tuple[list[Problem], Pace | None]:
+    motion = every_step_of(rows)
+    if motion is None:
+        return [], None
+    if habits is None or not habits.fits(motion):
+        habits = Habits.of([motion])
+    problems, steps = check_readings(Steps(rows, motion, habits))
+    return [*problems, *check_every_frame(steps, stillness)], measure_pace(steps)
+
+
+def examine(collection: EpisodeCollection, habits: Habits | None, position: int) -> Examination:
     try:
         rows = collection.load(collection.refs[position])
         problems, stillness, checks = check_frames(rows)
         mounts = measure_mounts(rows)
+        of_steps, pace = _check_every_step(rows, habits, stillness)
     except TooShortError:
         return Examination(
             [Problem("length", "It has one step, so it gives no row.", {"value": 1})]
@@ -47,6 +83,14 @@ def examine(collection: EpisodeCollection, position: int) -> Examination:
     except DataError as error:
         return Examination([Problem("unreadable", str(error))])
     fingers = measure_fingers(rows)
+    if pace is not None:
+        checks.add("steps")
+        named = {(own.kind, *own.cameras) for own in of_steps}
+        if any(kind == "camera_black" for kind, *_ in named):  # A black picture does not change.
+            named |= {
+                ("camera_frozen", *own.cameras) for own in of_steps if own.kind == "camera_black"
+            }
+        problems = [own for own in problems if (own.kind, *own.cameras) not in named] + of_steps
     if mounts:
         checks.add("mounts")
     if fingers is not None:
@@ -72,12 +116,24 @@ def examine(collection: EpisodeCollection, position: int) -> Examination:
         mounts=mounts,
         fingers=fingers,
         stillness=stillness,
+        length=(_steps_in(rows), episode.fps),
+        pace=pace,
+        liveliness={} if pace is None else liveliness(episode),
     )
+
+
+def _steps_in(rows: EpisodeRows) -> int | None:
+    """From its first row's to its last, since a store may have been trimmed."""
+    return None if rows.steps is None else int(rows.steps[-1] - rows.steps[0]) + 1
 
 
 def _recording_problems(rows: EpisodeRows) -> Iterator[Problem]:
     warnings = rows.episode.findings.warnings
-    if Flaw.FROZEN_POSE in warnings or is_still(rows.episode.states).all():
+    if not rows.episode.hands:
+        state = rows.episode.signals[STATE]
+        if len(state) > 1 and (state == state[0]).all() and COMMAND not in rows.episode.signals:
+            yield Problem("still", "The state never changes. It was probably not recorded.")
+    elif Flaw.FROZEN_POSE in warnings or is_still(rows.episode.states).all():
         cause = _sentence(warnings.get(Flaw.FROZEN_POSE, "the poses were probably not recorded"))
         metres = np.ptp(rows.episode.states[..., POSITION], axis=0).max(axis=-1).min()
         yield Problem("still", f"A hand stays within 1 mm throughout. {cause}", {"metres": metres})

@@ -15,7 +15,15 @@ from peract2_zarr.config.selection import several
 from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.options import as_flags, worded
-from peract2_zarr.messages.text import bullets, counted, one_line, printable, table, unknown
+from peract2_zarr.messages.text import (
+    bullets,
+    counted,
+    listing,
+    one_line,
+    printable,
+    table,
+    unknown,
+)
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 
@@ -30,12 +38,26 @@ FaultKind = Literal[
     "intrinsics",
     "depth_encoding",
     "gripper_labels",
+    "state_frozen",
+    "glitch",
+    "zero_row",
+    "dead_sensor",
+    "missing_steps",
     "still",
     "duplicate",
     "unreadable",
 ]
 UnusualKind = Literal[
-    "keyframes", "gripper_pattern", "length", "path_length", "detour", "jump", "same_motion"
+    "keyframes",
+    "gripper_pattern",
+    "length",
+    "path_length",
+    "detour",
+    "jump",
+    "same_motion",
+    "repeated_frames",
+    "lag",
+    "pause",
 ]
 FAULT_KINDS = typing.get_args(FaultKind)
 KINDS = (*FAULT_KINDS, *typing.get_args(UnusualKind))
@@ -55,6 +77,8 @@ class Problem(NamedTuple):
     values: Mapping[str, float] = {}
     cameras: Sequence[str] = ()
     cause: str | None = None
+    columns: Sequence[str] = ()
+    steps: Sequence[tuple[int, int]] = ()
 
 
 def joined(problems: Iterable[Problem]) -> list[Problem]:
@@ -69,6 +93,8 @@ def joined(problems: Iterable[Problem]) -> list[Problem]:
                 message=f"{earlier.message} {problem.message}",
                 values=values,
                 cameras=[*earlier.cameras, *problem.cameras],
+                columns=[*earlier.columns, *problem.columns],
+                steps=sorted({*earlier.steps, *problem.steps}),
             )
     return list(found.values())
 
@@ -87,6 +113,8 @@ class Finding:
         cameras: The cameras that it concerns.
         cause: The mistake whose undoing makes the data fit, if one was found.
         identity: The episode's identity, if it could be read.
+        columns: The columns that it concerns, such as `state[left_elbow]`.
+        steps: The first and the last step of each stretch that it concerns.
     """
 
     episode: str
@@ -98,6 +126,8 @@ class Finding:
     cameras: tuple[str, ...] = ()
     cause: str | None = None
     identity: str | None = None
+    columns: tuple[str, ...] = ()
+    steps: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def of(cls, problem: Problem, episode: str, task: str, identity: str | None) -> "Finding":
@@ -111,6 +141,8 @@ class Finding:
             cameras=tuple(problem.cameras),
             cause=problem.cause,
             identity=identity,
+            columns=tuple(problem.columns),
+            steps=tuple(problem.steps),
         )
 
 
@@ -134,11 +166,14 @@ class AuditReport:
         episodes: How many episodes were examined.
         findings: Every `Finding`, the faults first.
         notes: What could not be checked, or is not listed.
+        overview: The dataset's `steps`, `hours`, lowest and highest `fps`, `lag_seconds` and
+            `lag_steps`, `idle_share` and `constant_columns`. What is not known is None.
     """
 
     episodes: int
     findings: list[Finding]
     notes: list[str]
+    overview: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -177,15 +212,20 @@ class AuditReport:
         if len(kept) < len(self.findings):
             others = counted(len(self.findings) - len(kept), "finding")
             notes.append(f"Not listed, being of other kinds: {others}.")
-        return AuditReport(self.episodes, kept, notes)
+        return AuditReport(self.episodes, kept, notes, self.overview)
 
     def to_json(self) -> dict[str, Any]:
         """The report as `audit --json` prints it."""
         findings = []
         for finding in self.findings:
-            changes = {"message": worded(finding.message), "cameras": list(finding.cameras)}
+            changes: dict[str, Any] = {
+                "message": worded(finding.message),
+                "cameras": list(finding.cameras),
+            }
+            changes |= {"columns": list(finding.columns), "steps": list(map(list, finding.steps))}
             findings.append(dataclasses.asdict(finding) | changes)
         return {
+            "overview": self.overview,
             "findings": findings,
             "by_task": self.by_task,
             "episodes": self.episodes,
@@ -215,7 +255,7 @@ class AuditReport:
             if finding.severity == "fault":
                 title = f"Fault, {finding.kind.replace('_', ' ')}"
             groups[title].append(one_line(f"{finding.episode}: {worded(finding.message)}"))
-        parts = []
+        parts = [f"{self.describe_overview()}\n"] if self.overview else []
         for title, lines in groups.items():
             if title.startswith("Fault"):
                 most = _FAULTS_SHOWN
@@ -229,6 +269,27 @@ class AuditReport:
             f"{len(self.unusual):,} more that are unusual."
         )
         return printable("\n".join([*parts, *map(worded, self.notes), verdict]))
+
+    def describe_overview(self) -> str:
+        known = {name: value for name, value in self.overview.items() if value not in (None, [])}
+        size = [counted(self.episodes, "episode")]
+        if "steps" in known:
+            size.append(counted(known["steps"], "step"))
+        if "hours" in known:
+            hours = known["hours"]
+            size.append(f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes")
+        if "fps" in known:
+            size.append(f"{' to '.join(f'{fps:g}' for fps in known['fps'])} steps a second")
+        lines = [f"{', '.join(size)}."]
+        if "lag_steps" in known:
+            seconds = f" ({known['lag_seconds']:.2f} s)" if "lag_seconds" in known else ""
+            steps = counted(round(known["lag_steps"]), "step")
+            lines.append(f"The state lags its command by {steps}{seconds}.")
+        if "idle_share" in known:
+            lines.append(f"The robot stands still for {known['idle_share']:.0%} of the time.")
+        if "constant_columns" in known:
+            lines.append(f"Columns that never change: {listing(known['constant_columns'], 6)}.")
+        return "\n".join(lines)
 
     def _counts(self) -> str:
         by_task = self.by_task

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from peract2_zarr.inspection.audit.agreement import Rig, disagreements
+from peract2_zarr.inspection.audit.dead_cameras import Stillness, dead_signals
 from peract2_zarr.inspection.audit.direction import wrong_directions
 from peract2_zarr.inspection.audit.findings import Problem
 from peract2_zarr.inspection.audit.moments import (
@@ -14,7 +15,6 @@ from peract2_zarr.inspection.audit.moments import (
     moments_of,
     only,
 )
-from peract2_zarr.inspection.audit.signals import Stillness, dead_signals
 from peract2_zarr.rows.intrinsics import describe_misfit, intrinsics_fit
 from peract2_zarr.rows.shots import Shot
 from peract2_zarr.rows.view import EpisodeRows

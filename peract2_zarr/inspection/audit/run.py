@@ -8,7 +8,8 @@ from typing import Any
 
 from peract2_zarr.config.load import Config, Given
 from peract2_zarr.config.names import unique_suffixes
-from peract2_zarr.inspection.audit.episode import Examination, examine, read_contents
+from peract2_zarr.inspection.audit.dead_cameras import judge_stillness
+from peract2_zarr.inspection.audit.episode import Examination, examine, habits_in, read_contents
 from peract2_zarr.inspection.audit.findings import (
     FAULT_KINDS,
     AuditReport,
@@ -19,11 +20,13 @@ from peract2_zarr.inspection.audit.findings import (
 )
 from peract2_zarr.inspection.audit.grippers import judge_fingers
 from peract2_zarr.inspection.audit.mounts import judge_mounts
-from peract2_zarr.inspection.audit.signals import judge_stillness
+from peract2_zarr.inspection.audit.pace import judge_paces, overview_of
+from peract2_zarr.inspection.audit.readings import judge_sensors
 from peract2_zarr.inspection.audit.unusual import judge_shapes
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.model.signals import STATE
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.opening import StoresOrSources, open_each
 from peract2_zarr.sources.protocol import EpisodeRef
@@ -31,6 +34,7 @@ from peract2_zarr.store.sameness import Contents, Traits, repeats, same_motions
 from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
+    "steps": "every step (its rows are keyframes)",
     "mounts": "the wrist cameras (it has none with calibration)",
     "fingers": "the gripper labels (it has no finger positions; a store needs `fingers=True`)",
     "signals": "whether the cameras run (it has no frames)",
@@ -65,7 +69,7 @@ def audit(
             how it is read.
 
     Returns:
-        An `AuditReport` with `findings`, `suspects` and `ok`.
+        An `AuditReport` with `overview`, `findings`, `suspects` and `ok`.
     """
     wanted = None if kinds is None else checked_kinds(kinds)
     given = Given.read(config, settings)
@@ -90,7 +94,7 @@ def audit_collections(
     with progress_bar(len(refs), "audit", "episode", progress) as bar:
         for collection in inputs:
             own = []
-            job = functools.partial(examine, collection)
+            job = functools.partial(examine, collection, habits_in(collection))
             with in_parallel(job, range(len(collection.refs)), workers) as results:
                 for result in results:
                     own.append(result)
@@ -106,13 +110,20 @@ def audit_collections(
     found += _repeats(inputs, names, _with_contents(inputs, examined, workers))
     found.sort(key=lambda entry: (entry[1].kind not in FAULT_KINDS, entry[0]))
     oddities, milder = judge_shapes([own.shape for own in examined])
-    found += [(oddity.at, oddity.problem) for oddity in oddities]
+    found += [
+        (oddity.at, oddity.problem)
+        for oddity in oddities
+        if not _has_wrong_readings(examined[oddity.at])
+    ]
     if milder:
         notes.append(f"Not listed, to keep it short: {counted(milder, 'episode')} mildly unusual.")
     findings = []
     for at, problem in found:
         findings.append(Finding.of(problem, names[at], refs[at].task, examined[at].traits.identity))
-    return AuditReport(len(refs), findings, notes), [at for at, _ in found]
+    paces = [own.pace for own in examined if own.pace]
+    lengths = [own.length for own in examined if own.shape]
+    overview = overview_of(lengths, paces, [own.liveliness for own in examined])
+    return AuditReport(len(refs), findings, notes, overview), [at for at, _ in found]
 
 
 def _what_is_unchecked(
@@ -122,6 +133,8 @@ def _what_is_unchecked(
     for own in examined:
         done |= own.checks
     undone = [text for name, text in _CHECKS.items() if name not in done]
+    if all(own.shape and not own.shape.pattern for own in examined):  # They have no poses.
+        undone = [] if "signals" in done else [_CHECKS["signals"]]
     if not any(own.shape for own in examined):
         yield f"Nothing could be checked in {collection.title}, since it gives no row."
     elif undone:
@@ -137,14 +150,31 @@ def _judge_together(examined: Sequence[Examination], are_episodes: bool) -> None
         *judge_fingers([own.fingers for own in examined]),
         *judge_stillness([own.stillness for own in examined]),
     ]
+    spans = [own.pace.span if own.pace else (0, 0) for own in examined]
+    for at, problem in judge_sensors([own.liveliness for own in examined], spans):
+        named = {column for own in examined[at].problems for column in own.columns}
+        if not (named >= set(problem.columns) or STATE in named):
+            found.append((at, problem))
     for at, problem in found:
-        examined[at].problems.append(problem)
+        if not any(
+            (own.kind, own.cameras) == (problem.kind, problem.cameras) and own.steps and own.cameras
+            for own in examined[at].problems
+        ):
+            examined[at].problems.append(problem)
+    for at, problem in judge_paces([own.pace for own in examined]):
+        if not _has_wrong_readings(examined[at]):
+            examined[at].problems.append(problem)
     if are_episodes:
         return
     for row in examined:  # One row may rightly stand still, or repeat.
         row.problems = [problem for problem in row.problems if problem.kind != "still"]
         row.shape = None
         row.traits = Traits(None)
+
+
+def _has_wrong_readings(examination: Examination) -> bool:
+    """Then those account for whatever else is unusual in its motion."""
+    return any(own.kind in FAULT_KINDS and own.columns for own in examination.problems)
 
 
 def _names(inputs: Sequence[EpisodeCollection]) -> list[str]:

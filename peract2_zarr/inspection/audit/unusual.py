@@ -67,17 +67,18 @@ def measure_shape(rows: EpisodeRows) -> Shape:
         seconds = float(np.ptp(steps)) / rows.episode.fps
     elif steps is not None:
         length = float(np.ptp(steps))
-    if steps is not None and len(metres) > 10 and (np.diff(steps) == 1).all():
+    hands = rows.episode.hands
+    if hands and steps is not None and len(metres) > 10 and (np.diff(steps) == 1).all():
         detour = _detour(rows)
         jump = float(metres.max())
         twist = float(degrees.max())
     return Shape(
         task=rows.episode.task,
-        keyframes=len(rows.keyframes),
+        keyframes=len(rows.keyframes) if hands else 0,
         pattern=tuple(gripper_pattern(rows)),
         seconds=seconds,
         steps=length,
-        metres=float(metres.sum()),
+        metres=float(metres.sum()) if hands else math.nan,
         detour=detour,
         jump=jump,
         twist=twist,

@@ -1,9 +1,9 @@
-"""Whether each camera gives a live picture and real depth."""
+"""Whether each camera gives a live picture and real depth, judged by a few moments."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,21 +31,24 @@ _SIDE = 128  # Frames are thinned to about so many pixels a side.
 Seen = tuple[Array, Shot]  # The hands, and what one camera has.
 
 
-class Stillness(NamedTuple):
-    """The cameras whose frames never change, and those whose frames do."""
+@dataclass
+class Stillness:
+    """The cameras that may have frozen, each with its fault, which other episodes confirm."""
 
-    unchanged: dict[str, Problem]  # With the fault that it is, if other episodes say so.
-    changing: set[str]
+    unchanged: dict[str, Problem] = field(default_factory=dict)  # In the whole episode.
+    stalled: dict[str, Problem] = field(default_factory=dict)  # For a long part of it.
+    changing: set[str] = field(default_factory=set)
 
 
 def dead_signals(moments: Sequence[Moment]) -> tuple[list[Problem], Stillness]:
     problems = []
-    stillness = Stillness({}, set())
+    stillness = Stillness()
     for camera in cameras_in(moments):
         seen = of_camera(moments, camera)
         fixed = is_fixed(moments, camera)
         found = [*_black(seen, fixed), *_without_depth(seen, fixed), *_depth_buffer(seen, fixed)]
-        found = found or list(_frozen(seen, fixed, stillness))
+        if not found and len(moments[0].hands):
+            found = list(_frozen(seen, fixed, stillness))
         problems += [problem._replace(cameras=[camera]) for problem in found]
     buffers = [problem.cameras[0] for problem in problems if problem.kind == "depth_buffer"]
     if buffers:  # One renderer has made them all.
@@ -60,18 +63,35 @@ def judge_stillness(episodes: Sequence[Stillness]) -> Iterator[tuple[int, Proble
     """A fixed camera may simply not see the hands, unless it does in most other episodes."""
     changing = Counter[str]()
     unchanged = Counter[str]()
+    stalled = Counter[str]()
     for own in episodes:
         changing.update(own.changing)
         unchanged.update(own.unchanged.keys())
+        stalled.update(own.stalled.keys())
     for at, own in enumerate(episodes):
         for camera, problem in own.unchanged.items():
             if changing[camera] >= unchanged[camera]:
                 yield at, problem._replace(cameras=[camera])
+        for camera, problem in own.stalled.items():
+            if stalled[camera] <= max(changing[camera] / 3, 1):
+                yield at, problem._replace(cameras=[camera])
 
 
-def _thinned(frame: Array) -> Array:
+def thinned(frame: Array) -> Array:
     stride = max(max(frame.shape[:2]) // _SIDE, 1)
     return frame[::stride, ::stride]
+
+
+def is_black(frame: Array) -> bool:
+    return bool(np.count_nonzero(frame > _BLACK) < _FEWEST_CHANGED * frame.size)
+
+
+def changed_share(one: Array, other: Array) -> float:
+    """Of two frames' values, of which the first are signed. 0 if noise may account for it."""
+    if one.shape != other.shape:
+        return 1
+    share = np.count_nonzero(np.abs(one - other) > _CHANGED) / one.size
+    return share if share >= _FEWEST_CHANGED else 0
 
 
 def _is_dead(are_dead: list[bool], fixed: bool) -> bool:
@@ -82,8 +102,8 @@ def _is_dead(are_dead: list[bool], fixed: bool) -> bool:
 
 
 def _black(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
-    frames = [_thinned(shot.rgb) for _, shot in seen if shot.rgb is not None]
-    are_black = [(frame > _BLACK).mean() < _FEWEST_CHANGED for frame in frames]
+    frames = [thinned(shot.rgb) for _, shot in seen if shot.rgb is not None]
+    are_black = list(map(is_black, frames))
     if _is_dead(are_black, fixed):
         count = sum(are_black)
         yield Problem(
@@ -95,7 +115,7 @@ def _black(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
 
 
 def _without_depth(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
-    shares = [(_thinned(shot.depth) > 0).mean() for _, shot in seen if shot.depth is not None]
+    shares = [(thinned(shot.depth) > 0).mean() for _, shot in seen if shot.depth is not None]
     are_empty = [share < _FEWEST_WITH_DEPTH for share in shares]
     if _is_dead(are_empty, fixed):
         count = sum(are_empty)
@@ -109,7 +129,7 @@ def _without_depth(seen: Sequence[Seen], fixed: bool) -> Iterator[Problem]:
 
 def _depth_buffer(seen: Sequence[Seen], fixed: bool, is_likely: bool = False) -> Iterator[Problem]:
     """Such values never pass 1. They crowd just below it, or hide hands that are further away."""
-    frames = [_thinned(shot.depth).ravel() for _, shot in seen if shot.depth is not None]
+    frames = [thinned(shot.depth).ravel() for _, shot in seen if shot.depth is not None]
     values = np.concatenate(frames or [np.zeros(0)]).astype(np.float32)
     values = values[values > 0]
     if not len(values) or values.max() > 1 or values.min() == values.max():
@@ -134,7 +154,7 @@ def _frozen(seen: Sequence[Seen], fixed: bool, stillness: Stillness) -> Iterator
     camera = seen[0][1].camera
     for kind in ("rgb", "depth"):
         own = [(hands, shot) for hands, shot in seen if getattr(shot, kind) is not None]
-        frames = [_thinned(getattr(shot, kind)) for _, shot in own]
+        frames = [thinned(getattr(shot, kind)) for _, shot in own]
         first = len(frames) - 1
         while first > 0 and _are_alike(frames[first - 1], frames[-1]):
             first -= 1
@@ -158,7 +178,7 @@ def _frozen(seen: Sequence[Seen], fixed: bool, stillness: Stillness) -> Iterator
 def _are_alike(one: Array, other: Array) -> bool:
     if one.shape != other.shape or one.dtype != np.uint8:
         return np.array_equal(one, other, equal_nan=True)
-    return bool((abs(one.astype(np.int16) - other) > _CHANGED).mean() < _FEWEST_CHANGED)
+    return not changed_share(one.astype(np.int16), other)
 
 
 def _travel(one: Seen, other: Seen) -> Array:
