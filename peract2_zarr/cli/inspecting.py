@@ -117,8 +117,8 @@ class View(ShowsEpisodes):
 
     # The .html file.
     out: Out
-    # The largest size of the file in megabytes. If not all episodes fit, those with a finding go in
-    # first, and the tasks share the rest of the room.
+    # The largest size of the file in megabytes. Frames are thinned to fit, and episodes with a
+    # finding get more of them.
     max_mb: float = 50
     # Run the audit and mark its findings. For a source, this reads every episode.
     audit: bool = True

@@ -202,7 +202,7 @@ def test_the_camera_of_an_arm_that_stands_is_not_frozen(out):
     rests = np.minimum(np.arange(240), 100)
     for name in ("state", "command"):
         episode[name][:, :2] = episode[name][rests, :2]
-    episode["rgb"]["top"] = episode["rgb"]["top"][rests]
+    episode["rgb"] = {"cam0": episode["rgb"]["top"][rests]}
     assert faults(written(out, [episode])) == []
 
 

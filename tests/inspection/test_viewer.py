@@ -20,6 +20,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+THROTTLES = ["--disable-ipc-flooding-protection"]  # Left out, so that it behaves as for users.
 COLOURS = """canvas => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   return new Set(new Uint32Array(data.buffer)).size;
@@ -35,7 +36,9 @@ def browser():
         or pytest.skip("no chromium on PATH or in CHROMIUM")
     )
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=path, args=QUIET, ignore_default_args=THROTTLES
+        )
         yield browser
         browser.close()
 
@@ -131,7 +134,7 @@ def test_markup_stays_text(show, tmp_path):
     (folder / "variation_descriptions.pkl").write_bytes(dumps([text]))
     page = show(tmp_path / "raw")
     assert page.text_content("#instruction") == text
-    assert task in page.inner_text("#overview")
+    assert task in page.text_content("#overview")
     assert page.locator("img, aside b").count() == 0
 
 
@@ -176,7 +179,10 @@ def test_the_selection_is_stated_and_adjustable(sample, tmp_path, cli):
     limit = whole.path.stat().st_size * 0.7
     report = view(sample.store, tmp_path / "v.html", max_mb=limit / 1e6)
     assert report.path.stat().st_size <= limit
-    assert "Shows 2 of 4 episodes: the first of each task" in report.selection
+    assert "Shows all of 4 episodes. In " in report.selection
+    assert (
+        "the first of each task" in view(sample.store, tmp_path / "v.html", max_mb=0.098).selection
+    )
     assert (
         "Shows 1 of 4" in cli("view", sample.store, "-o", tmp_path / "v.html", "--episodes", 3).out
     )
@@ -296,16 +302,17 @@ def test_search_clicks_keys_and_playing(show, clean):
     assert "Pause" in page.inner_text("#play")
 
 
-def test_rows_without_frames_keep_the_layout(show, sample):
+def test_rows_without_frames_show_the_nearest(show, sample):
     page = show(sample.source, preset="dense", max_mb=0.4)
     before = [page.locator(part).bounding_box() for part in ("#cameras", "#scene")]
     press(page, "ArrowRight", "0/1")
     assert [page.locator(part).bounding_box() for part in ("#cameras", "#scene")] == before
-    assert page.is_disabled("#colour") and page.is_disabled("#crop")
+    assert "the nearest frames: those of row 1." in page.inner_text("#key")
+    assert all(canvas.evaluate(COLOURS) > 20 for canvas in page.locator("#film canvas").all())
 
 
 def test_a_page_with_no_room_for_frames_says_so(sample, tmp_path):
-    report = view(sample.store, tmp_path / "v.html", max_mb=0.07)
+    report = view(sample.store, tmp_path / "v.html", max_mb=0.11)
     assert "no frames at all" in report.selection and "some rows" not in report.selection
 
 

@@ -175,8 +175,8 @@ def test_the_page_has_the_audits_notes_and_a_stores_reasons(show, shared, out):
     )
     page = show(shared / "data/peract2_test", audit=False)
     names = page.evaluate("index.episodes.map((e) => e.name)")
-    assert [[set(own) for own in of_store[name]] for name in names] == [
-        [set(own) for own in reasons] for reasons in page.evaluate(every)
+    assert [{at: set(own) for at, own in of_store[name].items()} for name in names] == [
+        {at: set(own) for at, own in reasons.items()} for reasons in page.evaluate(every)
     ]
 
 

@@ -1,27 +1,30 @@
 """Choose what fits into the page, and write it."""
 
 import dataclasses
+import functools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from peract2_zarr.config import KeyframeSettings, Settings
+from peract2_zarr.config.exclude_file import Line, line_for
 from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import Episodes
+from peract2_zarr.config.names import Episodes, given_names
 from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
 from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.inspection.audit.findings import Finding, exclude_line
 from peract2_zarr.inspection.audit.run import audit_collections
+from peract2_zarr.inspection.viewer.frames import Wish, frames_within, row_bytes, shares_of
 from peract2_zarr.inspection.viewer.payload import as_script, episode_payload
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.keyframes.detect import rule_names
-from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.options import as_flags, flags_of, worded
-from peract2_zarr.messages.progress import progress_bar, quiet
+from peract2_zarr.messages.progress import notice, progress_bar, quiet
 from peract2_zarr.messages.text import byte_size, counted, listing, one_line, printable
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.opening import open_collection, open_each
@@ -31,15 +34,20 @@ from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 from peract2_zarr.store.publishing.paths import check_free, checked_path
 from peract2_zarr.store.reading.store import Store
+from peract2_zarr.workers.pool import in_parallel
 
 _SCRIPTS = (
     "dom",
+    "packing",
     "geometry",
     "frames",
     "pen",
     "scene",
     "cameras",
+    "timeline",
+    "curves",
     "panels",
+    "address",
     "search",
     "ticks",
     "lists",
@@ -91,8 +99,8 @@ def view(
         episodes: Take only these episodes, given by path, by id in a store or by position in a
             source.
         per_task: Take at most this many episodes of each task.
-        max_mb: The largest size of the file in megabytes. If not all episodes fit, those with a
-            finding go in first, and the tasks share the rest of the room.
+        max_mb: The largest size of the file in megabytes. Frames are thinned to fit, and episodes
+            with a finding get more of them.
         audit: Run the audit and mark its findings. For a source, this reads every episode.
         config: A TOML file of settings, or a `Settings` object.
         rule: A keyframe rule of your own, which is a function from an `Episode` to steps.
@@ -112,6 +120,7 @@ def view(
     check_free(checked_path(out, _PAGE, collection.paths), _PAGE, overwrite=True)
     findings = defaultdict[int, list[Finding]](list)
     notes = []
+    overview = ""
     if audit:
         with quiet():  # What there is to say of the input has been said.
             inputs = open_each(source, given, rule, thorough=True)
@@ -119,53 +128,105 @@ def view(
         for finding, at in zip(report.findings, places, strict=True):
             findings[collection.refs[at].number].append(finding)
         notes = [one_line(as_flags(note, _FLAGS)) for note in report.notes]
+        overview = report.describe_overview()
     flagged_first = sorted(refs, key=lambda ref: ref.number not in findings)
     refs = first_of_each_task(flagged_first, per_task)
-    in_turn = _in_turn(refs, findings)
     head, tail = _template()
-    index: dict[str, Any] = _index(collection, chosen, rule) | {"audited": audit, "notes": notes}
+    index = _index(collection, chosen, rule)
+    index |= {"audited": audit, "notes": notes, "overview": overview}
     fixed = len(head.encode()) + len(tail.encode()) + len(as_script(index)) + 1000
-    room = int(min(max_mb, 1e6) * 1e6) - fixed
-    # No episode may crowd out the first episodes of the other tasks.
-    share = room // len({ref.task for ref in refs})
-    full = False
-    frames = Counter[str]()
     with (
         publishing([out], _PAGE, collection.paths) as (staging,),
         open(staging.new, "w", encoding="utf-8") as file,
-        progress_bar(len(refs), staging.out.name, "episode", progress) as bar,
+        progress_bar(2 * len(refs), staging.out.name, "part", progress) as bar,
     ):
         file.write(head)
-        for ref, rows in collection.load_each(in_turn):
-            listed = _listed(ref, rows, findings.get(ref.number, []))
-            overhead = len(as_script(listed)) + 100
-            payload = episode_payload(rows, share - overhead)
-            element = _ELEMENT.format(f"episode-{ref.number}", as_script(payload))
-            room -= len(element) + overhead
-            full = room < 0
-            if full:
+        page = _Page(collection, file, index, int(min(max_mb, 1e6) * 1e6) - fixed)
+        for ref in _in_turn(refs, findings):
+            if not page.add_numbers(ref, findings.get(ref.number, [])):
                 break
-            file.write(element)
-            index["episodes"].append(listed)
-            frames[_share_with_frames(payload["shots"])] += 1
             bar.update()
+        if not index["episodes"] and not page.is_full:
+            raise DataError(
+                f"No episode of {listing(collection.paths)} could be read, as told above."
+            )
         if not index["episodes"]:
             raise UsageError(f"Not one episode fits into {max_mb:g} MB. Raise `max_mb=`.")
-        index["episodes"].sort(key=lambda listed: (not listed["findings"], listed["number"]))
-        selection = _selection(
-            collection, index["episodes"], len(findings), frames, full and max_mb
-        )
+        if not collection.is_store and not page.has_poses:
+            index["kind"] = "source, as it was recorded"
+        frames = page.add_frames(chosen.workers, bar.update)
+        index["episodes"].sort(key=_worst_first)
+        selection = _selection(collection, index, len(findings), frames, page.is_full and max_mb)
         index["selection"] = as_flags(selection, _FLAGS)
         file.write(_ELEMENT.format("index", as_script(index)) + tail)
     return ViewReport(staging.out, len(index["episodes"]), selection)
 
 
-def _share_with_frames(shots: list[Any]) -> str:
-    if None not in shots:
-        return "all"
-    if shots.count(None) < len(shots):
-        return "some"
-    return "none"
+@dataclass
+class _Page:
+    """Every episode's numbers go in first, and the frames get the room that is left."""
+
+    collection: EpisodeCollection
+    file: TextIO
+    index: dict[str, Any]
+    room: int
+    is_full: bool = False
+    has_poses: bool = False
+    _wishes: dict[int, Wish] = field(default_factory=dict)  # By the episode's number.
+    _row_bytes: dict[object, int] = field(default_factory=dict)  # By what the cameras have.
+
+    def add_numbers(self, ref: EpisodeRef, findings: list[Finding]) -> bool:
+        """False if there is no room for them."""
+        try:
+            rows = self.collection.load(ref)
+            cameras = rows.cameras, rows.episode.cameras.filmed, len(rows.observed) // 50 > 0
+            if cameras not in self._row_bytes:
+                self._row_bytes[cameras] = row_bytes(rows)
+        except DataError as error:
+            if self.collection.is_store or self.collection.settings.on_error != "skip":
+                raise
+            self._add_unreadable(ref, str(error))
+            return True
+        self.has_poses |= bool(rows.episode.hands)
+        listed = _listed(ref, rows, findings)
+        element = _ELEMENT.format(f"episode-{ref.number}", as_script(episode_payload(rows)))
+        size = len(element) + len(as_script(listed)) + 2 * len(_ELEMENT)
+        self.is_full = size > self.room
+        if not self.is_full:
+            self.room -= size
+            self.file.write(element)
+            self.index["episodes"].append(listed)
+        if rows.cameras and not self.is_full:
+            wish = Wish(len(rows.observed), self._row_bytes[cameras], bool(findings))
+            self._wishes[ref.number] = wish
+        return not self.is_full
+
+    def _add_unreadable(self, ref: EpisodeRef, cause: str) -> None:
+        notice(f"Skipped {cause}")
+        message = one_line(as_flags(cause.removeprefix(f"{ref.location}: "), _FLAGS))[:400]
+        entry = {"name": one_line(ref.name), "identity": None, "message": message}
+        entry["line"] = line_for(ref.name, None, "unreadable")
+        self.room -= len(as_script(entry))
+        self.index["unreadable"].append(entry)
+
+    def add_frames(self, workers: int | None, advance: Callable[[], object]) -> Counter[str]:
+        """How many episodes have frames for all their rows, for some, and for none."""
+        refs = self.collection.refs
+        positions = {ref.number: at for at, ref in enumerate(refs)}
+        shares = shares_of(list(self._wishes.values()), max(self.room, 0))
+        jobs = [
+            (positions[n], share) for n, share in zip(self._wishes, shares, strict=True) if share
+        ]
+        counts = Counter({"none": len(shares) - len(jobs)})
+        with in_parallel(functools.partial(frames_within, self.collection), jobs, workers) as found:
+            for (at, _), frames in zip(jobs, found, strict=True):
+                self.file.write(_ELEMENT.format(f"frames-{refs[at].number}", frames.script))
+                if frames.fault is not None:
+                    self._add_unreadable(refs[at], frames.fault)
+                elif frames.rows < self._wishes[refs[at].number].rows:
+                    counts["some" if frames.rows else "none"] += 1
+                advance()
+        return counts
 
 
 def _listed(ref: EpisodeRef, rows: EpisodeRows, findings: list[Finding]) -> dict[str, Any]:
@@ -173,7 +234,10 @@ def _listed(ref: EpisodeRef, rows: EpisodeRows, findings: list[Finding]) -> dict
     shown = []
     for finding in findings:
         message = one_line(as_flags(finding.message, _FLAGS))
-        shown.append({"message": message, "kind": finding.kind, "severity": finding.severity})
+        where = {"steps": finding.steps[:50], "columns": finding.columns[:50]}
+        shown.append(
+            {"message": message, "kind": finding.kind, "severity": finding.severity} | where
+        )
     return {
         "number": ref.number,
         "name": one_line(ref.name),
@@ -184,8 +248,14 @@ def _listed(ref: EpisodeRef, rows: EpisodeRows, findings: list[Finding]) -> dict
         "task": rows.episode.task,
         "variation": rows.episode.variation,
         "rows": len(rows.observed),
+        "has_cameras": bool(rows.cameras),
         "text": " ".join([*rows.episode.instructions, *dict(rows.episode.text_changes).values()]),
     }
+
+
+def _worst_first(listed: dict[str, Any]) -> tuple[bool, bool, int]:
+    severities = {finding["severity"] for finding in listed["findings"]}
+    return "fault" not in severities, not severities, listed["number"]
 
 
 def _in_turn(refs: list[EpisodeRef], flagged: Container[int]) -> list[EpisodeRef]:
@@ -242,27 +312,41 @@ def _index(collection: EpisodeCollection, settings: Settings, rule: Rule | None)
         "kind": "store" if collection.is_store else f"source, {_rules(settings, rule)}",
         "tasks": [{"name": t, "episodes": n, "rows": rows[t] or None} for t, n in counts.items()],
         "episodes": [],
+        "unreadable": [],
+        "excluded": _excluded_lines(settings),
     }
+
+
+def _excluded_lines(settings: Settings) -> list[dict[str, str]]:
+    """What the page was written without stays out in the file that it saves."""
+    lines = [
+        own for own in given_names(settings.exclude, settings.exclude_file) if isinstance(own, Line)
+    ]
+    kept = [line for line in lines if line.readings and not line.is_comment]
+    return [{"name": line.readings[-1], "line": one_line(line.readings[0])} for line in kept]
 
 
 def _selection(
     collection: EpisodeCollection,
-    shown: list[dict[str, Any]],
+    index: dict[str, Any],
     flagged: int,
     frames: Counter[str],
     limit: float,
 ) -> str:
     """`limit` is the size in MB if that left episodes out, and otherwise 0."""
+    shown = index["episodes"]
     whole = counted(len(collection.refs), "episode" if collection.has_episodes else "row")
     text = f"Shows all of {whole}."
     if len(shown) < len(collection.refs):
-        which = ", as chosen"
+        which = "" if index["unreadable"] else ", as chosen"
         if limit:
             which = f": the first of each task that fit into {limit:g} MB"
         text = f"Shows {len(shown):,} of {whole}{which}."
         if flagged:
             here = sum(bool(listed["findings"]) for listed in shown)
             text += f" Flagged ones go first: {here:,} of {flagged:,} are here."
+    if index["unreadable"]:
+        text += f" Unreadable: {listing([own['name'] for own in index['unreadable']], 4)}."
     if not collection.has_episodes:
         text += " The store's episodes are unknown, so each row stands alone."
     if frames["some"]:

@@ -47,51 +47,63 @@ class Cameras {
     if (this.shown) this.show(...this.shown);
   }
 
-  show(episode, row, shots) {
-    this.shown = [episode, row, shots];
-    // A row without frames keeps the others' layout, so that nothing jumps while stepping.
-    const isThinned = !episode.shots[row];
-    const cameras = isThinned ? episode.shots.find(Boolean) ?? [] : shots;
-    const hasDepth = episode.shots.some((own) => own?.some((shot) => shot.depth));
-    const all = cameras.map((shot, index) => this.figure(shot, index, isThinned, hasDepth, cameras.length > 1));
-    const alone = all.length > 1 && all.find((figure) => figure.dataset.camera === this.enlarged);
-    this.panel.className = alone ? "enlarged" : all.length > 1 ? "several" : "";
-    this.panel.replaceChildren(...(alone ? [alone] : all));
-    const aspect = Math.min(...cameras.map((shot) => shot.width / shot.height));
-    this.layout = { count: this.panel.childElementCount, frames: hasDepth ? 2 : 1, aspect };
-    byId("key").textContent = this.keyText(episode, cameras, isThinned);
-    this.fit();
+  /** `filmed` is the row to which the shots belong. */
+  show(episode, row, shots, filmed, hasCameras) {
+    this.shown = [episode, row, shots, filmed, hasCameras];
+    episode.hasDepth ??= Object.values(episode.shots).some((own) => own.some((shot) => shot.depth));
+    episode.hasView ??= Object.values(episode.shots).some((own) => own.some((shot) => shot.rgb || shot.depth || shot.pose));
+    const alone = shots.length > 1 && shots.find((shot) => shot.camera === this.enlarged);
+    const shown = episode.hasView ? (alone ? [alone] : shots) : [];
+    this.panel.className = alone ? "enlarged" : shots.length > 1 ? "several" : "";
+    byId("film").classList.toggle("empty", !shown.length);
+    // The figures stay from row to row, or a click that spans two rows would be lost.
+    const form = JSON.stringify([episode.hasDepth, shown.map(({ camera, width, height }) => [camera, width, height])]);
+    if (form !== this.form) {
+      this.form = form;
+      this.panel.replaceChildren(...shown.map((shot) => this.figure(shot, shots.indexOf(shot), episode.hasDepth)));
+      const aspect = Math.min(...shown.map((shot) => shot.width / shot.height));
+      this.layout = { count: shown.length, frames: episode.hasDepth ? 2 : 1, aspect };
+      this.fit();
+    }
+    shown.forEach((shot, at) => this.paint(this.panel.children[at], shot));
+    byId("key").textContent = this.keyText();
   }
 
-  figure(shot, index, isThinned, hasDepth, canEnlarge) {
-    const [episode, row] = this.shown;
-    const frame = (picture) => {
-      const canvas = make("canvas", { width: shot.width, height: shot.height });
-      if (picture) canvas.getContext("2d").putImageData(picture, 0, 0);
-      const marks = isThinned || !shot.pose ? null : overlay(shot, episode, row);
-      return make("div", { class: "frame", style: `aspect-ratio: ${shot.width} / ${shot.height}` }, canvas, marks);
-    };
+  figure(shot, index, hasDepth) {
+    const frame = () => make("div", { class: "frame", style: `aspect-ratio: ${shot.width} / ${shot.height}` }, make("canvas", { width: shot.width, height: shot.height }));
     const colour = `color: rgb(${CAMERA_COLOURS[index % CAMERA_COLOURS.length]})`;
-    const notes = [!shot.colour && "No image", shot.shaded?.label ?? (hasDepth && "No depth")];
-    const range = make("span", { class: "muted" }, isThinned ? "" : ` ${notes.filter(Boolean).join(" · ")}`);
-    const toggle = () => this.enlarge(this.enlarged === shot.camera ? null : shot.camera);
     return make(
       "figure",
-      { "data-camera": shot.camera, onclick: canEnlarge ? toggle : null },
-      make("figcaption", { style: colour, title: `${shot.camera}${range.textContent}` }, shot.camera, range),
-      frame(shot.colour),
-      hasDepth ? frame(shot.shaded?.picture) : null,
+      { "data-camera": shot.camera, onclick: () => this.enlarge(this.enlarged === shot.camera ? null : shot.camera) },
+      make("figcaption", { style: colour, title: shot.camera }, shot.camera, make("span", { class: "muted" })),
+      frame(),
+      hasDepth ? frame() : null,
     );
   }
 
-  keyText(episode, cameras, isThinned) {
-    if (isThinned && cameras.length) return `To keep the file small, only one row in ${episode.every} has its frames here.`;
-    if (isThinned) return "To keep the file small, this episode's frames are left out.";
-    if (!cameras.length) return "There are no cameras.";
-    const absences = new Set(cameras.filter((shot) => !shot.colour).map((shot) => `No image: ${shot.absence}.`));
-    const isMarked = cameras.some((shot) => shot.pose);
-    const marks = isMarked ? ["○ open now", "● closed now", "◇ target"] : ["Without calibration, the hands cannot be marked in the frames."];
-    return [...marks, ...absences].join("\u2003");
+  paint(figure, shot) {
+    const [episode, row, , filmed] = this.shown;
+    const notes = [!shot.colour && "No image", shot.shaded?.label ?? (episode.hasDepth && "No depth")];
+    figure.querySelector("span").textContent = ` ${notes.filter(Boolean).join(" · ")}`;
+    figure.querySelectorAll(".frame").forEach((frame, at) => {
+      const picture = [shot.colour, shot.shaded?.picture][at];
+      const context = frame.firstChild.getContext("2d");
+      if (picture) context.putImageData(picture, 0, 0);
+      else context.clearRect(0, 0, shot.width, shot.height);
+      frame.querySelector("svg")?.remove();
+      if (filmed === row && shot.pose && episode.hands.length) frame.append(overlay(shot, episode, row));
+    });
+  }
+
+  keyText() {
+    const [episode, row, shots, filmed, hasCameras] = this.shown;
+    if (!hasCameras) return "There are no cameras.";
+    if (filmed === null) return "To keep the file small, this episode's frames are left out.";
+    if (filmed !== row) return `To keep the file small, these are the nearest frames: those of row ${filmed + 1}.`;
+    const absences = new Set(shots.filter((shot) => !shot.colour).map((shot) => `No image: ${shot.absence}.`));
+    let marks = ["○ open now", "● closed now", "◇ target"];
+    if (!shots.some((shot) => shot.pose)) marks = ["Without calibration, the hands cannot be marked in the frames."];
+    return [...(episode.hands.length && episode.hasView ? marks : []), ...absences].join("\u2003");
   }
 
   /** Try each number of columns, with the depth below the colour and beside it. */

@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 function make(tag, attributes = {}, ...children) {
-  const isShape = ["svg", "g", "line", "circle", "polygon"].includes(tag);
+  const isShape = ["svg", "g", "line", "circle", "polygon", "path"].includes(tag);
   const node = isShape ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = value;
@@ -12,6 +12,19 @@ function make(tag, attributes = {}, ...children) {
   }
   node.append(...children.filter((child) => child !== null));
   return node;
+}
+
+/** A long name loses its middle, since names differ at their start or at their end. */
+function cutInTheMiddle(text, className) {
+  const letters = [...text];
+  const start = letters.splice(0, Math.max(letters.length - 9, 0)).join("");
+  return make("span", { class: `${className} cut` }, make("span", {}, start), make("span", {}, letters.join("")));
+}
+
+function download(name, lines) {
+  const href = URL.createObjectURL(new Blob(lines.map((line) => `${line}\n`), { type: "text/plain" }));
+  make("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
 /** Say so below each list that goes on beyond its box: scroll bars are often hidden. */

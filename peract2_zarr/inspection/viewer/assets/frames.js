@@ -2,13 +2,6 @@
 
 const DEPTH_COLOURS = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
 
-function bytesOf(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return bytes;
-}
-
 function halfToFloat(bits) {
   const exponent = (bits >> 10) & 31;
   const fraction = bits & 1023;
@@ -19,14 +12,7 @@ function halfToFloat(bits) {
 const HALVES = Float32Array.from({ length: 65536 }, (_, bits) => halfToFloat(bits));
 
 async function decodeDepth(base64) {
-  const stream = new Response(bytesOf(base64)).body.pipeThrough(new DecompressionStream("deflate"));
-  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
-  const depth = new Float32Array(planes.length / 2);
-  for (let i = 0, bits = 0; i < depth.length; i++) {
-    bits = (bits + planes[i] + (planes[depth.length + i] << 8)) & 65535;
-    depth[i] = HALVES[bits];
-  }
-  return depth;
+  return Float32Array.from(await inflated(base64, Uint16Array), (bits) => HALVES[bits]);
 }
 
 async function decodeColour(base64) {
@@ -69,4 +55,16 @@ async function decodeShot(shot) {
     if (metres > 0) toWorld(shot, u, v, metres, points, 3 * pixel);
   });
   return { ...shot, colour, points, metres: depth, shaded };
+}
+
+/** The row whose frames stand for this one, or null if the episode has none. */
+function nearestWithFrames(episode, row) {
+  episode.filmed ??= Object.keys(episode.shots).map(Number);
+  const isNearer = (best, own) => best === null || Math.abs(own - row) < Math.abs(best - row);
+  return episode.filmed.reduce((best, own) => (isNearer(best, own) ? own : best), null);
+}
+
+function decodedShots(episode, row) {
+  if (episode.decoded?.row !== row) episode.decoded = { row, shots: Promise.all((episode.shots[row] ?? []).map(decodeShot)) };
+  return episode.decoded.shots;
 }

@@ -7,12 +7,18 @@ const FILTERS = ["search", "finding", "variation", "split", "ticked"];
 
 class Lists {
   /** `open` shows an episode. It is told whether the user chose that one. */
-  constructor(index, open) {
+  constructor(index, onTicks, open) {
     Object.assign(this, { index, open, task: null, current: null, listed: [] });
-    this.ticks = new Ticks(index.episodes, () => this.showTicks());
+    this.ticks = new Ticks(index, () => {
+      this.showTicks();
+      onTicks();
+    });
     this.kept = new Kept("sessionStorage", "filters");
     const prefix = sharedPrefix(index.tasks.map((task) => task.name));
     const names = shortNames(index.episodes, prefix);
+    for (const [entry, { head, tail }] of names) entry.label = head + tail;
+    this.unreadable = new Map(index.unreadable.map((entry) => [entry, this.unreadableItem(entry)]));
+    byId("unreadable").append(...this.unreadable.values());
     this.items = new Map(index.episodes.map((entry) => [entry, this.episodeItem(entry, names.get(entry))]));
     this.taskItems = new Map(index.tasks.map((task) => [task.name, this.taskItem(task, prefix)]));
     byId("overview").append(...this.taskItems.values());
@@ -21,13 +27,16 @@ class Lists {
     this.restoreFilters();
     this.showTicks();
     byId("tick").onchange = () => this.ticks.set([this.current], byId("tick").checked);
-    byId("tick-listed").onclick = () => this.ticks.set(this.listed, !this.allTicked());
+    // The second click of a double click would untick them all.
+    byId("tick-listed").onclick = ({ detail }) => detail < 2 && this.ticks.set(this.listed, !this.allTicked());
+    byId("elsewhere").onclick = () => this.ticks.forgetElsewhere();
+    byId("task").onclick = () => this.chooseTask(null);
     byId("undo").onclick = () => this.ticks.undo();
     byId("save").onclick = () => this.ticks.save();
   }
 
   fillFilters() {
-    const { episodes, audited } = this.index;
+    const { episodes, audited, unreadable } = this.index;
     const choices = (values) => [...new Set(values)].filter((value) => value !== null);
     const fill = (id, all, options, least) => {
       byId(id).append(new Option(all, ""), ...options.map(([value, label]) => new Option(label, value)));
@@ -42,7 +51,7 @@ class Lists {
     fill("split", "Splits", splits.map((split) => [split, split]), 2);
     fill("ticked", "Ticks", [["yes", "Ticked"], ["no", "Not ticked"]], 0);
     if (kinds.length) fill("finding", "Findings", [...broad, ...kinds.map((kind) => [kind, kindName(kind)])], 1);
-    else fill("finding", audited ? "No findings" : "Not audited", [], 1);
+    else fill("finding", unreadable.length ? `${unreadable.length} unreadable` : audited ? "No findings" : "Not audited", [], 1);
     byId("split").hidden = splits.length < 2;
     byId("search").oninput = () => this.filter();
   }
@@ -105,6 +114,38 @@ class Lists {
     return this.listed.length > 0 && this.listed.every((entry) => this.ticks.has(entry));
   }
 
+  chooseTask(task) {
+    this.task = task;
+    this.filter();
+  }
+
+  clearFilters() {
+    for (const id of FILTERS.slice(1)) byId(id).value = "";
+    this.chooseTask(null);
+  }
+
+  /** Why nothing is listed, with a way out. */
+  noMatch() {
+    const hidden = search(this.index.episodes, byId("search").value).length;
+    if (!hidden) return make("p", { class: "muted" }, "No episode in this file matches.");
+    const clear = make("button", { id: "clear", onclick: () => this.clearFilters() }, "Clear the filters");
+    return make("p", { class: "muted" }, `No episode matches, since the filters hide ${hidden}. `, clear);
+  }
+
+  tickBox(entry) {
+    const box = make("input", {
+      type: "checkbox",
+      autocomplete: "off",
+      "aria-label": `Exclude ${entry.name}`,
+      onchange: () => this.ticks.set([entry], box.checked),
+    });
+    return box;
+  }
+
+  unreadableItem(entry) {
+    return make("label", { class: "fault", title: entry.message }, this.tickBox(entry), `${SIGNS.fault} ${entry.name} is unreadable: ${entry.message}`);
+  }
+
   taskItem(task, prefix) {
     const { tasks, episodes } = this.index;
     const largest = Math.max(...tasks.map((own) => own.rows ?? own.episodes));
@@ -114,32 +155,23 @@ class Lists {
       class: "item",
       title: isHere ? task.name : `${task.name}: no episode of it is in this file`,
       style: `--share: ${(100 * (task.rows ?? task.episodes)) / largest}%`,
-      onclick: () => {
-        this.task = this.task === task.name ? null : task.name;
-        this.filter();
-      },
-    }, make("span", { class: "head" }, withoutPrefix(task.name, prefix)), make("span", { class: "muted detail" }, detail));
+      onclick: () => this.chooseTask(this.task === task.name ? null : task.name),
+    }, cutInTheMiddle(withoutPrefix(task.name, prefix), "head"), make("span", { class: "muted detail" }, detail));
     return Object.assign(item, { disabled: !isHere });
   }
 
   /** A long path loses its middle, never its number. */
   episodeItem(entry, { head, tail }) {
     const severity = worst(entry);
-    const box = make("input", {
-      type: "checkbox",
-      autocomplete: "off",
-      "aria-label": `Exclude ${entry.name}`,
-      onchange: () => this.ticks.set([entry], box.checked),
-    });
     const button = make(
       "button",
       { class: "item", "aria-pressed": false, title: entry.name, onclick: () => this.open(entry, true) },
       severity ? make("span", { class: severity, title: severity }, `${SIGNS[severity]}\u00a0`) : null,
-      make("span", { class: "head" }, head),
-      make("span", { class: "tail" }, tail),
+      cutInTheMiddle(head, "head"),
+      cutInTheMiddle(tail, "tail"),
       make("span", { class: "muted detail" }, `v${entry.variation} · ${counted(entry.rows, "row")}`),
     );
-    return make("div", { class: "entry" }, box, button);
+    return make("div", { class: "entry" }, this.tickBox(entry), button);
   }
 
   showList() {
@@ -147,20 +179,24 @@ class Lists {
     const items = this.listed.map((entry) => this.items.get(entry));
     const share = items.length < total ? `${items.length} of ` : "";
     byId("episodes-heading").textContent = `${share}${counted(total, "episode")}`;
-    byId("episodes").replaceChildren(...(items.length ? items : [make("p", { class: "muted" }, "No episode in this file matches.")]));
+    byId("episodes").replaceChildren(...(items.length ? items : [this.noMatch()]));
+    byId("task").hidden = this.task === null;
+    byId("task").replaceChildren("Task:\u00a0", cutInTheMiddle(this.task ?? "", "head"), "\u00a0✕");
     for (const item of items) item.classList.remove("unlisted");
     for (const [name, item] of this.taskItems) item.setAttribute("aria-pressed", name === this.task);
     this.showTicks();
   }
 
   showTicks() {
-    for (const [entry, item] of this.items) item.firstChild.checked = this.ticks.has(entry);
-    const count = this.ticks.ticked.length;
+    for (const [entry, item] of [...this.items, ...this.unreadable]) item.firstChild.checked = this.ticks.has(entry);
+    const [count, trims, elsewhere] = [this.ticks.excludeLines.length, this.ticks.trims.size, this.ticks.elsewhere.length];
+    byId("elsewhere").hidden = !elsewhere;
+    byId("elsewhere").textContent = `Forget ${elsewhere} that ${elsewhere === 1 ? "is" : "are"} not in this file`;
     byId("tick").checked = this.current !== null && this.ticks.has(this.current);
     byId("tick-listed").textContent = this.allTicked() ? "Untick these" : "Tick these";
     byId("tick-listed").disabled = !this.listed.length;
-    byId("undo").disabled = !this.ticks.before;
-    byId("save").textContent = `Save ${count} to exclude`;
-    byId("save").disabled = !count;
+    byId("undo").disabled = !this.ticks.history.length;
+    byId("save").textContent = `Save ${count} to exclude${trims ? `, ${trims} to trim` : ""}`;
+    byId("save").disabled = !count && !trims;
   }
 }

@@ -1,45 +1,50 @@
-// The timeline, the numbers and the legend. A row is a pair of places in `episode.states`.
+// The row's place, its tags, its numbers and the legend. A row is a pair of places in `episode.states`.
 
-const handColour = (hand) => HAND_COLOURS[hand % HAND_COLOURS.length];
+const TAG_MEANINGS = {
+  first: "the episode starts",
+  last: "the episode ends",
+  gripper: "a gripper starts or ends a move",
+  waypoint: "the task's own stop",
+  rest: "the hands pause",
+  "pose change": "a hand has gone or turned far",
+  corner: "a hand changes direction",
+  path: "a straight line would stray from the path",
+  bounded: "a straight line would stray from the path",
+  instruction: "the text changes",
+  keypose: "recorded as a keyframe",
+  listed: "from your list",
+  custom: "by your own rule",
+  idle: "nothing moves",
+};
 
-function showTimeline(episode, row, goTo) {
-  const { times, pairs } = episode;
+function showPosition(episode, row) {
+  const { times, pairs, fps } = episode;
   const [from, to] = pairs[row];
-  const [start, end] = [times[0], times.at(-1)];
-  const percent = (time) => (100 * (time - start)) / (end - start);
-  const box = (a, b) => `left: ${percent(a)}%; width: ${percent(b) - percent(a)}%`;
-  const marks = times.map((time, at) => make("i", {
-    class: episode.reasons[at] ? "mark" : "mark between",
-    style: `left: ${percent(time)}%`,
-  }));
-  const lanes = episode.lanes.map((changes, hand) => make(
-    "div",
-    { class: "lane", style: `color: ${handColour(hand)}`, title: "Thick while the gripper is closed" },
-    make("b", {}, episode.hands[hand]),
-    ...changes.map(([time, open], at) => make("i", {
-      class: open ? "open" : "closed",
-      style: box(time, changes[at + 1]?.[0] ?? end),
-    })),
-  ));
-  const timeline = byId("timeline");
-  timeline.replaceChildren(make("div", { class: "span", style: box(times[from], times[to]) }), ...marks, ...lanes);
-  timeline.onclick = ({ clientX }) => {
-    const { left, width } = timeline.getBoundingClientRect();
-    const time = start + ((end - start) * (clientX + 0.5 - left)) / width;
-    goTo(pairs.findLastIndex(([seen]) => times[seen] <= time));
-  };
-
   const parts = [`Row ${row + 1} of ${pairs.length}`];
-  if (episode.has_steps) parts.push(`step ${times[from]} → ${times[to]}`);
-  if (episode.fps) parts.push(`${((times[to] - times[from]) / episode.fps).toFixed(2)} s`);
-  if (episode.rows) parts.push(`store row ${episode.rows[row]}`);
+  if (episode.has_steps) parts.push(episode.is_dense ? `step ${times[from]}` : `step ${times[from]} → ${times[to]}`);
+  if (fps) parts.push(episode.is_dense ? `at ${(times[from] / fps).toFixed(2)} s` : `${((times[to] - times[from]) / fps).toFixed(2)} s`);
+  const run = episode.rows?.findLast(([first]) => first <= row);
+  if (run) parts.push(`store row ${run[1] + row - run[0]}`);
   byId("position").textContent = parts.join(" · ");
-  const tags = (role, label, texts) => (texts.length ? [make("span", { class: role }, label, ...texts.map((text) => make("span", { class: "tag" }, text)))] : []);
+  const tag = (text) => make("span", { class: text === "idle" ? "tag idle" : "tag" }, text, TAG_MEANINGS[text] ? make("em", {}, `: ${TAG_MEANINGS[text]}`) : null);
+  const tags = (role, label, texts = []) => (texts.length ? [make("span", { class: role }, label, ...texts.map(tag))] : []);
   byId("reasons").replaceChildren(
-    ...tags("from", "now", episode.reasons[from] ?? ["between keyframes"]),
-    ...tags("to", "target", episode.reasons[to]),
-    ...(episode.idle[row] ? [make("span", { class: "tag idle" }, "idle")] : []),
+    ...tags("from", "now", episode.reasons[from] ?? (episode.is_dense ? [] : ["between keyframes"])),
+    ...(from === to ? [] : tags("to", "target", episode.reasons[to])),
+    ...(episode.idle[row] ? [tag("idle")] : []),
   );
+  byId("reasons").title = byId("reasons").innerText;
+}
+
+/** The value is how wide the fingers are, which on an object or on the way is not what the state says. */
+function gripperText(state) {
+  const [isOpen, value, direction] = state.slice(7);
+  if (value === isOpen) return isOpen ? "open" : "closed";
+  let word = isOpen ? "open" : "closed";
+  if (direction) word = direction > 0 ? "opening" : "closing";
+  else if (!isOpen && value > 0.3) word = "grips at";
+  else if (isOpen && value < 0.3) word = "ajar";
+  return `${word} ${value.toFixed(2)}`;
 }
 
 function showNumbers(episode, row) {
@@ -51,8 +56,7 @@ function showNumbers(episode, row) {
   episode.hands.forEach((name, hand) => {
     for (const [label, states] of [[`${name} now`, now], ["target", target]]) {
       const state = states[hand];
-      const share = state[8] === state[7] ? "" : ` ${fixed(state[8], 2)}`;
-      const cells = [...state.slice(0, 7).map((value) => fixed(value)), (state[7] ? "open" : "closed") + share];
+      const cells = [...state.slice(0, 7).map((value) => fixed(value)), gripperText(state)];
       const title = make("td", { style: `color: ${handColour(hand)}` }, label);
       lines.push(line({ class: states === now ? "first" : "" }, title, ...cells.map((cell) => make("td", {}, cell))));
     }
@@ -67,6 +71,6 @@ function showLegend(episode) {
   const item = (text, colour) => make("span", colour ? { style: `color: ${colour}` } : {}, text);
   byId("legend").replaceChildren(
     ...episode.hands.map((name, hand) => item(name, handColour(hand))),
-    ...["○ open now", "● closed now", "◇ target", "+ keyframe", "drag to orbit, shift-drag to pan, scroll to zoom"].map((text) => item(text)),
+    ...["○ open now", "● closed now", "◇ target", "+ keyframe", "drag to orbit, shift-drag to pan, scroll or pinch to zoom"].map((text) => item(text)),
   );
 }

@@ -8,8 +8,13 @@ class Scene {
     this.canvas = canvas;
     this.options = { colour: "rgb", crop: true };
     this.reset();
-    canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
-    canvas.addEventListener("pointermove", (event) => event.buttons && this.drag(event));
+    this.pointers = new Map();
+    canvas.addEventListener("pointerdown", (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      this.pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
+    });
+    canvas.addEventListener("pointermove", (event) => this.pointers.has(event.pointerId) && this.move(event));
+    for (const name of ["pointerup", "pointercancel"]) canvas.addEventListener(name, (event) => this.pointers.delete(event.pointerId));
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
     canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
@@ -34,8 +39,20 @@ class Scene {
     this.redraw();
   }
 
-  drag({ movementX, movementY, shiftKey, buttons }) {
-    if (shiftKey || buttons > 1) {
+  /** One pointer orbits. Two pan, and zoom as they part. */
+  move({ pointerId, offsetX, offsetY, shiftKey, buttons }) {
+    const [x, y] = this.pointers.get(pointerId);
+    const other = [...this.pointers].find(([id]) => id !== pointerId)?.[1];
+    this.pointers.set(pointerId, [offsetX, offsetY]);
+    if (!this.episode) return;
+    if (!other) return this.drag(offsetX - x, offsetY - y, shiftKey || buttons > 1);
+    const [before, after] = [[x, y], [offsetX, offsetY]].map(([u, v]) => Math.hypot(u - other[0], v - other[1]) || 1);
+    this.zoomAt({ deltaY: 800 * Math.log(before / after), offsetX: (offsetX + other[0]) / 2, offsetY: (offsetY + other[1]) / 2 });
+    this.drag((offsetX - x) / 2, (offsetY - y) / 2, true);
+  }
+
+  drag(movementX, movementY, pans) {
+    if (pans) {
       const { right, up, distance, focal } = this.camera();
       this.pan = along(along(this.pan, right, -movementX * distance / focal), up, movementY * distance / focal);
     } else {
@@ -102,9 +119,10 @@ class Scene {
     const margin = this.options.crop ? CROP_METRES : Infinity;
     const [low, high] = [this.low.map((v) => v - margin), this.high.map((v) => v + margin)];
     this.shots.forEach(({ points, colour, metres, intrinsics }, index) => {
+      if (!points) return;
       const tint = CAMERA_COLOURS[index % CAMERA_COLOURS.length];
       const spread = focal / Math.abs(intrinsics[0][0]);
-      for (let i = 0; points && i < points.length / 3; i++) {
+      for (let i = 0; i < points.length / 3; i++) {
         const px = points[3 * i], py = points[3 * i + 1], pz = points[3 * i + 2];
         if (!(px > low[0] && px < high[0] && py > low[1] && py < high[1] && pz > low[2] && pz < high[2])) continue;
         const x = px - eye[0], y = py - eye[1], z = pz - eye[2];
@@ -160,7 +178,7 @@ class Scene {
     const { path, states, reasons } = this.episode;
     pen.line(path.map((step) => step[hand]), "#0009", 4);
     pen.line(path.map((step) => step[hand]), handColour(hand), 2);
-    states.forEach((state, at) => reasons[at] && reasons[at].join() !== "stride" && pen.cross(state[hand], 4));
+    states.forEach((state, at) => reasons[at] && pen.cross(state[hand], 4));
   }
 
   drawHand(pen, current, target, colour) {

@@ -11,9 +11,11 @@ function search(entries, typed) {
   const path = folders(text);
   const tests = [
     (entry) => folders(entry.name) === path,
+    (entry) => text.includes("/") && folders(entry.label) === path,
     (entry) => text.includes("/") && path.endsWith(folders(entry.name)),
     (entry) => /[/_]/.test(text) && folders(entry.name).includes(path),
     (entry) => text.includes("/") && folders(entry.name).includes(path.slice(1, -1)),
+    (entry) => text.includes("/") && folders(entry.label).includes(path.slice(1, -1)),
     (entry) => !text.includes("/") && hasWords(entry, wordsOf(text)),
   ];
   for (const test of tests) {
