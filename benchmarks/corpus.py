@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from peract2_zarr import Peract2ZarrError, Settings
-from peract2_zarr.config.selection import ranks_in_task
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
+from peract2_zarr.selection.filters import ranks_in_task
 from peract2_zarr.sources.protocol import source_paths
 from peract2_zarr.sources.rlbench.recording import EpisodeFolder
 from peract2_zarr.sources.select import find_episodes

@@ -5,7 +5,7 @@ from typing import Any, get_args
 import peract2_zarr
 from benchmarks.measure import Unavailable, need
 from benchmarks.workspace import Workspace
-from peract2_zarr.config import Preset
+from peract2_zarr.settings import Preset
 
 _DEMOS = 40
 

@@ -15,12 +15,12 @@ import deflate
 import numpy as np
 
 from benchmarks.measure import TOOL, in_turns, remove, report, run
-from peract2_zarr.config import load_settings
-from peract2_zarr.config.load import Given
 from peract2_zarr.conversion.job import Converted
 from peract2_zarr.conversion.plan import make_plans
+from peract2_zarr.settings import load_settings
+from peract2_zarr.settings.load import GivenSettings
 from peract2_zarr.sources import png
-from peract2_zarr.sources.garbage import one_recording
+from peract2_zarr.sources.gc_pause import one_recording
 from peract2_zarr.sources.rlbench.depth import pixels_to_metres
 from peract2_zarr.sources.rlbench.pickles import unpickle
 from peract2_zarr.store.format.codec import ChunkCodec
@@ -57,7 +57,7 @@ def stages(corpus: Path, _imageless: Path, path: Path, config: Path | None = Non
     (plan,) = make_plans(
         min(corpus.iterdir()),
         path.with_name("out.zarr"),
-        Given.read(settings, {}),
+        GivenSettings.read(settings, {}),
         None,
         afresh=True,
     )
@@ -107,7 +107,7 @@ def committer(corpus: Path, imageless: Path, path: Path, config: Path | None = N
     for name, (source, options) in cases.items():
         remove(out)
         (plan,) = make_plans(
-            min(source.iterdir()), out, Given.read(config, options), None, afresh=True
+            min(source.iterdir()), out, GivenSettings.read(config, options), None, afresh=True
         )
         working = committing = 0.0
         with Staging(out) as staging:

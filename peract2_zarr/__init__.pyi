@@ -3,9 +3,6 @@ from . import geometry as geometry
 from . import keyframes as keyframes
 from . import training as training
 from . import transforms as transforms
-from .config import KeyframeSettings as KeyframeSettings
-from .config import Settings as Settings
-from .config.tasks import TASKS as TASKS
 from .conversion.api import convert as convert
 from .conversion.writer import StoreWriter as StoreWriter
 from .edit import annotate as annotate
@@ -32,7 +29,10 @@ from .model.episode import Episode as Episode
 from .policy import PolicyAdapter as PolicyAdapter
 from .recipe import Recipe as Recipe
 from .sample import make_sample as make_sample
-from .sources.robot.arms import hand_poses as hand_poses
+from .selection.tasks import TASKS as TASKS
+from .settings import KeyframeSettings as KeyframeSettings
+from .settings import Settings as Settings
+from .sources.robot_file.arms import hand_poses as hand_poses
 from .store.reading.opening import open_store as open_store
 from .store.reading.store import Store as Store
 

@@ -249,7 +249,7 @@ def filmed_lifts(path, count, centre_shift=0.0, style="noisy", gripper="binary",
     scene = Scene()
     rig = {"side": looking_at((0.5, 1.1, 0.45)), "top": looking_at((0.05, 0.02, 1.3))}
 
-    class Film(camera.Film):
+    class RenderedFrames(camera.RenderedFrames):
         def __getitem__(self, step):
             with mock.patch.object(camera, "camera_to_world", lambda _: self.pose):
                 return super().__getitem__(step)
@@ -265,7 +265,7 @@ def filmed_lifts(path, count, centre_shift=0.0, style="noisy", gripper="binary",
         own.arrays["finger_positions"] = np.stack([widths, widths], axis=-1) / 2
         own.arrays.update(extrinsics=rig, intrinsics=dict.fromkeys(rig, matrix), rgb={}, depth={})
         for kind, name in itertools.product(("rgb", "depth"), rig):
-            own.arrays[kind][name] = Film(scene, own.states, kind)
+            own.arrays[kind][name] = RenderedFrames(scene, own.states, kind)
             own.arrays[kind][name].pose = rig[name]
     return write_store(scene, demonstrations, path, with_frames=False, fingers=True, **settings)
 

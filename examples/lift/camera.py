@@ -58,7 +58,7 @@ def calibration(scene: Scene) -> dict[str, Any]:
     return {"extrinsics": {NAME: camera_to_world(scene)}, "intrinsics": {NAME: intrinsics(scene)}}
 
 
-class Film:
+class RenderedFrames:
     """One kind of frame for each step of a recording, rendered only when a row needs it."""
 
     def __init__(self, scene: Scene, states: Array, kind: str) -> None:

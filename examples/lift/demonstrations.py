@@ -105,6 +105,8 @@ def write_store(
             if with_frames:
                 arrays |= camera.calibration(scene)
                 for kind in ("rgb", "depth"):
-                    arrays[kind] = {camera.NAME: camera.Film(scene, demonstration.states, kind)}
+                    arrays[kind] = {
+                        camera.NAME: camera.RenderedFrames(scene, demonstration.states, kind)
+                    }
             writer.add_arrays("lift_pot", origin=f"placement{demonstration.placement}", **arrays)
     return path

@@ -19,8 +19,8 @@ from peract2_zarr.cli.arguments import (
     positional,
     shown_as,
 )
-from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.edit.annotate import read_values
+from peract2_zarr.settings.groups.arrays import Codec, Frames
 from peract2_zarr.store.reading.store import Store
 
 

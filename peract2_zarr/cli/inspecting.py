@@ -19,7 +19,7 @@ from peract2_zarr.cli.arguments import (
 )
 from peract2_zarr.cli.parsing import print_json, shows_progress
 from peract2_zarr.cli.settings import ReadsSources
-from peract2_zarr.config.groups.keyframes import Preset
+from peract2_zarr.settings.groups.keyframes import Preset
 
 
 @dataclass(kw_only=True)

@@ -9,21 +9,21 @@ from typing import Any, Protocol
 
 import tyro
 
-from peract2_zarr.config.groups.keyframes import KeyframeSettings
-from peract2_zarr.config.marks import names_of
-from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.filetree.places import as_url
 from peract2_zarr.messages.options import flags_of
+from peract2_zarr.settings.groups.keyframes import KeyframeSettings
+from peract2_zarr.settings.marks import names_of
+from peract2_zarr.settings.settings import SETTING_FLAGS
 
 
-class Command(Protocol):
+class Subcommand(Protocol):
     """A dataclass, whose docstring heads its help. A field's comment is that argument's help."""
 
     def run(self) -> int | None:
         """Gives the exit status, if that may be other than 0."""
 
 
-def parse(kind: type[Command], name: str, arguments: list[str]) -> Command:
+def parse(kind: type[Subcommand], name: str, arguments: list[str]) -> Subcommand:
     secrets = _Secrets()
     command = tyro.cli(
         kind,

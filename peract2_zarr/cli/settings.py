@@ -10,13 +10,13 @@ import docstring_parser
 import tyro
 
 from peract2_zarr.cli.arguments import Maybe, section
-from peract2_zarr.config.groups.arrays import ArraySettings, StorageSettings
-from peract2_zarr.config.groups.keyframes import KeyframeSettings, RowSettings
-from peract2_zarr.config.groups.readers import RLBenchSettings, RobotSettings, SourceSettings
-from peract2_zarr.config.groups.selection import RunSettings, SelectionSettings
-from peract2_zarr.config.marks import Use, marked, names_of
-from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.messages.options import as_flags
+from peract2_zarr.settings.groups.arrays import ArraySettings, StorageSettings
+from peract2_zarr.settings.groups.keyframes import KeyframeSettings, RowSettings
+from peract2_zarr.settings.groups.readers import RLBenchSettings, RobotSettings, SourceSettings
+from peract2_zarr.settings.groups.selection import RunSettings, SelectionSettings
+from peract2_zarr.settings.marks import Use, marked, names_of
+from peract2_zarr.settings.settings import SETTING_FLAGS
 
 # A flag cannot hold the tables that these settings also take.
 _NARROWER_TYPES: dict[str, Any] = {

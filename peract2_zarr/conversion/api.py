@@ -6,10 +6,7 @@ import os
 import time
 from typing import Any
 
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import Episodes
-from peract2_zarr.config.settings import Settings
-from peract2_zarr.conversion import room
+from peract2_zarr.conversion import disk_space
 from peract2_zarr.conversion.destination import Destination, complete, open_base, open_destination
 from peract2_zarr.conversion.leaks import describe_leaks
 from peract2_zarr.conversion.plan import Plan, made_to_agree, make_plans
@@ -20,6 +17,9 @@ from peract2_zarr.filetree.places import Url
 from peract2_zarr.filetree.remote import traffic
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError, WriteError
+from peract2_zarr.selection.names import Episodes
+from peract2_zarr.settings.load import Config, GivenSettings
+from peract2_zarr.settings.settings import Settings
 from peract2_zarr.sources.protocol import EpisodeRef, Source
 from peract2_zarr.store.reading.store import Store
 from peract2_zarr.store.writing.journal import peek_at_journal
@@ -75,7 +75,7 @@ def convert(
     fetched = traffic.add(0)
     if append and overwrite:
         raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
-    given = Given.read(config, settings)
+    given = GivenSettings.read(config, settings)
     plans = make_plans(source, out, given, rule, overwrite, episodes)
     with _workers(plans, scheduler) as workers:
         if dry_run:
@@ -92,12 +92,12 @@ def convert(
                 runs = _runs(plans, bases, workers, append, progress)
                 stores = _write(runs, destinations)
     needed = sum(store.size for store in stores)
-    free = room.free_bytes(plans[0].out)
+    free = disk_space.free_bytes(plans[0].out)
     is_too_large = dry_run and free is not None and needed > free
     if is_too_large:
         notes = (
             *stores[0].notes,
-            f"{room.describe_lack(plans[0], _to_do(runs), needed, free or 0)}.",
+            f"{disk_space.describe_lack(plans[0], _to_do(runs), needed, free or 0)}.",
         )
         stores[0] = dataclasses.replace(stores[0], notes=notes)
     else:
@@ -122,7 +122,7 @@ def _to_do(runs: list[Run]) -> list[EpisodeRef]:
 
 
 def _with_jpeg_advice(store: StoreReport, run: Run) -> StoreReport:
-    advice = room.describe_jpeg(run.plan, run.todo, store.size)
+    advice = disk_space.describe_jpeg(run.plan, run.todo, store.size)
     if advice is None:
         return store
     return dataclasses.replace(store, notes=(advice, *store.notes))
@@ -136,15 +136,15 @@ def _would_stop(store: StoreReport, settings: Settings) -> bool:
 
 def _check_room(runs: list[Run], destinations: list[Destination]) -> None:
     """What an unfinished run has written is either kept or freed, so it counts as room."""
-    free = room.free_bytes(destinations[0].out)
-    if free is None or sum(room.most_bytes(run.plan, run.todo) for run in runs) <= free:
+    free = disk_space.free_bytes(destinations[0].out)
+    if free is None or sum(disk_space.most_bytes(run.plan, run.todo) for run in runs) <= free:
         return
     for destination in destinations:
         _, entries = peek_at_journal(destination.staging.folder)
         free += sum(entry.get("size", 0) for entry in entries)
-    needed = sum(room.likely_bytes(run.plan, run.todo, run.workers) for run in runs)
+    needed = sum(disk_space.likely_bytes(run.plan, run.todo, run.workers) for run in runs)
     if needed > free:
-        raise WriteError(f"{room.describe_lack(runs[0].plan, _to_do(runs), needed, free)}.")
+        raise WriteError(f"{disk_space.describe_lack(runs[0].plan, _to_do(runs), needed, free)}.")
 
 
 def _write(runs: list[Run], destinations: list[Destination]) -> list[StoreReport]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peract2_zarr.conversion import existing
-from peract2_zarr.conversion.admission import Admission
-from peract2_zarr.conversion.agreement import Making
-from peract2_zarr.conversion.job import Converted, Converter
+from peract2_zarr.conversion.append import MadeWith
+from peract2_zarr.conversion.job import Admission, Converted, Converter
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.store.format.metadata import StoreMetadata
 from peract2_zarr.store.publishing import staged
@@ -50,7 +49,7 @@ class Destination:
 
     def header(self, converter: Converter, sources: list[list[object]] | None) -> Json:
         """The first line of the journal: all that a later run has to agree with."""
-        made = Making.of(converter.metadata().settings, converter.spec, converter.metas)
+        made = MadeWith.of(converter.metadata().settings, converter.spec, converter.metas)
         return {
             "made": made.settings,
             "rows": made.rows.to_json(),

@@ -10,17 +10,18 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.config.coerce import update
-from peract2_zarr.config.tasks import current_name
-from peract2_zarr.conversion.agreement import Making, disagreements
+from peract2_zarr.conversion.append import MadeWith, disagreements
 from peract2_zarr.conversion.job import Converter, Failed, is_unchanged
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, listing, one_line
 from peract2_zarr.model.fields import FIELDS
 from peract2_zarr.model.row_spec import RowSpec, are_alike
-from peract2_zarr.rows.layout import side_of
+from peract2_zarr.rows.choose_spec import side_of
+from peract2_zarr.selection.tasks import current_name
+from peract2_zarr.settings.coerce import update
 from peract2_zarr.sources.protocol import EpisodeRef
+from peract2_zarr.store.duplicates import Traits, is_same_recording, repeats
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import check_free
@@ -28,7 +29,6 @@ from peract2_zarr.store.reading.group import is_group, read_own_attribute
 from peract2_zarr.store.reading.opening import open_store
 from peract2_zarr.store.reading.provenance import records_of
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.store.sameness import Traits, is_same_recording, repeats
 from peract2_zarr.workers.pool import Workers
 
 _MERGE = "Convert to a new store, and join the two with `peract2-zarr merge`"
@@ -102,9 +102,9 @@ def check_extendable(base: Store) -> None:
 
 def as_in_stores(bases: Sequence[Store], spec: RowSpec) -> RowSpec:
     """New episodes' quaternions start on the side of a store's first, and have its usual rate."""
-    if bases and spec.first_side is not None and bases[0].hands:
+    if bases and spec.reference_quaternion is not None and bases[0].hands:
         first = bases[0].read("proprioception", [0])[0, -1]
-        spec = dataclasses.replace(spec, first_side=side_of(first))
+        spec = dataclasses.replace(spec, reference_quaternion=side_of(first))
     spacing = bases[0].metadata.spacing if bases else None
     if isinstance(spacing, float) and are_alike(spacing, spec.spacing):
         return dataclasses.replace(spec, spacing=spacing)
@@ -119,8 +119,8 @@ def _written_arrays(base: Store) -> list[str]:
 def check_same_settings(base: Store, converter: Converter) -> None:
     names = _written_arrays(base)
     metas = {name: base.files.stored(name).meta for name in names}
-    old = Making.of(base.metadata.settings, base.row_spec(names), metas)
-    new = Making.of(converter.metadata().settings, converter.spec, converter.metas)
+    old = MadeWith.of(base.metadata.settings, base.row_spec(names), metas)
+    new = MadeWith.of(converter.metadata().settings, converter.spec, converter.metas)
     found = disagreements(old, new, base.metadata.episodes)
     held, given = base.spec("task_id").dtype, converter.spec.arrays["task_id"].dtype
     if not np.can_cast(held, given):  # An append may widen the ids, and no more.
@@ -317,7 +317,9 @@ def excluded_before(
     if not excluded:
         return []
     by_name = _RecordsByName(excluded)
-    by_identity = {name: own for own in map(Traits.of_record, excluded) for name in own.identities}
+    by_identity = {
+        name: traits for traits in map(Traits.of_record, excluded) for name in traits.identities
+    }
     found = []
     for ref, result in zip(refs, workers.map(converter.signature, refs), strict=True):
         identity = None if isinstance(result, Failed) else result.identity

@@ -1,4 +1,4 @@
-"""What a worker does with one episode."""
+"""What a worker does with one episode, and the last checks before that joins the others."""
 
 import dataclasses
 import json
@@ -7,28 +7,71 @@ from dataclasses import dataclass, field
 
 import deflate
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.recorded import ROBOT_FILE
-from peract2_zarr.config.tasks import current_name
-from peract2_zarr.conversion.admission import warnings_of
+from peract2_zarr.filetree.documents import Json
 from peract2_zarr.keyframes import Keyframe, Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values
-from peract2_zarr.messages.errors import DataError
+from peract2_zarr.keyframes.quality import is_still
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
 from peract2_zarr.model.episode import Dataset, Episode, Grip
 from peract2_zarr.model.fields import FIELDS, dimension_names, is_small
 from peract2_zarr.model.kinematics import seams_of
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.build import build_rows
 from peract2_zarr.rows.cameras import frames_checksum
-from peract2_zarr.rows.layout import absent_arrays, choose_rows
+from peract2_zarr.rows.choose_spec import absent_arrays, choose_rows
 from peract2_zarr.rows.targets import timeline_of
-from peract2_zarr.schema import ArraySpec
-from peract2_zarr.sources.garbage import one_recording
+from peract2_zarr.schema import ArraySpec, Flaw
+from peract2_zarr.selection.tasks import current_name
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.settings import ROBOT_FILE
+from peract2_zarr.sources.gc_pause import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.sources.robot.file import read_robot
+from peract2_zarr.sources.robot_file.load import read_robot
 from peract2_zarr.store.format.array_meta import COMPACT_ROWS, ArrayMeta, blosc, jpeg, unmasked_fill
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.writing.encoded import EncodedRows, encode_rows
+
+
+def warnings_of(episode: Episode) -> dict[Flaw, str]:
+    """Call it once the frames have been read. No text names the episode, so each is told once."""
+    found = dict(episode.findings.warnings)
+    if episode.hands and is_still(episode.poses).all() and Flaw.FROZEN_POSE not in found:
+        found[Flaw.STILL] = "no hand ever moves. Check that the poses were recorded"
+    return found
+
+
+class Admission:
+    """Tells each warning once, and refuses an episode that does not go with the earlier ones."""
+
+    def __init__(self, earlier: Sequence[EpisodeRecord] = (), settings: Json | None = None) -> None:
+        rules = (settings or {}).get("keyframes", {})
+        has_old_gripper_rule = rules.get("version") == 1 and "gripper" in rules["rules"]
+        self._only_flips = bool(earlier) and has_old_gripper_rule
+        self._told: set[str] = set()
+        self._units: dict[str, str] = {}
+        for record in earlier:
+            self._units = (record.depth_units or {}) | self._units
+
+    def admit(self, record: EpisodeRecord, name: str) -> None:
+        if self._only_flips and record.grips is not None:
+            raise UsageError(
+                f"{name} has a continuous gripper, whose moves are missed by the rules with which "
+                "the store was begun. Convert all of it again with `overwrite=True`, or write new "
+                "episodes to another store."
+            )
+        for camera, unit in (record.depth_units or {}).items():
+            if self._units.setdefault(camera, unit) != unit:
+                raise UsageError(
+                    f"{name} has {camera}'s depth in {unit}, but the store's episodes were read as "
+                    f"{self._units[camera]}, and the two must not be mixed. Convert them all "
+                    f"again, with `overwrite=True` `depth_units={ {camera: unit} }`."
+                )
+        for warning in record.warnings or ():
+            if warning not in self._told:
+                notice(f"warning: {name}, and perhaps later episodes: {warning}.")
+            self._told.add(warning)
+
 
 _SIGNAL_CHUNK_BYTES = 1 << 20
 
@@ -179,8 +222,8 @@ class Converter:
 
 
 def _seams(episode: Episode) -> list[tuple[int, int, float]]:
-    series = [own.joint_positions for own in (episode, episode.command) if own is not None]
-    found = [seam for own in series if own is not None for seam in seams_of(own)]
+    series = [series.joint_positions for series in (episode, episode.command) if series is not None]
+    found = [seam for columns in series if columns is not None for seam in seams_of(columns)]
     return list({seam[:2]: seam for seam in found}.values())
 
 

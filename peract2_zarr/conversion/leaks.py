@@ -5,9 +5,9 @@ from pathlib import Path
 
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.messages.text import bullets, counted, one_line
+from peract2_zarr.store.duplicates import Traits, repeats
 from peract2_zarr.store.format.metadata import EpisodeRecord
-from peract2_zarr.store.reading.family import other_splits
-from peract2_zarr.store.sameness import Traits, repeats
+from peract2_zarr.store.reading.sibling_splits import other_splits
 
 _MOST_NAMES = 12
 

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.load import Given
-from peract2_zarr.config.names import Episodes
-from peract2_zarr.config.tasks import current_name, extend_tasks, standard_tasks
-from peract2_zarr.conversion.existing import as_in_stores
-from peract2_zarr.conversion.inheriting import (
+from peract2_zarr.conversion.append import (
     Inheritance,
     of_store,
     of_unfinished_run,
     settings_for,
 )
+from peract2_zarr.conversion.existing import as_in_stores
 from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.probing import probe
 from peract2_zarr.conversion.task_ids import agreed_tasks
@@ -29,15 +25,19 @@ from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.fields import ID_DTYPES, LABEL_ARRAYS
 from peract2_zarr.schema import ArraySpec, Mend
+from peract2_zarr.selection.names import Episodes
+from peract2_zarr.selection.tasks import current_name, extend_tasks, standard_tasks
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.load import GivenSettings
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
-from peract2_zarr.sources.readers import with_proven_units
+from peract2_zarr.sources.registry import with_proven_units
 from peract2_zarr.sources.select import find_episodes, in_row_order
 from peract2_zarr.sources.variations import Variations, with_variations
 from peract2_zarr.store.publishing.instructions import check_instructions_file
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.publishing.paths import checked_path, output_path
-from peract2_zarr.store.reading.family import other_splits
 from peract2_zarr.store.reading.group import is_group, read_own_attribute
+from peract2_zarr.store.reading.sibling_splits import other_splits
 from peract2_zarr.store.reading.store import Store
 
 
@@ -57,7 +57,7 @@ class Plan:
 def make_plans(
     source: Source,
     out: str | os.PathLike[str],
-    given: Given,
+    given: GivenSettings,
     rule: Rule | None,
     afresh: bool,
     episodes: Episodes = None,
@@ -119,8 +119,8 @@ def made_to_agree(plans: list[Plan], bases: list[Store | None]) -> list[Plan]:
         stores = [base for _, base in alike if base is not None]
         listed = list(map(current_name, converter.settings.task_list))
         fixed = agreed_tasks(listed, converter.spec.hands, stores, outs)
-        side = alike[0][0].converter.spec.first_side
-        spec = dataclasses.replace(converter.spec, first_side=side)
+        side = alike[0][0].converter.spec.reference_quaternion
+        spec = dataclasses.replace(converter.spec, reference_quaternion=side)
         spec = as_in_stores(stores, spec)
         tasks = extend_tasks(fixed, converter.tasks)
         converter = dataclasses.replace(converter, spec=spec, tasks=tasks)

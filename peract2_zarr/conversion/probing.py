@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.episode import Dataset, Episode
 from peract2_zarr.model.frames import Cameras
 from peract2_zarr.model.row_spec import RowSpec, row_differences
-from peract2_zarr.rows.layout import choose_rows
+from peract2_zarr.rows.choose_spec import choose_rows
 from peract2_zarr.schema import Mend
-from peract2_zarr.sources.garbage import one_recording
+from peract2_zarr.settings import Settings
+from peract2_zarr.sources.gc_pause import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 
 _PROBES = 3
@@ -35,8 +35,8 @@ class FirstLook:
 
 def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> FirstLook:
     """The rows are those that most suggest, so that one odd episode does not set them."""
-    filmed = [ref for ref in refs if ref.recording.has_frames]
-    refs = filmed or refs
+    with_frames = [ref for ref in refs if ref.recording.has_frames]
+    refs = with_frames or refs
     spread = dict.fromkeys([0, len(refs) // 2, len(refs) - 1, *range(len(refs))])
     look = FirstLook(_without_any_episode(settings))
     suggested: list[RowSpec] = []
@@ -51,7 +51,7 @@ def probe(refs: list[EpisodeRef], settings: Settings, rule: Rule | None) -> Firs
                 episode,
                 settings,
                 ref.steps,
-                bool(filmed),
+                bool(with_frames),
                 has_own_rule=rule is not None,
             )
             try:
@@ -92,7 +92,9 @@ def _common_size(episode: Episode, spec: RowSpec, settings: Settings) -> tuple[i
 
 
 def _votes(spec: RowSpec, specs: list[RowSpec]) -> int:
-    return sum(spec.size == own.size and not row_differences(spec, own, ("", "")) for own in specs)
+    return sum(
+        spec.size == other.size and not row_differences(spec, other, ("", "")) for other in specs
+    )
 
 
 def _without_any_episode(settings: Settings) -> RowSpec:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from peract2_zarr.messages.options import worded
 from peract2_zarr.messages.text import byte_size, counted, one_line, printable, table
-from peract2_zarr.rows.layout import NO_FRAMES
+from peract2_zarr.rows.choose_spec import NO_FRAMES
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 
 

@@ -9,7 +9,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from peract2_zarr.conversion.agreement import Making, check_values_right, disagreements
+from peract2_zarr.conversion.append import MadeWith, check_values_right, disagreements
 from peract2_zarr.conversion.destination import Destination
 from peract2_zarr.conversion.existing import describe_change
 from peract2_zarr.conversion.job import Converter, Failed, is_unchanged
@@ -73,7 +73,7 @@ def usable_entries(
             )
 
     records = _records(entries)
-    changes = disagreements(Making.in_header(old), Making.in_header(header), records)
+    changes = disagreements(MadeWith.in_header(old), MadeWith.in_header(header), records)
     if old["appended to"] != header["appended to"]:
         changes.append("the store to which it appends has changed")
     if old["rows"]["arrays"]["task_id"] != header["rows"]["arrays"]["task_id"]:
@@ -168,7 +168,7 @@ def resume_live(
     # The episodes can follow any store that was made in the same way, but must not replace theirs.
     rebased = old["appended to"] != header["appended to"]
     found = disagreements(
-        Making.in_header(old), Making.in_header(header), _records(journal.entries)
+        MadeWith.in_header(old), MadeWith.in_header(header), _records(journal.entries)
     )
     if rebased and destination.overwrite:
         found.append("it was being appended to the store that would be replaced")

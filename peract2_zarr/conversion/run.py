@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 
 from peract2_zarr.conversion import existing
-from peract2_zarr.conversion.admission import Admission
-from peract2_zarr.conversion.agreement import check_store_right
+from peract2_zarr.conversion.append import check_store_right
 from peract2_zarr.conversion.destination import Destination
-from peract2_zarr.conversion.job import Converted, Converter, Failed
+from peract2_zarr.conversion.job import Admission, Converted, Converter, Failed
 from peract2_zarr.conversion.plan import Plan
 from peract2_zarr.conversion.report import StoreReport
 from peract2_zarr.conversion.resume import usable_entries

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from peract2_zarr.config.tasks import extend_tasks, standard_tasks
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.selection.tasks import extend_tasks, standard_tasks
 from peract2_zarr.store.format.array_meta import read_array_meta
-from peract2_zarr.store.reading.family import other_splits
+from peract2_zarr.store.reading.sibling_splits import other_splits
 from peract2_zarr.store.reading.store import Store
 
 

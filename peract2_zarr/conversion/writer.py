@@ -6,13 +6,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.tasks import current_name, extend_tasks
 from peract2_zarr.conversion import existing
-from peract2_zarr.conversion.agreement import check_store_right, check_values_right, refuse_flaws
+from peract2_zarr.conversion.append import (
+    check_store_right,
+    check_values_right,
+    of_store,
+    of_unfinished_run,
+    refuse_flaws,
+    settings_for,
+)
 from peract2_zarr.conversion.destination import complete, open_destination
-from peract2_zarr.conversion.inheriting import of_store, of_unfinished_run, settings_for
 from peract2_zarr.conversion.job import Converter
 from peract2_zarr.conversion.resume import flaws_of_staged, resume_live
 from peract2_zarr.conversion.task_ids import agreed_tasks, clash_with_splits
@@ -23,7 +26,10 @@ from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows.checks import describe_extra_cameras
-from peract2_zarr.rows.layout import choose_rows
+from peract2_zarr.rows.choose_spec import choose_rows
+from peract2_zarr.selection.instructions import SuppliedInstructions
+from peract2_zarr.selection.tasks import current_name, extend_tasks
+from peract2_zarr.settings.load import Config, GivenSettings
 from peract2_zarr.sources.arrays import ByCamera, episode_from_arrays
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.values import whole_number
@@ -75,7 +81,7 @@ class StoreWriter:
             raise UsageError("`append=True` and `overwrite=True` exclude each other. Pass one.")
         self.path = checked_path(out, STORE)
         check_instructions_file(self.path.parent)
-        given = Given.read(config, settings)
+        given = GivenSettings.read(config, settings)
         given.refuse(_CHOOSING, "a writer takes what it is handed", even_in_config=True)
         given.refuse(_FOR_SOURCES, "a writer reads no source")
         inheritance = None
@@ -86,7 +92,7 @@ class StoreWriter:
         self._settings = settings_for(given, inheritance)
         self._rule = rule
         texts = self._settings.instructions
-        self._supplied = None if texts is None else Supplied.read(texts)
+        self._supplied = None if texts is None else SuppliedInstructions.read(texts)
         self._lacked_texts = False
         self._told: set[str] = set()
         self._closed = False

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.files import local_path
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
+from peract2_zarr.filetree.user_files import local_path
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import progress_bar

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import byte_size, unknown
 from peract2_zarr.model.fields import FIELDS, dimension_names, is_small
 from peract2_zarr.schema import JPEG_QUALITY, ArraySpec
+from peract2_zarr.settings.groups.arrays import Codec, Frames
 from peract2_zarr.store.format.array_meta import (
     COMPACT_ROWS,
     JPEG,

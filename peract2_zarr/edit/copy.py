@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.recorded import binding
-from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.edit.attributes import array_attributes, group_attributes
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.output import EditReport
@@ -18,6 +16,8 @@ from peract2_zarr.messages.progress import progress_bar
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.fields import FIELDS, ID_ARRAYS, IMAGE_ARRAYS, is_small
 from peract2_zarr.schema import JPEG_QUALITY, ArraySpec
+from peract2_zarr.selection.tasks import extend_tasks
+from peract2_zarr.settings.settings import binding
 from peract2_zarr.store.format.array_meta import DIMENSIONS, ArrayMeta
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.publishing.staging import Staging

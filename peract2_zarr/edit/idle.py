@@ -14,7 +14,7 @@ from peract2_zarr.messages.text import one_line
 from peract2_zarr.model.row_spec import are_steps
 from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
 from peract2_zarr.rows.states import Timeline, chain, target_indices
-from peract2_zarr.rows.stored import idle_rows, stored_grips, stored_limits
+from peract2_zarr.rows.stored_grips import idle_rows, stored_grips, stored_limits
 from peract2_zarr.rows.waits import habits_of, moves_beside_arms, stored_motions, waiting_rows
 from peract2_zarr.schema import GRIPPER_THRESHOLD, Array
 from peract2_zarr.store.reading.episodes import StoredEpisode, same_state
@@ -156,7 +156,7 @@ def _part_of(store: Store, choose: Callable[[StoredEpisode], tuple[Array, ...]])
 def _check_gripper_units(store: Store, states: Array) -> None:
     """Without a range or a threshold, the grasps of such a gripper would pass for idle rows."""
     limits = [stored_limits(store, record.task, record) for record in records_of(store)]
-    has_threshold = any(own.gripper_threshold != GRIPPER_THRESHOLD for own in limits)
+    has_threshold = any(limit.gripper_threshold != GRIPPER_THRESHOLD for limit in limits)
     has_moves = any(record.grips for record in records_of(store))
     if not (has_threshold or has_moves) and any(map(looks_like_a_width, states[..., GRIPPER].T)):
         raise UsageError(

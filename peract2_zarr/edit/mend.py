@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part, with_metadata
@@ -14,6 +13,7 @@ from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
 from peract2_zarr.schema import GRIPPER_THRESHOLD, Array, Flaw
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.grippers import as_shares
 from peract2_zarr.store.format.upgrade import hole_values
 from peract2_zarr.store.publishing import publishing

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from peract2_zarr.config.recorded import binding
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import bullets, counted, differences, one_line
 from peract2_zarr.model.row_spec import row_differences
+from peract2_zarr.settings.settings import binding
+from peract2_zarr.store.duplicates import repeats
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.provenance import records_of, traits_of
 from peract2_zarr.store.reading.store import Store, StoreLike
-from peract2_zarr.store.sameness import repeats
 
 
 def merge(
@@ -60,11 +60,13 @@ def merge(
             f"The stores cannot be merged:{bullets(found, 100)}Convert them with the same "
             "settings; `peract2-zarr subset --cameras` can choose and order cameras."
         )
-    qualities = [own.files.stored("rgb").meta.jpeg_quality for own in inputs if "rgb" in own]
+    qualities = [
+        source.files.stored("rgb").meta.jpeg_quality for source in inputs if "rgb" in source
+    ]
     if len(set(qualities)) > 1:
         found = [
-            f"{own.path}: {f'JPEG {q}' if q else 'Blosc'}"
-            for own, q in zip(inputs, qualities, strict=True)
+            f"{source.path}: {f'JPEG {q}' if q else 'Blosc'}"
+            for source, q in zip(inputs, qualities, strict=True)
         ]
         raise DataError(
             f"The stores hold their frames in different ways:{bullets(found)}Make them alike with "

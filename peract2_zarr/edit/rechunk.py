@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from peract2_zarr.config.groups.arrays import Codec, Frames
 from peract2_zarr.edit.chunking import Chunking
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import UsageError
+from peract2_zarr.settings.groups.arrays import Codec, Frames
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.store import StoreLike

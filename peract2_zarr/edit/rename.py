@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.recorded import ROBOT_FILE
 from peract2_zarr.edit.part import Part, with_metadata
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.episode import Dataset
+from peract2_zarr.settings.settings import ROBOT_FILE
 from peract2_zarr.store.reading.provenance import pooled_instructions, records_of
 from peract2_zarr.store.reading.store import Store
 
@@ -56,13 +56,15 @@ def with_renamed_cameras(part: Part, names: Mapping[str, str]) -> Part:
     edits = []
     for edit in metadata.edits:
         inputs = [
-            own | {"settings": settings_of(own.get("settings"))} for own in edit.get("inputs", ())
+            entry | {"settings": settings_of(entry.get("settings"))}
+            for entry in edit.get("inputs", ())
         ]
         edits.append(edit | {"inputs": inputs})
     renamed = dataclasses.replace(
         metadata,
         cameras=cameras,
-        lacking={name: listed(own) for name, own in (metadata.lacking or {}).items()} or None,
+        lacking={name: listed(cameras) for name, cameras in (metadata.lacking or {}).items()}
+        or None,
         settings=settings_of(metadata.settings),
         edits=edits,
         episodes=[
@@ -86,8 +88,8 @@ def _without_features(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
             feature = entry.get("original_key", f"observation.images.{key}")
             videos[key] = entry | {"original_key": features.get(feature, feature)}
         modality = modality | {"video": videos}
-    pictures = {name: own for name, own in dataset.pictures.items() if name not in names}
-    depths = {name: own for name, own in dataset.depths.items() if name not in names}
+    pictures = {name: feature for name, feature in dataset.pictures.items() if name not in names}
+    depths = {name: feature for name, feature in dataset.depths.items() if name not in names}
     return dataclasses.replace(dataset, pictures=pictures, depths=depths, modality=modality)
 
 

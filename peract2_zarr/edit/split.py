@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.config.names import MARK_LENGTH
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
 from peract2_zarr.edit.part import Part
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import Array
+from peract2_zarr.selection.names import MARK_LENGTH
+from peract2_zarr.store.duplicates import Traits, motion_groups
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.provenance import traits_of
 from peract2_zarr.store.reading.store import Store, StoreLike
-from peract2_zarr.store.sameness import Traits, motion_groups
 
 
 def split(

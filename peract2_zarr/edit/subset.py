@@ -5,10 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from peract2_zarr.config.instructions import InstructionsLike
-from peract2_zarr.config.names import Episodes, FilePath
-from peract2_zarr.config.selection import Names, Numbers, by_task, first_of_each_task
-from peract2_zarr.config.trim_file import read_trims
 from peract2_zarr.edit.copy import write_parts
 from peract2_zarr.edit.idle import trimmed, without_idle_rows
 from peract2_zarr.edit.output import EditReport, PathLike, open_input
@@ -16,6 +12,10 @@ from peract2_zarr.edit.part import Part
 from peract2_zarr.edit.rename import with_renamed_cameras, with_renamed_tasks
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import counted, listing, one_line
+from peract2_zarr.selection.filters import Names, Numbers, by_task, first_of_each_task
+from peract2_zarr.selection.instructions import InstructionsLike
+from peract2_zarr.selection.names import Episodes, FilePath
+from peract2_zarr.selection.trim_file import read_trims
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import STORE
 from peract2_zarr.store.reading.opening import with_instructions
@@ -109,7 +109,9 @@ def subset(
         part = trimmed(chosen, listed, trim_idle)
         notes.append(f"Cut {counted(len(chosen) - len(part.store), 'row')} off the episodes' ends.")
     if len(part.store) < len(chosen) and len(part.store.episodes) < len(chosen.episodes):
-        gone = {own.path for own in chosen.episodes} - {own.path for own in part.store.episodes}
+        gone = {episode.path for episode in chosen.episodes} - {
+            episode.path for episode in part.store.episodes
+        }
         notes.append(f"Left out, since nothing moves in them: {listing(sorted(gone), 6)}.")
     if rename_tasks:
         part = with_renamed_tasks(part, rename_tasks)

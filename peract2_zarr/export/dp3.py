@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from typing_extensions import Unpack
 
-from peract2_zarr.export.suiting import unsampled
+from peract2_zarr.export.policy_advice import unsampled
 from peract2_zarr.export.table import ExportTable, choose_table, exported_folder, write_provenance
 from peract2_zarr.export.workspace import training_store, workspace
 from peract2_zarr.messages.errors import DataError, UsageError
@@ -179,8 +179,14 @@ def _recipe(rows: ExportTable, sampler: SamplePoints | None) -> dict[str, Any]:
         if signal.time_axis == "horizon":
             own = specs[signal.name]
             specs[signal.name] = ArraySpec((1, *own.shape[1:]), own.dtype)
-    side = None if rows.first_side is None else tuple(map(tuple, rows.first_side.tolist()))
-    spec = dataclasses.replace(recipe.rows, arrays=specs, action="keyframe", first_side=side)
+    side = (
+        None
+        if rows.reference_quaternion is None
+        else tuple(map(tuple, rows.reference_quaternion.tolist()))
+    )
+    spec = dataclasses.replace(
+        recipe.rows, arrays=specs, action="keyframe", reference_quaternion=side
+    )
     settings = recipe.live.settings | {"continuous_quaternions": side is not None}
     live = dataclasses.replace(recipe.live, settings=settings)
     return dataclasses.replace(recipe, rows=spec, live=live).state_dict()

@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import Episodes
 from peract2_zarr.export.selection import chosen_episodes, times_of
 from peract2_zarr.geometry import quat_xyzw_to_matrix
 from peract2_zarr.geometry.poses import GRIPPER, POSITION, QUATERNION
@@ -24,6 +22,8 @@ from peract2_zarr.rows.opening import open_collection
 from peract2_zarr.rows.shots import Shot, shots_at
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.selection.names import Episodes
+from peract2_zarr.settings.load import Config, GivenSettings
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -62,7 +62,7 @@ def export_rerun(
         The path of the file.
     """
     rr = require("rerun")
-    collection = open_collection(source, Given.read(config, settings), rule)
+    collection = open_collection(source, GivenSettings.read(config, settings), rule)
     with (
         publishing([out], _RECORDING, collection.paths) as (staging,),
         _through_a_pipe(staging.new) as (pipe, check),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peract2_zarr.config.names import Episodes
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import EpisodesUnknownError, UsageError
 from peract2_zarr.messages.progress import progress_bar
@@ -12,6 +11,7 @@ from peract2_zarr.model.signals import HOW_TO_GET_POSES
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
+from peract2_zarr.selection.names import Episodes
 
 NOMINAL_SECONDS = 1.0
 

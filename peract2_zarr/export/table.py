@@ -11,22 +11,52 @@ from typing import Any
 import numpy as np
 
 import peract2_zarr
-from peract2_zarr.config.selection import first_of_each_task, several
 from peract2_zarr.export.selection import check_episodes
-from peract2_zarr.export.signs import usual_first_side, with_continuous_signs
 from peract2_zarr.export.workspace import training_store
 from peract2_zarr.filetree import FolderTree
 from peract2_zarr.filetree.documents import JSON_BYTES, parse_json
-from peract2_zarr.geometry.poses import GRIPPER
+from peract2_zarr.geometry.poses import GRIPPER, QUATERNION
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.row_spec import are_steps
 from peract2_zarr.model.signals import ACTION_SPACES, JOINT_ARRAYS, STATE
+from peract2_zarr.rows.states import make_continuous, on_the_side_of
 from peract2_zarr.schema import POSE_NAMES, Array, hand_names
+from peract2_zarr.selection.filters import first_of_each_task, several
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.opening import Selection, open_selection
 from peract2_zarr.store.reading.store import Store, StoreLike
+
+_CLEAR_MAJORITY = 0.5  # As the mean of signs, so three in four.
+_TIE_BREAKER = np.array([0.71, 0.53, 0.41, 0.23])  # At right angles to no usual orientation.
+
+
+def usual_quaternion(firsts: Array) -> Array:
+    """(hands, 4) from each episode's first state, with the sign in which most were recorded."""
+    usual = np.zeros((firsts.shape[1], 4))
+    for hand, quats in enumerate(firsts[..., QUATERNION].swapaxes(0, 1).astype(np.float64)):
+        mean = np.linalg.eigh(quats.T @ quats)[1][:, -1]
+        vote = np.sign(quats @ mean).mean()
+        if abs(vote) > _CLEAR_MAJORITY:
+            side = vote
+        else:
+            side = mean @ _TIE_BREAKER
+        usual[hand] = mean if side >= 0 else -mean
+    return usual
+
+
+def with_continuous_signs(
+    states: Array, actions: Array, ends: Array, usual: Array
+) -> tuple[Array, Array]:
+    """Both are (rows, hands, 8). Each episode starts on the side of `usual`, and never flips."""
+    episodes = []
+    for episode in np.split(states, ends[:-1]):
+        first = on_the_side_of(episode[:1], usual)
+        episodes.append(make_continuous(np.concatenate([first, episode[1:]])))
+    states = np.concatenate(episodes)
+    return states, on_the_side_of(actions, states[..., QUATERNION])
+
 
 _PROVENANCE = "peract2_zarr_export"
 
@@ -41,7 +71,7 @@ class ExportTable:
     names: list[str]  # Of the columns of `state` and `action`, unless those are as recorded.
     state: Array
     action: Array
-    first_side: Array | None  # (hands, 4) on whose side each episode's quaternions start.
+    reference_quaternion: Array | None  # (hands, 4) on whose side each episode's quaternions start.
 
     def rows(self, episode: int) -> range:
         return range(int(self.ends[episode - 1]) if episode else 0, int(self.ends[episode]))
@@ -106,7 +136,7 @@ def choose_table(
     ends = np.cumsum([len(episode.rows) for episode in episodes], dtype=np.int64)
     usual = None
     if space == "poses":
-        usual = _first_side(store)
+        usual = _reference_quaternion(store)
         state, action = with_continuous_signs(state, action, ends, usual)
     return ExportTable(
         store=store,
@@ -117,7 +147,7 @@ def choose_table(
         names=[] if space == "recorded" else _column_names(store.hands, state.shape[2], joints),
         state=state.reshape(len(store), -1).astype(np.float32),
         action=action.reshape(len(store), -1).astype(np.float32),
-        first_side=usual,
+        reference_quaternion=usual,
     )
 
 
@@ -153,13 +183,13 @@ def _column_names(hands: int, width: int, joints: bool) -> list[str]:
     return names
 
 
-def _first_side(store: Store) -> Array:
+def _reference_quaternion(store: Store) -> Array:
     """By the training store, so that every split and selection gets the same signs."""
     training = training_store(store)
     if not training.has_episodes:
         training = store.whole()
     firsts = training.read("proprioception", [e.rows[0] for e in training.episodes])[:, -1]
-    return usual_first_side(np.nan_to_num(firsts, posinf=0, neginf=0))
+    return usual_quaternion(np.nan_to_num(firsts, posinf=0, neginf=0))
 
 
 def _files(folder: Path) -> list[str]:

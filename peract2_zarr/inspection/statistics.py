@@ -12,7 +12,7 @@ from peract2_zarr.messages.text import table
 from peract2_zarr.model.fields import is_small
 from peract2_zarr.model.signals import COMMAND, POSE_ARRAYS, STATE
 from peract2_zarr.recipe.scaling import distribution
-from peract2_zarr.rows.stored import idle_rows
+from peract2_zarr.rows.stored_grips import idle_rows
 from peract2_zarr.rows.waits import waiting_rows
 from peract2_zarr.schema import Array, hand_names
 from peract2_zarr.store.reading.opening import open_store
@@ -40,8 +40,8 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
     if not len(store):
         raise DataError(f"{store.path} has no rows, so it has no statistics. Convert it again.")
     samples = _pose_samples(store) if store.hands else {}
-    signals = [own for own in store.metadata.signals if own.name in store]
-    signals = [own for own in signals if is_small(own.name, store.spec(own.name))]
+    signals = [signal for signal in store.metadata.signals if signal.name in store]
+    signals = [signal for signal in signals if is_small(signal.name, store.spec(signal.name))]
     samples |= {signal.name: store.read(signal.name) for signal in signals}
     idle = idle_rows(store) if store.hands else waiting_rows(store)
     ids = store.episode_ids() if store.has_episodes else None
@@ -73,7 +73,7 @@ def stats(store: StoresLike, *, depth: bool = True, progress: bool = False) -> d
         "workspace": workspace,
         "arrays": {name: distribution(values) for name, values in samples.items()},
         "arrays_6d": arrays_6d,
-        "columns": {own.name: list(own.columns) for own in signals if own.columns},
+        "columns": {signal.name: list(signal.columns) for signal in signals if signal.columns},
         "depth": _depth_range(store, progress) if has_depth else None,
     }
 
@@ -160,7 +160,7 @@ def format_stats(found: dict[str, Any]) -> str:
         columns = found["columns"].get(name) or range(len(spread["mean"]))
         cells = [[f"{values[at]:.4g}" for values in spread.values()] for at in range(len(columns))]
         parts.append(
-            table([name, *spread], [[c, *own] for c, own in zip(columns, cells, strict=True)])
+            table([name, *spread], [[c, *cell] for c, cell in zip(columns, cells, strict=True)])
         )
     if found["depth"]:
         ranges = [[c, f"{r['min']:.3f}", f"{r['max']:.3f}"] for c, r in found["depth"].items()]

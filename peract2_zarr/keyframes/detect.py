@@ -8,18 +8,47 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings, Settings
-from peract2_zarr.config.groups.keyframes import PRESET_RULES
 from peract2_zarr.geometry.poses import POSITION
-from peract2_zarr.keyframes import events
 from peract2_zarr.keyframes.bounded import few_keyframes, fewest_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, has_two_values, keyframes_of, states_at
 from peract2_zarr.keyframes.pose_change import next_pose_change
-from peract2_zarr.keyframes.quality import path_error
+from peract2_zarr.keyframes.quality import motion, path_error
 from peract2_zarr.keyframes.rests import has_moved, rest_steps, resting
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.episode import Episode, Grip
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import KeyframeSettings, Settings
+from peract2_zarr.settings.groups.keyframes import PRESET_RULES
+
+# No arm keeps this up from step to step at a camera's rate.
+_HOP_METRES = 0.06
+_HOP_DEGREES = 30.0
+
+
+def holds_only_keyposes(episode: Episode) -> bool:
+    """Whether the steps in between were never recorded, so that most steps are a leap."""
+    metres, degrees = motion(episode.poses[:-1], episode.poses[1:])
+    hops = np.maximum(metres / _HOP_METRES, degrees / _HOP_DEGREES).max(axis=1)
+    return episode.arrivals is None and bool((hops > 1).mean() >= 0.5)
+
+
+def published(episode: Episode, rest_speed: float) -> list[tuple[int, str]]:
+    """The steps, with a reason, that 3D FlowMatch Actor's rule finds between first and last."""
+    last = len(episode) - 1
+    changed = np.zeros(last + 1, bool)
+    changed[1:] = (episode.gripper_open[1:] != episode.gripper_open[:-1]).any(axis=1)
+    # A rest does not count within one step of a gripper change, nor in the last two steps.
+    quiet = resting(episode, rest_speed) & ~changed
+    quiet[1:] &= ~changed[:-1]
+    quiet[:-1] &= ~changed[1:]
+    rests: list[int] = []
+    for step in np.flatnonzero(quiet[: max(last - 1, 0)]).tolist():
+        if not rests or step >= rests[-1] + 5:
+            rests.append(step)
+    found = [(step, "gripper") for step in np.flatnonzero(changed).tolist()]
+    found += [(step, "rest") for step in rests]
+    return [(step, reason) for step, reason in found if step not in (0, last - 1)]
+
 
 Rule = Callable[[Episode], Iterable[int]]
 """A user's own rule. The first and the last step are added to those that it returns."""
@@ -76,7 +105,7 @@ def find_keyframes(
     grips = grips_of(episode, limits)
     progress = states_at(grips, np.arange(len(episode))).progress
     marks = _fixed_marks(episode, names, limits, rule, grips)
-    if _seeks_rests(episode, names) and limits.version != 1 and events.holds_only_keyposes(episode):
+    if _seeks_rests(episode, names) and limits.version != 1 and holds_only_keyposes(episode):
         for step in range(1, len(episode) - 1):
             marks[step].append("keypose")
         marks[len(episode) - 1].append("last")
@@ -163,7 +192,7 @@ def _fixed_marks(
     if "gripper" in names:
         found += [(step, "gripper") for step in keyframes_of(grips)]
     if "published" in names:
-        found += events.published(episode, limits.rest_speed)
+        found += published(episode, limits.rest_speed)
     if "stride" in names:
         found += [(step, "stride") for step in range(limits.stride, len(episode), limits.stride)]
     else:  # Rows at a stride stay evenly spaced.

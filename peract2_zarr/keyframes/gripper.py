@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.keyframes.swings import find_swings
 from peract2_zarr.model.episode import Episode, Grip, Move
 from peract2_zarr.schema import Array, is_open
+from peract2_zarr.settings import KeyframeSettings
 
 WIDEST_METRES = 0.15  # No gripper opens further, and none is used only so little of its range.
 LEAST_METRES = 0.015

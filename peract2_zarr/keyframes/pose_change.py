@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.geometry.rotations import rotation_vector
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import KeyframeSettings
 
 # A step shorter than this has no direction worth the name.
 _JITTER_METRES = 0.001

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings
 from peract2_zarr.geometry import rotation_angle
 from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.keyframes.quality import motion
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import KeyframeSettings
 
 # Without joints, a hand's speed stands in for theirs: 0.1 rad/s at this lever is 2 cm/s.
 _LEVER_METRES = 0.2

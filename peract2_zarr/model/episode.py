@@ -162,7 +162,7 @@ class Episode:
     def usual_cameras(self) -> tuple[str, ...]:
         """Those that a store takes unless others are chosen."""
         cameras = self.cameras
-        return cameras.preferred or self.in_usual_order(cameras.filmed or cameras.names)
+        return cameras.preferred or self.in_usual_order(cameras.with_frames or cameras.names)
 
     def in_usual_order(self, cameras: Sequence[str]) -> tuple[str, ...]:
         usual = BIMANUAL_CAMERAS if self.hands == 2 else SINGLE_ARM_CAMERAS

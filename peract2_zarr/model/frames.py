@@ -44,7 +44,7 @@ class Cameras:
     expect: Callable[[Sequence[str], str, Sequence[int]], None] = lambda *_: None
 
     @property
-    def filmed(self) -> tuple[str, ...]:
+    def with_frames(self) -> tuple[str, ...]:
         """Those that have colour or depth."""
         kinds = ("rgb", "depth")
         return tuple(name for name in self.names if any(self.has_frames(name, k) for k in kinds))

@@ -26,7 +26,7 @@ ROTATION_COLUMNS = {"xyzw": 4, "wxyz": 4, "rpy": 3, "rotation_vector": 3, "6d": 
 
 
 @dataclass(frozen=True)
-class Part:
+class ColumnGroup:
     columns: tuple[Column, ...]
 
     def recorded(self, vectors: Vectors) -> Array:
@@ -36,7 +36,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class JointColumns(Part):
+class JointColumns(ColumnGroup):
     zero: Numbers  # One number, or one for each.
     scale: Numbers
 
@@ -45,7 +45,7 @@ class JointColumns(Part):
 
 
 @dataclass(frozen=True)
-class GripperColumns(Part):
+class GripperColumns(ColumnGroup):
     closed: float
     open: float
 
@@ -55,7 +55,7 @@ class GripperColumns(Part):
 
 
 @dataclass(frozen=True)
-class PoseColumns(Part):
+class PoseColumns(ColumnGroup):
     rotation: Rotation
     position_scale: float
     rotation_scale: float
@@ -90,7 +90,7 @@ class ArmColumns:
     gripper: GripperColumns | None = None
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ColumnGroup]:
         return [part for part in (self.joints, self.pose, self.gripper) if part is not None]
 
 
@@ -123,7 +123,7 @@ class States(NamedTuple):
         """What one arm lacks is absent."""
         parts = []
         for values in zip(*arms, strict=True):
-            is_whole = all(own is not None for own in values)
+            is_whole = all(value is not None for value in values)
             parts.append(np.stack(values, axis=1) if is_whole else None)
         return cls(*parts)
 
@@ -190,7 +190,7 @@ class Robot:
                 "`gripper_range=`."
             )
         grippers = [arm.commanded.gripper or arm.measured.gripper for arm in self.arms]
-        return [(own.closed, own.open) if own else (0, 1) for own in grippers]
+        return [(gripper.closed, gripper.open) if gripper else (0, 1) for gripper in grippers]
 
     def joint_pairs(self) -> tuple[tuple[int, int], ...]:
         """Each joint's column in `command` and in `state`, where both count alike."""
@@ -198,9 +198,9 @@ class Robot:
         for arm in self.arms:
             told, was = arm.commanded.joints, arm.measured.joints
             if told and was and (told.zero, told.scale) == (was.zero, was.scale):
-                for own, theirs in zip(told.columns, was.columns, strict=True):
-                    if (own[0], theirs[0]) == (COMMAND, STATE):
-                        pairs[own[1]] = theirs[1]
+                for column, theirs in zip(told.columns, was.columns, strict=True):
+                    if (column[0], theirs[0]) == (COMMAND, STATE):
+                        pairs[column[1]] = theirs[1]
         return tuple(pairs.items())
 
 

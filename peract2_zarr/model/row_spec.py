@@ -35,7 +35,7 @@ class RowSpec:
     commanded: tuple[str, ...] = ()  # The parts of the built-in targets that are commands.
     spacing: Spacing = None
     # (hands, 4) near which each episode's quaternions start, if they are continuous.
-    first_side: tuple[tuple[float, ...], ...] | None = None
+    reference_quaternion: tuple[tuple[float, ...], ...] | None = None
     robot: Robot | None = None  # How its own vectors become poses and joints, and back.
     jpeg: tuple[int, ...] = ()  # The qualities at which its colour was compressed, in turn.
     flaws: tuple[Flaw, ...] = ()  # Those that keep its values from meaning what others' do.
@@ -87,8 +87,8 @@ def row_differences(
     if has_targets and not are_alike(one.spacing, other.spacing):
         first, second = describe_spacing(one.spacing), describe_spacing(other.spacing)
         lines.append(f"targets: {first} {words[0]}, {second} {words[1]}")
-    for own, rest, word in ((one, other, words[0]), (other, one, words[1])):
-        flaws = [flaw for flaw in own.flaws if flaw not in rest.flaws]
+    for spec, rest, word in ((one, other, words[0]), (other, one, words[1])):
+        flaws = [flaw for flaw in spec.flaws if flaw not in rest.flaws]
         lines += [f"{word}, {FLAW_TEXTS[flaw]}" for flaw in flaws]
     return lines
 

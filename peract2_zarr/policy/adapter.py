@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.load import load_settings
 from peract2_zarr.geometry.backend import floating, to_numpy
 from peract2_zarr.geometry.poses import GRIPPER, POSE, ROTATION_WIDTHS
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.model.fields import CAMERA_ARRAYS
+from peract2_zarr.policy.gripper_commands import Sender, gripper_kind
 from peract2_zarr.policy.history import History, Row, last_values
-from peract2_zarr.policy.making import recipe_of, with_live_settings
+from peract2_zarr.policy.live_recipe import recipe_of, with_live_settings
 from peract2_zarr.policy.observer import Observer
-from peract2_zarr.policy.sending import Sender, gripper_kind
 from peract2_zarr.recipe import Recipe
-from peract2_zarr.recipe.history import with_history_axis
+from peract2_zarr.recipe.pipeline import with_history_axis
 from peract2_zarr.schema import Array, is_open
+from peract2_zarr.settings.load import load_settings
 from peract2_zarr.sources.rlbench.live import simulator_command
 from peract2_zarr.store.reading.store import StoresLike
 from peract2_zarr.transforms.points import NoPointError
@@ -103,7 +103,7 @@ class PolicyAdapter:
         Returns:
             Tensors by name, without a batch axis.
         """
-        rows = self._history.with_row(self._observer.row(observation, arrays, filmed=True))
+        rows = self._history.with_row(self._observer.row(observation, arrays, needs_frames=True))
         item = self._item(rows)
         self._keep(rows, is_encoded=True)
         if self._task in self.recipe.tasks and "task_id" in self.recipe.arrays:
@@ -118,8 +118,8 @@ class PolicyAdapter:
 
         It takes what `encode` takes, but needs frames only for a `frame_history`.
         """
-        filmed = (self.recipe.frame_history or 1) > 1
-        row = self._observer.row(observation, arrays, filmed)
+        needs_frames = (self.recipe.frame_history or 1) > 1
+        row = self._observer.row(observation, arrays, needs_frames)
         self._keep(self._history.with_row(row), is_encoded=False)
 
     def _keep(self, rows: list[Row], is_encoded: bool) -> None:
@@ -134,7 +134,7 @@ class PolicyAdapter:
         for signal in self._rows.signals:
             if signal.time_axis and not signal.is_target:
                 lengths[signal.name] = max(self._rows.length(signal.name), frames)
-        has_axis = [own.name for own in self._rows.own_signals if recipe.frame_history]
+        has_axis = [signal.name for signal in self._rows.own_signals if recipe.frame_history]
         batch = {}
         for name, current in rows[-1].items():
             if name in CAMERA_ARRAYS:

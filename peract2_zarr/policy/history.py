@@ -21,7 +21,9 @@ class History:
         self._continuous = recipe.live is not None and recipe.live.settings.get(
             "continuous_quaternions", False
         )
-        self._first_side = None if rows.first_side is None else np.array(rows.first_side)
+        self._reference_quaternion = (
+            None if rows.reference_quaternion is None else np.array(rows.reference_quaternion)
+        )
         # A chunk's targets are rows, whereas a path's lie between two rows.
         has_several = (recipe.action_horizon or rows.length("action")) > 1
         self._has_chunks = has_several and rows.action in ("keyframe", "rows")
@@ -76,8 +78,8 @@ class History:
     def _with_signs(self, row: Row, earlier: list[Row]) -> Row:
         if not (self._continuous and "proprioception" in row):
             return row
-        states = [own["proprioception"] for own in earlier if "proprioception" in own]
-        side = self._first_side
+        states = [past["proprioception"] for past in earlier if "proprioception" in past]
+        side = self._reference_quaternion
         if states:
             side = states[-1][..., QUATERNION]
         if side is None:

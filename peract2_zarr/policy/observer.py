@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Settings, load_settings
-from peract2_zarr.config.groups.readers import DepthUnit
 from peract2_zarr.geometry.backend import to_numpy
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import counted, listing, unknown
@@ -19,8 +17,10 @@ from peract2_zarr.model.signals import BUILT_IN, STATE
 from peract2_zarr.recipe import Recipe
 from peract2_zarr.recipe.live import Live
 from peract2_zarr.rows.build import observed_rows
-from peract2_zarr.rows.layout import narrowed
+from peract2_zarr.rows.choose_spec import narrowed
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings, load_settings
+from peract2_zarr.settings.groups.readers import DepthUnit
 from peract2_zarr.sources.arrays import episode_from_arrays, shaped
 from peract2_zarr.sources.rlbench.live import episode_from_observation
 from peract2_zarr.store.format.jpeg import as_compressed
@@ -46,10 +46,12 @@ class Observer:
         self._for_arrays = dataclasses.replace(settings, depth_units=units)
         self._units: dict[str, str] = {}  # By camera, once an observation has proved it.
 
-    def row(self, observation: Any, arrays: Mapping[str, Any], filmed: bool) -> dict[str, Array]:
+    def row(
+        self, observation: Any, arrays: Mapping[str, Any], needs_frames: bool
+    ) -> dict[str, Array]:
         """Each array has one row, and `proprioception` only the current state."""
         spec = dataclasses.replace(self._spec, own_signals=())
-        if not filmed:
+        if not needs_frames:
             spec = dataclasses.replace(spec, cameras=())
         if isinstance(observation, Mapping) and not {"poses", STATE}.isdisjoint(observation):
             observation, arrays = None, {**observation, **arrays}
@@ -116,7 +118,9 @@ class Observer:
             return episode_from_observation(observation, self._settings, with_depth)
         settings = self._for_arrays
         arrays = _one_step({name: value for name, value in arrays.items() if value is not None})
-        needs_arms = self._needs_poses or any(own.dtype for own in spec.signals if own.setting)
+        needs_arms = self._needs_poses or any(
+            signal.dtype for signal in spec.signals if signal.setting
+        )
         has_arms = "poses" in arrays or "joint_positions" in arrays
         if (
             spec.hands
@@ -140,7 +144,7 @@ class Observer:
         for kind in spec.kinds:
             blind = [c for c in spec.cameras_with(kind) if not cameras.has_frames(c, kind)]
             lacking += [f"{camera}_{kind}" for camera in blind]
-        observed = [own for own in spec.signals if not own.is_target and own.setting]
+        observed = [signal for signal in spec.signals if not signal.is_target and signal.setting]
         lacking += [signal.source for signal in observed if episode.series(signal) is None]
         if lacking:
             raise DataError(

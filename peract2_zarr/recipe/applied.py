@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from peract2_zarr.config.selection import several
-from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.messages.errors import Peract2ZarrError, UsageError
 from peract2_zarr.messages.text import bullets, differences, listing
 from peract2_zarr.model.fields import CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, is_small
@@ -18,6 +16,8 @@ from peract2_zarr.recipe.live import live_of, rows_for
 from peract2_zarr.recipe.pipeline import Pipeline, as_steps
 from peract2_zarr.recipe.recipe import Recipe
 from peract2_zarr.recipe.saved import plain_step
+from peract2_zarr.selection.filters import several
+from peract2_zarr.selection.tasks import extend_tasks
 from peract2_zarr.store.reading.opening import open_selection
 from peract2_zarr.store.reading.store import Store, StoresLike
 from peract2_zarr.transforms.rigid import RandomRigid
@@ -69,8 +69,8 @@ class AppliedRecipe:
         return rows_for(self.store, self.read)
 
     @property
-    def first_side(self) -> tuple[tuple[float, ...], ...] | None:
-        return (self.given or self).rows.first_side
+    def reference_quaternion(self) -> tuple[tuple[float, ...], ...] | None:
+        return (self.given or self).rows.reference_quaternion
 
     @property
     def normalised(self) -> dict[str, Signal]:
@@ -161,10 +161,12 @@ def _from_options(store: Store, options: dict[str, Any], seed: int) -> AppliedRe
         pipeline = pipeline.pipeline(seams=seams)
     spoilt: list[str] = []
     for step in pipeline.known_steps:
-        spoilt.extend(step.spoils)
+        spoilt.extend(step.drops)
         if step.moves_the_hands:
             spoilt += [
-                own.name for own in store.metadata.signals if own.name not in several(step.keep)
+                signal.name
+                for signal in store.metadata.signals
+                if signal.name not in several(step.keep)
             ]
     arrays = [name for name in store.arrays if name not in spoilt]
     if pipeline.action_space == "joints" and "action" not in arrays:
@@ -244,7 +246,8 @@ def _check_fits(applied: AppliedRecipe, recipe: Recipe) -> None:
     found = row_differences(recipe.rows, own, words, shared)
     if recipe.rotation != "6d":
         signs = [
-            {"continuous_quaternions": rows.first_side is not None} for rows in (recipe.rows, own)
+            {"continuous_quaternions": rows.reference_quaternion is not None}
+            for rows in (recipe.rows, own)
         ]
         found += differences(signs[0], signs[1], words)
     if found:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.selection import several
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import unknown
 from peract2_zarr.model.kinematics import TURN
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import COMMAND, STATE
 from peract2_zarr.recipe.pipeline import Seam
+from peract2_zarr.selection.filters import several
 from peract2_zarr.store.reading.store import Store
 
 Pairs = tuple[tuple[int, int], ...]
@@ -42,7 +42,7 @@ def relative_pairs(given: Any, rows: RowSpec) -> Pairs:
 
 
 def _names(array: str, rows: RowSpec) -> tuple[str, ...]:
-    return next((own.columns or () for own in rows.own_signals if own.name == array), ())
+    return next((signal.columns or () for signal in rows.own_signals if signal.name == array), ())
 
 
 def _column(given: Any, array: str, rows: RowSpec) -> int:
@@ -83,10 +83,12 @@ def seams_in(store: Store, action_space: str, pairs: Pairs | None) -> tuple[Seam
     found = {}
     for (hand, joint), low in lows.items():
         told = robot.arms[hand].commanded.joints
-        if told is None or told.columns[joint] not in [(COMMAND, own) for own, _ in pairs or ()]:
+        if told is None or told.columns[joint] not in [
+            (COMMAND, column) for column, _ in pairs or ()
+        ]:
             continue
         zero, scale = (
-            np.broadcast_to(own, len(told.columns))[joint] for own in (told.zero, told.scale)
+            np.broadcast_to(factor, len(told.columns))[joint] for factor in (told.zero, told.scale)
         )
         ends = zero + np.array([low, low + TURN]) / scale
         place = (told.columns[joint][1],)

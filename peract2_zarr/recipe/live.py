@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.marks import Use, marked
-from peract2_zarr.config.recorded import for_live_depth
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.model.fields import FIELDS, ID_ARRAYS
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import STATE
-from peract2_zarr.rows.layout import nominal_size, side_of
-from peract2_zarr.rows.stored import stored_grips, stored_limits
+from peract2_zarr.rows.choose_spec import nominal_size, side_of
+from peract2_zarr.rows.stored_grips import stored_grips, stored_limits
 from peract2_zarr.schema import GRIPPER_SWING, GRIPPER_THRESHOLD, Array, Mend
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.marks import Use, marked
+from peract2_zarr.settings.settings import for_live_depth
 from peract2_zarr.store.reading.store import Store
 
 _PLAINLY = 5  # Times larger or smaller than anything in the store.
@@ -90,14 +90,14 @@ def rows_for(store: Store, names: Sequence[str]) -> RowSpec:
     if rows.calibrated and not (rows.kinds or rows.blank) and store.holds("intrinsics"):
         intrinsics = np.nan_to_num(store.read("intrinsics", [0])[0, 0])
         size = nominal_size(intrinsics.astype(float)) if intrinsics.shape == (3, 3) else size
-    return dataclasses.replace(rows, size=size, first_side=first_side_of(store))
+    return dataclasses.replace(rows, size=size, reference_quaternion=reference_quaternion_of(store))
 
 
 def live_of(store: Store, rows: RowSpec) -> Live:
     """Raises if no observation could be made one of these rows."""
     store.check_axes(*(name for name in rows.arrays if name in FIELDS and name not in ID_ARRAYS))
     grippers = _grippers(store) if store.hands else {"": GripperKind(GRIPPER_THRESHOLD, None)}
-    ranges = {str(own["gripper_range"]) for own in store.metadata.known_settings()}
+    ranges = {str(settings["gripper_range"]) for settings in store.metadata.known_settings()}
     sizes = None
     if any(signal.name == STATE for signal in store.metadata.signals) and store.holds(STATE):
         sizes = StateSizes.of(store.read(STATE))
@@ -108,7 +108,9 @@ def live_of(store: Store, rows: RowSpec) -> Live:
         task_grippers=grippers if len(set(grippers.values())) > 1 else {},
         id_dtype=store.spec("task_id").dtype.name,
         state_sizes=sizes,
-        closed_below=_closed_below(store) if any(own.swing for own in grippers.values()) else (),
+        closed_below=_closed_below(store)
+        if any(gripper.swing for gripper in grippers.values())
+        else (),
     )
 
 
@@ -169,9 +171,11 @@ def _recorded_settings(store: Store) -> dict[str, Any]:
     return for_live_depth(found)
 
 
-def first_side_of(store: Store) -> tuple[tuple[float, ...], ...] | None:
+def reference_quaternion_of(store: Store) -> tuple[tuple[float, ...], ...] | None:
     """(hands, 4) near which each episode's quaternions start, if the store's are continuous."""
     known = store.metadata.known_settings()
-    if not (store.hands and known and all(own["continuous_quaternions"] for own in known)):
+    if not (
+        store.hands and known and all(recorded["continuous_quaternions"] for recorded in known)
+    ):
         return None
     return side_of(store.whole().read("proprioception", [0])[0, 0])

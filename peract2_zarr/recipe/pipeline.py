@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -24,7 +24,7 @@ from peract2_zarr.transforms.formats import (
     shifted,
 )
 from peract2_zarr.transforms.points import SamplePoints
-from peract2_zarr.transforms.step import CLOUDS, Augmentation, Batch, RandomStep
+from peract2_zarr.transforms.step import CLOUDS, POINTS, Augmentation, Batch, RandomStep
 
 ActionSpace = Literal["poses", "joints", "recorded"]
 _LONGEST = 8192
@@ -232,3 +232,16 @@ def as_steps(
             step = step.for_cameras(cameras)
         steps.append(step)
     return tuple(steps)
+
+
+def with_history_axis(batch: Batch, history: int | None, camera_wise: Collection[str]) -> Batch:
+    """From (rows * history, ...). Only what the cameras show gets the axis."""
+    if history is None:
+        return batch
+    result = {}
+    for name, values in batch.items():
+        if name in camera_wise or name in CLOUDS or name == POINTS:
+            result[name] = values.reshape(-1, history, *values.shape[1:])
+        else:
+            result[name] = values[history - 1 :: history]
+    return result

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from peract2_zarr.config.files import read_json_file
+from peract2_zarr.filetree.user_files import read_json_file
 from peract2_zarr.geometry.backend import Tensor, floating, like
 from peract2_zarr.geometry.poses import convert_pose
 from peract2_zarr.messages.errors import UsageError

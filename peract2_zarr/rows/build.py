@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.geometry.poses import QUATERNION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import bullets
@@ -14,10 +13,11 @@ from peract2_zarr.model.signals import POSE_ARRAYS, Signal
 from peract2_zarr.rows import resize, states
 from peract2_zarr.rows.cameras import calibration_rows, frame_rows
 from peract2_zarr.rows.checks import check_episode, missing_frames
-from peract2_zarr.rows.layout import narrowed
+from peract2_zarr.rows.choose_spec import narrowed
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.rows.targets import as_targets
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 
 Block = tuple[str, Array]
 """An array's name and its next rows."""
@@ -90,8 +90,8 @@ def _pose_rows(
     `aims` are the same moments as targets, if those differ from the states.
     """
     if settings.continuous_quaternions:
-        if spec.first_side is not None:
-            first = states.on_the_side_of(track[:1], np.array(spec.first_side))
+        if spec.reference_quaternion is not None:
+            first = states.on_the_side_of(track[:1], np.array(spec.reference_quaternion))
             track = np.concatenate([first, track[1:]])
         track = states.make_continuous(track, is_key)
         if aims is not None:

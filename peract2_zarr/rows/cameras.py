@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import deflate
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.geometry.cameras import is_camera_matrix, is_rigid
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.rows import resize
+from peract2_zarr.rows.choose_spec import narrowed, nominal_size
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
-from peract2_zarr.rows.layout import narrowed, nominal_size
 from peract2_zarr.schema import Array, Mend
+from peract2_zarr.settings import Settings
 
 _CALIBRATION_RULES = {
     "extrinsics": (is_rigid, "are no rigid transform: a rotation, a translation and 0 0 0 1 below"),

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.groups.keyframes import PRESET_RULES
 from peract2_zarr.keyframes import find_keyframes
 from peract2_zarr.keyframes.quality import is_still
 from peract2_zarr.messages.text import bullets, counted, listing
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.fields import FIELDS
 from peract2_zarr.model.row_spec import RowSpec, are_alike, are_steps, describe_spacing
-from peract2_zarr.rows.layout import array_of, spacing_of, wanted_signals
+from peract2_zarr.rows.choose_spec import array_of, spacing_of, wanted_signals
 from peract2_zarr.rows.targets import commanded_parts
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.groups.keyframes import PRESET_RULES
 
 _MOVING_RADIANS = 0.1
 
@@ -35,12 +35,12 @@ def check_episode(episode: Episode, spec: RowSpec, settings: Settings, task_id: 
         ]
     problems = []
     recorded = episode.cameras.names
-    filmed = episode.cameras.filmed
+    with_frames = episode.cameras.with_frames
     lacking = [camera for camera in spec.cameras if camera not in recorded]
     if lacking:
         problems.append(
             f"it has no camera {listing(lacking)} (it has: {listing(recorded)}). "
-            f"Pass `cameras={list(filmed or recorded) or 'none'!r}` to convert the rest."
+            f"Pass `cameras={list(with_frames or recorded) or 'none'!r}` to convert the rest."
         )
     more = [camera for camera in episode.usual_cameras if camera not in spec.cameras]
     if settings.images == "none":
@@ -56,7 +56,7 @@ def check_episode(episode: Episode, spec: RowSpec, settings: Settings, task_id: 
             "all without."
         )
     has_no_pictures = {"rgb", "depth"}.isdisjoint(spec.kinds)
-    if filmed and spec.cameras and settings.images == "auto" and has_no_pictures:
+    if with_frames and spec.cameras and settings.images == "auto" and has_no_pictures:
         problems.append(
             "it has camera frames, but the other episodes have none. Pass `images='none'` to "
             "convert all without."
@@ -191,11 +191,11 @@ def missing_frames(episode: Episode, spec: RowSpec, steps: Sequence[int]) -> lis
 def _fitting_preset(episode: Episode, spec: RowSpec) -> tuple[str, bool] | None:
     """A preset whose keyframes all have their frames, and whether no other step has any."""
 
-    def filmed(steps: Sequence[int]) -> bool:
+    def is_recorded(steps: Sequence[int]) -> bool:
         wanted = itertools.product(spec.cameras, spec.kinds)
         return not any(episode.cameras.describe_missing(*which, steps) for which in wanted)
 
-    present = {step for step in range(len(episode)) if filmed([step])}
+    present = {step for step in range(len(episode)) if is_recorded([step])}
     found = []
     if 0 < len(present) <= len(episode) * 0.75:
         for preset in PRESET_RULES:

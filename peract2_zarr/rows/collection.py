@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.names import EpisodeNames, Episodes, Named
-from peract2_zarr.config.selection import Candidates, Choice, first_of_each_task
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import DataError
@@ -14,6 +11,9 @@ from peract2_zarr.messages.text import listing
 from peract2_zarr.rows.from_source import load_with_rows
 from peract2_zarr.rows.from_store import StoredRecording
 from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.selection.filters import Candidates, Choice, first_of_each_task
+from peract2_zarr.selection.names import EpisodeNames, Episodes, Named
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.protocol import EpisodeRef
 
 

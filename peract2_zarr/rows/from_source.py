@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.keyframes import Rule, find_keyframes
 from peract2_zarr.keyframes.gripper import grips_of, states_at
 from peract2_zarr.messages.errors import DataError, UsageError
@@ -14,6 +13,7 @@ from peract2_zarr.model.signals import POSE_TARGETS
 from peract2_zarr.rows.states import target_indices
 from peract2_zarr.rows.targets import as_targets, timeline_of
 from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.protocol import EpisodeRef
 
 
@@ -73,6 +73,6 @@ def _chosen_cameras(episode: Episode, settings: Settings, all_cameras: bool) -> 
         return settings.cameras
     if all_cameras:
         return episode.cameras.names
-    usable = episode.cameras.filmed or episode.cameras.names
+    usable = episode.cameras.with_frames or episode.cameras.names
     usual = [camera for camera in episode.usual_cameras if camera in usable]
     return tuple(usual) or usable

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 import deflate
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.names import Named
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.geometry.poses import GRIPPER, POSE, QUATERNION
 from peract2_zarr.messages.errors import DataError
@@ -18,11 +16,13 @@ from peract2_zarr.model.episode import Episode, Findings
 from peract2_zarr.model.fields import CALIBRATION, IMAGE_ARRAYS, is_small
 from peract2_zarr.model.frames import Cameras
 from peract2_zarr.model.signals import JOINT_ARRAYS, POSE_ARRAYS
-from peract2_zarr.rows.stored import stored_grips
+from peract2_zarr.rows.stored_grips import stored_grips
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import POSE_NAMES, Array, Flaw
+from peract2_zarr.selection.names import Named
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
-from peract2_zarr.sources.robot.table import Texts
+from peract2_zarr.sources.tables.table import Texts
 from peract2_zarr.store.format.metadata import EpisodeRecord
 from peract2_zarr.store.reading.store import Store
 
@@ -100,9 +100,9 @@ class StoredRecording:
         joints = None
         if set(JOINT_ARRAYS) <= set(store.arrays):
             joints = self._with_last_target(*JOINT_ARRAYS)[..., :GRIPPER]
-        declared = [own for own in store.metadata.signals if own.name in store]
-        declared = [own for own in declared if is_small(own.name, store.spec(own.name))]
-        names = [*(own.name for own in declared), *filter(store.holds, ["finger_positions"])]
+        declared = [signal for signal in store.metadata.signals if signal.name in store]
+        declared = [signal for signal in declared if is_small(signal.name, store.spec(signal.name))]
+        names = [*(signal.name for signal in declared), *filter(store.holds, ["finger_positions"])]
         former = None if self.record is None else self.record.former_identities
         return Episode(
             task=task,

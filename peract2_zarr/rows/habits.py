@@ -93,14 +93,14 @@ class Habits:
     def of(cls, motions: Iterable[Motion]) -> "Habits":
         """From those that have the most common columns."""
         motions = list(motions)
-        kinds = [own.titles for own in motions]
+        kinds = [motion.titles for motion in motions]
         usual = motions[kinds.index(max(kinds, key=kinds.count))]
-        series = [own.values for own in motions if own.titles == usual.titles]
+        series = [motion.values for motion in motions if motion.titles == usual.titles]
         values = np.concatenate(series)
         low, high = np.quantile(values, [0.005, 0.995], axis=0)
         span = np.where(high > low, high - low, np.ptp(values, axis=0))
-        steps = np.abs(_joined([np.diff(own, axis=0) for own in series]))
-        pairs = _pairs([np.clip(own, low, high) for own in series], usual)
+        steps = np.abs(_joined([np.diff(columns, axis=0) for columns in series]))
+        pairs = _pairs([np.clip(columns, low, high) for columns in series], usual)
         is_commanded = np.arange(len(span)) >= usual.measured
         shows_motion = is_commanded | (not pairs)
         shows_motion[[pair.measured for pair in pairs]] = True
@@ -165,11 +165,11 @@ def _joined(parts: Sequence[Array]) -> Array:
 
 def _tolerance(series: Sequence[Array], steps: Array, span: Array, counts: Array) -> Array:
     """Above a column's tremor, its sensor's resolution, and the drift of an arm that idles."""
-    bends = np.abs(_joined([np.diff(own, 2, axis=0) for own in series]))
+    bends = np.abs(_joined([np.diff(columns, 2, axis=0) for columns in series]))
     tremor = np.median(bends, axis=0) / (0.6745 * 6**0.5)
     tick = np.where(steps > 0, steps, np.inf).min(axis=0)
     is_tick = (tick < 0.1 * span) | ((steps > 0).mean(axis=0) > 0.05)
-    size = np.max([np.abs(own).max(axis=0) for own in series], axis=0)
+    size = np.max([np.abs(columns).max(axis=0) for columns in series], axis=0)
     is_in_its_own_unit = (span > 0.3 * size) & (span > 20 * tremor)  # As a gripper may be.
     floor = np.where(is_in_its_own_unit, 0, _STILL * np.quantile(span[counts], 0.75) / 4)
     noise = np.maximum(8 * tremor, np.where(is_tick, 2.5 * tick, 0))
@@ -206,7 +206,7 @@ def _pairs(series: Sequence[Array], like: Motion) -> tuple[Pair, ...]:
     Most episodes decide, so that a fault in one does not hide a pair.
     """
     values = np.concatenate(series)
-    each = np.ma.masked_invalid([_correlations(own, like.measured) for own in series])
+    each = np.ma.masked_invalid([_correlations(columns, like.measured) for columns in series])
     correlations = np.ma.median(each, axis=0).filled(0)
     if len(series) == 2:
         correlations = np.where(
@@ -215,20 +215,20 @@ def _pairs(series: Sequence[Array], like: Motion) -> tuple[Pair, ...]:
     spread = values.std(axis=0)
     twins = namesakes(like.titles)
     pairs = []
-    for commanded, own in enumerate(correlations, like.measured):
+    for commanded, row in enumerate(correlations, like.measured):
         distances = np.abs(values[:, : like.measured] - values[:, [commanded]]).mean(axis=0)
         at = twins.get(commanded, commanded)
-        candidates = np.flatnonzero(np.abs(own) >= _FOLLOWS)
-        if at == commanded or own[at] < _NAMESAKE_FOLLOWS:
+        candidates = np.flatnonzero(np.abs(row) >= _FOLLOWS)
+        if at == commanded or row[at] < _NAMESAKE_FOLLOWS:
             if not len(candidates):
                 continue
             is_in_one_unit = distances[candidates].min() < spread[commanded]
             at = int(
                 candidates[distances[candidates].argmin()]
                 if is_in_one_unit
-                else np.abs(own).argmax()
+                else np.abs(row).argmax()
             )
-        pairs.append(Pair(at, commanded, float(np.sign(own[at]) * spread[at] / spread[commanded])))
+        pairs.append(Pair(at, commanded, float(np.sign(row[at]) * spread[at] / spread[commanded])))
     return tuple(pairs)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.resize import Size, scale_intrinsics
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 
 _OFF_CENTRE = 0.2  # How far a real principal point may be from the centre, in half frames.
 _NEAR_A_SENSOR = 0.08

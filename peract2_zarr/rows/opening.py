@@ -4,17 +4,17 @@ import dataclasses
 import os
 from collections.abc import Iterable
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.groups.arrays import ArraySettings, StorageSettings
-from peract2_zarr.config.load import Given
-from peract2_zarr.config.marks import names_of
 from peract2_zarr.filetree.places import Place, PlaceLike, Url
 from peract2_zarr.keyframes import Rule
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.from_store import stored_refs
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.groups.arrays import ArraySettings, StorageSettings
+from peract2_zarr.settings.load import GivenSettings
+from peract2_zarr.settings.marks import names_of
 from peract2_zarr.sources.protocol import Source, source_paths
-from peract2_zarr.sources.readers import with_proven_units
+from peract2_zarr.sources.registry import with_proven_units
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.reading.group import is_group
 from peract2_zarr.store.reading.opening import open_store, select_in_each, with_instructions
@@ -32,7 +32,7 @@ def is_store(path: Place) -> bool:
 
 
 def open_each(
-    given: StoresOrSources, options: Given, rule: Rule | None, thorough: bool = False
+    given: StoresOrSources, options: GivenSettings, rule: Rule | None, thorough: bool = False
 ) -> list[EpisodeCollection]:
     """One collection for each store, and one for all the sources together.
 
@@ -85,7 +85,7 @@ def _of_sources(
     return EpisodeCollection(paths, refs, settings, rule, all_cameras=thorough)
 
 
-def _refuse_source_settings(options: Given, rule: Rule | None) -> None:
+def _refuse_source_settings(options: GivenSettings, rule: Rule | None) -> None:
     why = "a store's rows are made already"
     options.refuse([name for name in vars(options.settings) if name not in _FOR_STORES], why)
     if rule is not None:
@@ -93,7 +93,7 @@ def _refuse_source_settings(options: Given, rule: Rule | None) -> None:
 
 
 def open_collection(
-    source: Source | Store, options: Given, rule: Rule | None = None
+    source: Source | Store, options: GivenSettings, rule: Rule | None = None
 ) -> EpisodeCollection:
     """One store, or any number of sources."""
     first, *others = open_each(source, options, rule)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.rows.choose_spec import nominal_size
 from peract2_zarr.rows.intrinsics import fitted_intrinsics
-from peract2_zarr.rows.layout import nominal_size
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
 
@@ -34,10 +34,10 @@ def shots_at(rows: EpisodeRows, step: int, for_audit: bool = False) -> list[Shot
     if is_stored and step == len(rows.observed):
         return []
     cameras = list(rows.cameras)
-    filmed = rows.episode.cameras.filmed
+    with_frames = rows.episode.cameras.with_frames
     if for_audit:
-        cameras = [camera for camera in cameras if camera in filmed]
-    if is_stored and not filmed:
+        cameras = [camera for camera in cameras if camera in with_frames]
+    if is_stored and not with_frames:
         cameras = list(filter(rows.episode.cameras.is_calibrated, cameras))
     try:
         return [_shot(rows, camera, step, for_audit) for camera in cameras]

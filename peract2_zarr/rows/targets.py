@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.keyframes.detect import rule_names
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.signals import Signal
 from peract2_zarr.rows.states import Timeline
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 
 
 def _is_dense(episode: Episode, settings: Settings) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.keyframes.quality import is_idle
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.rows.habits import Habits, motion_of
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.selection import spread
 from peract2_zarr.model.row_spec import are_steps
 from peract2_zarr.model.signals import COMMAND
 from peract2_zarr.rows.from_store import stored_refs
 from peract2_zarr.rows.habits import SAMPLES, Habits, Motion, motion_of, titles_of
 from peract2_zarr.schema import Array
+from peract2_zarr.selection.filters import spread
+from peract2_zarr.settings import Settings
 from peract2_zarr.store.reading.store import Store
 
 
@@ -36,19 +36,21 @@ def waiting_rows(store: Store) -> Array:
     waits = np.zeros(len(store), bool)
     for episode, motion in zip(store.episodes, stored_motions(store), strict=True):
         progress = habits.progress(motion)
-        own = habits.standing(motion)
-        own[-1] = False
-        ahead = len(own) - 1
+        stands = habits.standing(motion)
+        stands[-1] = False
+        ahead = len(stands) - 1
         for at in reversed(range(ahead)):
-            own[at] &= (np.abs(progress[at] - progress[ahead]) <= 1).all()
-            ahead = ahead if own[at] else at
-        waits[episode.rows] = own[: len(episode.rows)]
+            stands[at] &= (np.abs(progress[at] - progress[ahead]) <= 1).all()
+            ahead = ahead if stands[at] else at
+        waits[episode.rows] = stands[: len(episode.rows)]
     return waits
 
 
 def moves_beside_arms(store: Store) -> Array:
     """(rows,) whether a commanded column moves that is no part of an arm, as a base's does."""
-    commanded = [own for own in store.metadata.signals if own.is_target and store.holds(own.name)]
+    commanded = [
+        signal for signal in store.metadata.signals if signal.is_target and store.holds(signal.name)
+    ]
     robot = store.metadata.robot
     moves = np.zeros(len(store), bool)
     if not commanded or not store.has_episodes:
@@ -62,7 +64,7 @@ def moves_beside_arms(store: Store) -> Array:
     for signal in commanded:
         if signal.name != COMMAND or is_known:
             titles = titles_of(signal, math.prod(store.spec(signal.name).shape))
-            beside |= {own for at, own in enumerate(titles) if (signal.name, at) not in of_arms}
+            beside |= {title for at, title in enumerate(titles) if (signal.name, at) not in of_arms}
     habits = habits_of(store)
     habits = dataclasses.replace(habits, shows_motion=np.isin(habits.titles, list(beside)))
     for episode, motion in zip(store.episodes, stored_motions(store), strict=True):

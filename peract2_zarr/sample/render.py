@@ -23,7 +23,7 @@ class Box:
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
+class Pinhole:
     camera_to_world: Array
     intrinsics: Array
     near: float
@@ -46,7 +46,7 @@ def pinhole(size: int, field_degrees: float) -> Array:
     return np.array([[focal, 0, size / 2], [0, focal, size / 2], [0, 0, 1]])
 
 
-def render(boxes: Sequence[Box], camera: Camera, size: int) -> tuple[Array, Array, Array]:
+def render(boxes: Sequence[Box], camera: Pinhole, size: int) -> tuple[Array, Array, Array]:
     """rgb (size, size, 3), depth in metres, and each pixel's box counted from 1."""
     rgb = np.full((size, size, 3), _SKY, np.uint8)
     depth = np.full((size, size), camera.far, np.float32)
@@ -80,7 +80,7 @@ def render(boxes: Sequence[Box], camera: Camera, size: int) -> tuple[Array, Arra
     return rgb, depth, handles
 
 
-def _window(box: Box, camera: Camera, size: int) -> tuple[slice, slice]:
+def _window(box: Box, camera: Pinhole, size: int) -> tuple[slice, slice]:
     """The rows and columns outside which the box cannot be seen."""
     corners = _CORNERS * np.array(box.size) / 2 @ box.box_to_world[:3, :3].T
     pixels, depths = points_to_pixels(

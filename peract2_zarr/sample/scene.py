@@ -6,7 +6,7 @@ import numpy as np
 
 from peract2_zarr.geometry import pose_to_matrix
 from peract2_zarr.geometry.poses import interpolate_pose
-from peract2_zarr.sample.render import Box, Camera, frame_along, pinhole
+from peract2_zarr.sample.render import Box, Pinhole, frame_along, pinhole
 from peract2_zarr.schema import Array
 
 TABLE_HEIGHT = 0.75
@@ -112,10 +112,10 @@ def boxes(step: Step, task: str, colour: str) -> list[Box]:
     return [*scene, table, Box(_placed((0, 0, -0.05)), (6, 6, 0.1), (150, 156, 164), 0.5)]
 
 
-def cameras(step: Step, size: int) -> dict[str, Camera]:
+def cameras(step: Step, size: int) -> dict[str, Pinhole]:
     front = frame_along((1.45, 0, 1.55), np.array([-1.25, 0, -0.58]), (0, 0, 1))
-    found = {"front": Camera(front, pinhole(size, 40), 0.01, 4.5)}
+    found = {"front": Pinhole(front, pinhole(size, 40), 0.01, 4.5)}
     for name, side, pose in zip(("wrist_left", "wrist_right"), (1, -1), step.poses, strict=True):
         mount = frame_along((0, side * 0.09, -0.15), np.array([0, -side * 0.4, 1]), (0, -side, 0))
-        found[name] = Camera(pose_to_matrix(pose) @ mount, pinhole(size, 60), 0.01, 10.0)
+        found[name] = Pinhole(pose_to_matrix(pose) @ mount, pinhole(size, 60), 0.01, 10.0)
     return found

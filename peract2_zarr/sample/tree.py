@@ -1,6 +1,8 @@
 """Write the synthetic demonstrations as PerAct2's generator would."""
 
+import io
 import os
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 from peract2_zarr.geometry import pose_to_matrix
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import progress_bar
-from peract2_zarr.sample import pickles, scene
+from peract2_zarr.sample import scene
 from peract2_zarr.sample.render import render
 from peract2_zarr.schema import RLBENCH_FPS, Array
 from peract2_zarr.sources.png import encode_png
@@ -21,6 +23,48 @@ from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import Kind
 from peract2_zarr.store.publishing.paths import is_taken, output_path
 from peract2_zarr.workers.pool import local_workers
+
+
+class Recorded:
+    """Pickles as an instance of the RLBench class with its subclass's name."""
+
+    module = "rlbench.backend.observation"
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
+class Demo(Recorded):
+    module = "rlbench.demo"
+
+
+class BimanualObservation(Recorded):
+    pass
+
+
+class UnimanualObservationData(Recorded):
+    pass
+
+
+class _Pickler(pickle._Pickler):
+    """The pickler in Python: the one in C insists on importing every class that it names."""
+
+    def save_global(self, obj: Any, name: Any = None) -> None:
+        pickler: Any = self
+        if isinstance(obj, type) and issubclass(obj, Recorded):
+            pickler.save(obj.module)
+            pickler.save(obj.__name__)
+            pickler.write(pickle.STACK_GLOBAL)
+            pickler.memoize(obj)
+        else:
+            super().save_global(obj, name)  # type: ignore[misc]
+
+
+def dumps(value: Any) -> bytes:
+    stream = io.BytesIO()
+    _Pickler(stream, protocol=4).dump(value)
+    return stream.getvalue()
+
 
 _MARKER = ".peract2-zarr-sample"
 
@@ -108,12 +152,10 @@ def _write_episode(job: _Job) -> None:
                 misc[f"{side}_demo_waypoint"] = pose_to_matrix(step.waypoints[hand])
         state = (step.object_to_world[:3, 3].copy(),)
         observations.append(
-            pickles.BimanualObservation(
-                perception_data={}, task_low_dim_state=state, misc=misc, **arms
-            )
+            BimanualObservation(perception_data={}, task_low_dim_state=state, misc=misc, **arms)
         )
     files = {
-        RECORDING: pickles.Demo(_observations=observations, random_seed=None, variation_number=0),
+        RECORDING: Demo(_observations=observations, random_seed=None, variation_number=0),
         "variation_number.pkl": job.variation,
         "variation_descriptions.pkl": [
             f"lift the {colour} {thing}",
@@ -121,7 +163,7 @@ def _write_episode(job: _Job) -> None:
         ],
     }
     for name, content in files.items():
-        (job.folder / name).write_bytes(pickles.dumps(content))
+        (job.folder / name).write_bytes(dumps(content))
 
 
 def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
@@ -145,10 +187,8 @@ def _film(job: _Job, step: scene.Step, at: int, colour: str) -> dict[str, Any]:
     return misc
 
 
-def _arm(
-    step: scene.Step, hand: int, joints: Array, velocities: Array, grasp: float
-) -> pickles.Recorded:
-    return pickles.UnimanualObservationData(
+def _arm(step: scene.Step, hand: int, joints: Array, velocities: Array, grasp: float) -> Recorded:
+    return UnimanualObservationData(
         joint_velocities=velocities.copy(),
         joint_positions=joints.copy(),
         joint_forces=None,

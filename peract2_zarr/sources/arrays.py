@@ -8,13 +8,13 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.model.frames import Cameras, calibration_by_step
 from peract2_zarr.model.signals import COMMAND, STATE, Signal
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources import pictures
 from peract2_zarr.sources.frames import as_frame, metric_depth, scaled_depth
 from peract2_zarr.sources.grippers import as_shares
@@ -207,7 +207,7 @@ def episode_from_arrays(
     else:
         motion = np.concatenate([values[n] for n in vectors if n in values], 1, dtype=np.float64)
         checksum = deflate.crc32(motion.tobytes())
-    series = {name: own for name, own in built_in.items() if own is not None}
+    series = {name: series for name, series in built_in.items() if series is not None}
     return Episode(
         task=task,
         variation=whole_number(variation, "variation"),

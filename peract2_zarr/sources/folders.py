@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from peract2_zarr.config.splits import SPLITS
-from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.selection.splits import SPLITS
+from peract2_zarr.selection.tasks import current_name
 from peract2_zarr.sources.protocol import EpisodeRef, Recording
 
 STRAY_FOLDERS = ("__MACOSX", "__pycache__", "lost+found", "$RECYCLE.BIN", "@eaDir")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import listing
 from peract2_zarr.schema import SATURATED, Array
+from peract2_zarr.settings import Settings
 
 _NEAREST_METRES, _FARTHEST_METRES = 0.005, 20  # What a robot's camera can mostly be looking at.
 _FLOAT_UNITS = ("unit", "metres")

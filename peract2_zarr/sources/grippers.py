@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.keyframes.gripper import (
     LEAST_METRES,
     WIDEST_METRES,
@@ -10,6 +9,7 @@ from peract2_zarr.keyframes.gripper import (
 )
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.settings import Settings
 
 # How far readings may pass the ends. A range that was stated is known to be about right.
 _OVERSHOOT = 0.1
@@ -50,8 +50,8 @@ def barely_opening(shares: Array) -> int | None:
     """
     if shares.max() >= WIDEST_METRES:
         return None
-    for hand, own in enumerate(shares.T):
-        if np.ptp(own) >= 2 * LEAST_METRES and looks_like_a_width(own):
+    for hand, readings in enumerate(shares.T):
+        if np.ptp(readings) >= 2 * LEAST_METRES and looks_like_a_width(readings):
             return hand
     return None
 

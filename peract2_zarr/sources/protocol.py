@@ -1,4 +1,4 @@
-"""What a kind of source has to offer. `readers` lists those that there are."""
+"""What a kind of source has to offer. `registry` lists those that there are."""
 
 import dataclasses
 import functools
@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.names import Named
 from peract2_zarr.filetree.places import Place, PlaceLike, Url, place_of
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.selection.instructions import SuppliedInstructions
+from peract2_zarr.selection.names import Named
+from peract2_zarr.settings import Settings
 
 Source = PlaceLike | Iterable[PlaceLike]
 """One or more folders, archives or URLs of archives, as a user gives them."""
@@ -62,7 +62,7 @@ class EpisodeRef:
     split: str | None = None
     split_is_inside: bool = False  # The split is named within the source, not on the way to it.
     steps: tuple[int, ...] | None = None  # Keyframes that the user has listed.
-    supplied: Supplied | None = None  # Instructions that the user has given.
+    supplied: SuppliedInstructions | None = None  # Instructions that the user has given.
     source: str = ""  # The folder or archive, as the user gave it, in which it was found.
     suffix: str = ""  # What tells its name from others with that path.
     number: int = 0  # Its position among those that were chosen, or its id in a store.

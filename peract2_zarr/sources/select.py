@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.files import read_json_file
-from peract2_zarr.config.instructions import Label, Supplied
-from peract2_zarr.config.names import (
+from peract2_zarr.filetree.places import Place
+from peract2_zarr.filetree.user_files import read_json_file
+from peract2_zarr.messages.errors import DataError, UsageError
+from peract2_zarr.messages.progress import notice
+from peract2_zarr.messages.text import listing, spans, unknown
+from peract2_zarr.selection.filters import Candidates, Choice
+from peract2_zarr.selection.instructions import Label, SuppliedInstructions
+from peract2_zarr.selection.names import (
     EpisodeNames,
     Episodes,
     given_names,
     names_by_key,
     unique_suffixes,
 )
-from peract2_zarr.config.selection import Candidates, Choice
-from peract2_zarr.config.tasks import TASKS, current_name, extend_tasks
-from peract2_zarr.filetree.places import Place
-from peract2_zarr.messages.errors import DataError, UsageError
-from peract2_zarr.messages.progress import notice
-from peract2_zarr.messages.text import listing, spans, unknown
+from peract2_zarr.selection.tasks import TASKS, current_name, extend_tasks
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.sources.readers import discover
+from peract2_zarr.sources.registry import discover
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 from peract2_zarr.sources.variations import with_variations
 
@@ -63,7 +63,9 @@ def find_episodes(paths: list[Place], settings: Settings, episodes: Episodes = N
     if settings.instructions is not None:
         labels = [_label(ref, settings) for ref in chosen]
         other_labels = [_label(ref, settings) for ref in others]
-        supplied = Supplied.read(settings.instructions).matched(labels, other_labels, tasks)
+        supplied = SuppliedInstructions.read(settings.instructions).matched(
+            labels, other_labels, tasks
+        )
         chosen = [dataclasses.replace(ref, supplied=supplied) for ref in chosen]
     return Found(chosen, tasks, [refs[at] for at in choice.excluded[0]], others)
 
@@ -82,7 +84,7 @@ def _positions(
         text = str(name) if isinstance(name, int) else name.readings[0]
         numbers = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)
         if numbers is None:
-            found += [own.number or 0 for own in names.chosen([name])]
+            found += [episode.number or 0 for episode in names.chosen([name])]
             continue
         for number in range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1):
             if number not in by_number:

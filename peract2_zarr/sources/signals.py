@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import listing, unknown
 from peract2_zarr.model.fields import RESERVED_NAMES
 from peract2_zarr.model.signals import COMMAND, STATE, Signal
+from peract2_zarr.settings import Settings
 
 
 def signal_name(array: str) -> str:
@@ -24,16 +24,18 @@ def chosen_signals(
     """With a note on any that are left out. The setting may use the source's names too."""
     if settings.signals is None:
         return tuple(recorded), []
-    names = {own.recorded_as[0]: own.name for own in recorded if len(own.recorded_as) == 1}
-    names |= {own.name: own.name for own in recorded}
+    names = {
+        signal.recorded_as[0]: signal.name for signal in recorded if len(signal.recorded_as) == 1
+    }
+    names |= {signal.name: signal.name for signal in recorded}
     wanted = set() if has_poses else {STATE, COMMAND}
     for name in settings.signals:
         if name not in names:
-            known = [*(own.name for own in recorded), "none"]
+            known = [*(signal.name for signal in recorded), "none"]
             raise DataError(f"In `signals`: {unknown('signal', name, known, 12)}")
         wanted.add(names[name])
-    others = [own.name for own in recorded if own.name not in wanted]
+    others = [signal.name for signal in recorded if signal.name not in wanted]
     notes = (
         [f"{listing(others, 12)} is left out, since `signals` does not name it"] if others else []
     )
-    return tuple(own for own in recorded if own.name in wanted), notes
+    return tuple(signal for signal in recorded if signal.name in wanted), notes

@@ -12,8 +12,8 @@ Variations = dict[str, dict[str, int]]
 
 def with_variations(refs: Sequence[EpisodeRef], known: Variations) -> list[EpisodeRef]:
     """A text that is not `known` keeps its dataset's number if that is free. Train comes first."""
-    numbers = defaultdict(dict, {task: dict(own) for task, own in known.items()})
-    taken = defaultdict(set, {task: set(own.values()) for task, own in known.items()})
+    numbers = defaultdict(dict, {task: dict(by_text) for task, by_text in known.items()})
+    taken = defaultdict(set, {task: set(by_text.values()) for task, by_text in known.items()})
     displaced = []
     for ref in sorted(refs, key=lambda ref: (_is_held_out(ref), ref.path)):
         if ref.text is None or ref.text in numbers[ref.task]:
@@ -24,7 +24,7 @@ def with_variations(refs: Sequence[EpisodeRef], known: Variations) -> list[Episo
         else:
             numbers[ref.task][ref.text] = own
             taken[ref.task].add(own)
-    free = {task: max(own, default=-1) + 1 for task, own in taken.items()}
+    free = {task: max(numbers, default=-1) + 1 for task, numbers in taken.items()}
     for task, text in displaced:
         if text not in numbers[task]:
             numbers[task][text] = free[task]

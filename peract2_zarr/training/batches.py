@@ -1,6 +1,9 @@
 """Build one batch of tensors: the part that the dataset and the loader share."""
 
+import collections
 import itertools
+import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +13,49 @@ import torch
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.fields import FIELDS
 from peract2_zarr.recipe.applied import AppliedRecipe
-from peract2_zarr.recipe.history import with_history_axis
-from peract2_zarr.recipe.pipeline import is_built_in
+from peract2_zarr.recipe.pipeline import is_built_in, with_history_axis
 from peract2_zarr.schema import Array, ArraySpec
 from peract2_zarr.store.reading.joining import describe_row
-from peract2_zarr.training.buffers import BufferPool
 from peract2_zarr.training.reading import Draws, RowReader
 from peract2_zarr.transforms.points import NoPointError, SamplePoints
 from peract2_zarr.transforms.step import POINT_CLOUD, Batch
+
+_SPARES = 4
+
+
+class BufferPool:
+    """Hands out arrays, and reuses one's memory only when nothing refers to it any more."""
+
+    def __init__(self, spec: ArraySpec, pinned: bool = False) -> None:
+        self._spec = spec
+        self._pinned = pinned
+        self._spare: collections.deque[Array] = collections.deque(maxlen=_SPARES)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BufferPool, (self._spec, self._pinned)
+
+    def take(self, rows: int) -> tuple[Array, torch.Tensor | None]:
+        """An array to fill, and if it is pinned the tensor that owns it."""
+        shape = (rows, *self._spec.shape)
+        dtype = self._spec.dtype
+        if dtype.kind not in "fib" and dtype != np.uint8:
+            return np.empty(shape, dtype), None
+        if self._pinned:  # torch reuses pinned memory itself, once the copies from it are done.
+            kind = torch.from_numpy(np.empty(0, dtype)).dtype
+            tensor = torch.empty(shape, dtype=kind, pin_memory=True)
+            return tensor.numpy(), tensor
+        size = math.prod(shape) * dtype.itemsize
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = np.empty(size, np.uint8)
+        if not size <= len(memory) <= 8 * size:
+            memory = np.empty(size, np.uint8)
+        # Through a memoryview, so that every later view keeps `array` alive rather than `memory`.
+        array = np.frombuffer(memory.data[:size], dtype)
+        weakref.finalize(array, self._spare.append, memory)
+        return array.reshape(shape), None
+
 
 MOST_THREADS = 8
 
@@ -85,7 +123,7 @@ class BatchMaker:
                 else:
                     batch[name] = np.concatenate([piece[name] for piece in pieces])
             frame_history = self.applied.pipeline.frame_history
-            batch = with_history_axis(batch, frame_history, self._reader.filmed)
+            batch = with_history_axis(batch, frame_history, self._reader.camera_wise)
             return {name: self.tensor(values) for name, values in batch.items()}
 
         runs = itertools.pairwise(bounds)

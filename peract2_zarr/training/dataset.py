@@ -22,8 +22,11 @@ from peract2_zarr.store.reading.opening import Selection
 from peract2_zarr.store.reading.store import StoresLike
 from peract2_zarr.training.batches import MOST_THREADS, BatchMaker
 from peract2_zarr.training.checkpoints import check_same_recipe
-from peract2_zarr.training.collate import items_of
-from peract2_zarr.training.keywords import refuse_dataloader_arguments, refuse_sampling_arguments
+from peract2_zarr.training.dataloader import (
+    items_of,
+    refuse_dataloader_arguments,
+    refuse_sampling_arguments,
+)
 from peract2_zarr.training.reading import Draws
 from peract2_zarr.training.statistics import with_statistics
 from peract2_zarr.transforms.step import Augmentation, Batch

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from peract2_zarr.config.files import read_json_file
+from peract2_zarr.filetree.user_files import read_json_file
 from peract2_zarr.geometry.poses import (
     POSITION,
     QUATERNION,

@@ -38,22 +38,28 @@ class RowReader:
         self._whole = store.replaced(rows=None)
         self.specs = {name: store.spec(name) for name in applied.read}
         self.large = [name for name in self.specs if not store.backend.is_small(name)]
-        self.filmed = store.backend.camera_wise & set(self.specs)
+        self.camera_wise = store.backend.camera_wise & set(self.specs)
         self.history = applied.pipeline.frame_history or 1
         self._horizon = applied.pipeline.action_horizon
-        small = [own for own in applied.rows.signals if own.name in self.specs.keys() - self.large]
-        self._states = [own for own in small if not own.is_target and own.dtype is None]
-        self._commands = [own for own in small if own.is_target and own.dtype is None]
-        self._histories = [own.name for own in small if own.time_axis and not own.is_target]
-        self._targets = [own.name for own in small if own.time_axis and own.is_target]
+        small = [
+            signal
+            for signal in applied.rows.signals
+            if signal.name in self.specs.keys() - self.large
+        ]
+        self._states = [signal for signal in small if not signal.is_target and signal.dtype is None]
+        self._commands = [signal for signal in small if signal.is_target and signal.dtype is None]
+        self._histories = [
+            signal.name for signal in small if signal.time_axis and not signal.is_target
+        ]
+        self._targets = [signal.name for signal in small if signal.time_axis and signal.is_target]
         self._stored_horizon = applied.rows.length("action") if applied.rows.action == "rows" else 1
         looks_ahead = self._horizon is not None or (self._commands and self._stored_horizon > 1)
         has_windows = self.history > 1 or looks_ahead
         self._windows = Windows(self._whole) if has_windows else None
         self._widened = (applied.given or applied.pipeline).widened
         self._signs = None
-        if applied.first_side is not None:
-            self._signs = _signs(self._whole, np.array(applied.first_side))
+        if applied.reference_quaternion is not None:
+            self._signs = _signs(self._whole, np.array(applied.reference_quaternion))
         self._task_ids = None
         if applied.given is not None and applied.tasks[: len(store.tasks)] != store.tasks:
             self._task_ids = np.array([applied.tasks.index(task) for task in store.tasks])
@@ -69,8 +75,8 @@ class RowReader:
         if self.history > 1:
             batch = {name: _repeated(values, self.history) for name, values in batch.items()}
         for name in self.specs:
-            if name in self.large or (name in self.filmed and self.history > 1):
-                if name in self.filmed:
+            if name in self.large or (name in self.camera_wise and self.history > 1):
+                if name in self.camera_wise:
                     rows = seen
                 else:
                     rows = numbers.repeat(self.history)
@@ -181,11 +187,11 @@ def _repeated(values: Array | list[str], times: int) -> Array | list[str]:
     return values.repeat(times, axis=0)
 
 
-def _signs(whole: Store, first_side: Array) -> Array | None:
+def _signs(whole: Store, reference_quaternion: Array) -> Array | None:
     """(rows, hands) by which each episode starts on that side, unless all do already."""
     firsts = [episode.rows[0] for episode in whole.episodes]
     quats = whole.read("proprioception", firsts)[:, -1, :, QUATERNION]
-    are_opposite = (quats * first_side).sum(axis=-1) < 0
+    are_opposite = (quats * reference_quaternion).sum(axis=-1) < 0
     if not are_opposite.any():
         return None
     signs = np.ones((len(whole), whole.hands), np.int8)

@@ -64,7 +64,7 @@ class Mirror(RandomStep):
     swap: Sequence[tuple[str, str]] | None = None
     cameras: Sequence[str] = ()
 
-    spoils = JOINT_ARRAYS
+    drops = JOINT_ARRAYS
     widens = CALIBRATION
     moves_the_hands = True
 
@@ -97,8 +97,10 @@ class Mirror(RandomStep):
         world[:3, :3] -= 2 * np.outer(normal, normal)
         world[:3, 3] = 2 * np.dot(self.point, normal) * normal
         worlds = np.broadcast_to(world, (rows, 4, 4)).copy()
-        filmed = [name for name in (*FIELDS, *CLOUDS) if name in batch and _is_filmed(name)]
-        new = {name: batch[name] for name in (*filmed, POINTS) if name in batch}
+        camera_wise = [
+            name for name in (*FIELDS, *CLOUDS) if name in batch and _is_camera_wise(name)
+        ]
+        new = {name: batch[name] for name in (*camera_wise, POINTS) if name in batch}
         move_scene(new, worlds)
         for name in filter(batch.__contains__, POSE_ARRAYS):
             new[name] = _mirrored_pose(floating(batch[name]), worlds, normal)
@@ -109,7 +111,7 @@ class Mirror(RandomStep):
                 axis = 1 + field.axes.index("hand")
                 new[name] = _flipped(values, axis)
                 hands = values.shape[axis]
-        pictures = [name for name in filmed if name in (*IMAGE_ARRAYS, *CLOUDS)]
+        pictures = [name for name in camera_wise if name in (*IMAGE_ARRAYS, *CLOUDS)]
         new |= {name: _flipped(new[name], -1) for name in pictures}
         if "extrinsics" in new:  # Flipping the frame makes the camera right-handed again.
             new["extrinsics"] = new["extrinsics"] * like([-1, 1, 1, 1], new["extrinsics"])
@@ -122,9 +124,9 @@ class Mirror(RandomStep):
             flip = like([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]], matrix)
             new["intrinsics"] = matrix * flip + last * like([[0, 0, 1], [0] * 3, [0] * 3], matrix)
         order = []
-        if filmed:
-            order = self._camera_order(new[filmed[0]].shape[1], hands)
-        return new | {name: new[name][:, order] for name in filmed}
+        if camera_wise:
+            order = self._camera_order(new[camera_wise[0]].shape[1], hands)
+        return new | {name: new[name][:, order] for name in camera_wise}
 
     def _camera_order(self, count: int, hands: int) -> list[int]:
         names = list(self.cameras)
@@ -150,7 +152,7 @@ class Mirror(RandomStep):
         return [names.index(partner.get(name, name)) for name in names]
 
 
-def _is_filmed(name: str) -> bool:
+def _is_camera_wise(name: str) -> bool:
     return name in CLOUDS or "camera" in FIELDS[name].axes
 
 

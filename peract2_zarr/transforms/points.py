@@ -78,8 +78,8 @@ class SamplePoints(RandomStep):
         scene = Scene(batch, self.box)
         # One draw, whatever the frames show, so that later steps treat a row's frames alike.
         seeds = []
-        for own in generators:
-            seeds.append(own.integers(2**63) if self.seed is None else self.seed)
+        for generator in generators:
+            seeds.append(generator.integers(2**63) if self.seed is None else self.seed)
         randoms = [np.random.default_rng(seed) for seed in seeds]
         chosen = np.empty((len(randoms), self.count), np.intp)
         for start in range(0, len(randoms), _ROWS_AT_ONCE):

@@ -45,7 +45,7 @@ class RandomRigid(RandomStep):
     bounds: Any = None
     centre: Sequence[float] | None = None
 
-    spoils = JOINT_ARRAYS
+    drops = JOINT_ARRAYS
     widens = ("extrinsics",)
     moves_the_hands = True
 

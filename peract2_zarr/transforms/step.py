@@ -29,7 +29,7 @@ class RandomStep:
     keep: Sequence[str] = ()
     """Arrays of your own that stay true under this step."""
 
-    spoils: ClassVar[tuple[str, ...]] = ()  # Arrays that it makes untrue, and so drops.
+    drops: ClassVar[tuple[str, ...]] = ()  # Arrays that it makes untrue, and so drops.
     widens: ClassVar[tuple[str, ...]] = ()  # Those that it gives in float32 or wider.
     overwrites: ClassVar[tuple[str, ...]] = ()  # NumPy arrays into which `apply` writes.
     changes_the_scene: ClassVar[bool] = True
@@ -78,7 +78,7 @@ class RandomStep:
             generators = list(random)
         if len(generators) != rows:
             raise UsageError(f"{name} got {len(generators)} generators for {rows} rows.")
-        return self.apply({n: v for n, v in batch.items() if n not in self.spoils}, generators)
+        return self.apply({n: v for n, v in batch.items() if n not in self.drops}, generators)
 
     def _doubtful(self, batch: Batch) -> list[str]:
         """One number or text a row, such as a reward or a label, is taken to stay true."""

@@ -12,7 +12,7 @@ import pytest
 import peract2_zarr
 from peract2_zarr.cli import COMMANDS, load
 from peract2_zarr.cli.arguments import StoreFilters
-from peract2_zarr.config.settings import SETTING_FLAGS
+from peract2_zarr.settings.settings import SETTING_FLAGS
 from tests.released.written import with_grippers_in_percent
 
 CALLS = {"sample": "make_sample", "robot": "draft_robot", "keyframes": "inspect_keyframes"}

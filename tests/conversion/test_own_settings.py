@@ -3,8 +3,8 @@
 import pytest
 
 from peract2_zarr import Settings, StoreWriter, UsageError, open_store, subset
-from peract2_zarr.config import settings as settings_module
-from peract2_zarr.config.marks import Use, marked
+from peract2_zarr.settings import settings as settings_module
+from peract2_zarr.settings.marks import Use, marked
 from peract2_zarr.store.format.upgrade import completed_settings
 from tests.factories import TASKS, each_step, live_episode, make_tree
 from tests.interruptions import interrupted

@@ -22,8 +22,8 @@ from peract2_zarr import (
     split,
     subset,
 )
-from peract2_zarr.config.exclude_file import line_for
 from peract2_zarr.export import export_lerobot, export_replay
+from peract2_zarr.selection.exclude_file import line_for
 from tests.factories import TASKS, episode_folder, make_episode, make_tree, wandering
 from tests.stores import convert, write_episodes, write_foreign
 

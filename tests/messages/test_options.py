@@ -7,8 +7,8 @@ import re
 import pytest
 
 from peract2_zarr import DataError, PolicyAdapter, UsageError, open_store, split
-from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.messages.options import as_flags
+from peract2_zarr.settings.settings import SETTING_FLAGS
 from tests.conftest import ROOT
 from tests.factories import episode_folder, make_tree
 from tests.stores import convert, set_value, write_foreign

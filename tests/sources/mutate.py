@@ -6,9 +6,9 @@ import tracemalloc
 from collections import Counter
 from pathlib import Path
 
-from peract2_zarr.config.load import Given
 from peract2_zarr.conversion.job import Converted, Failed
 from peract2_zarr.conversion.plan import make_plans
+from peract2_zarr.settings.load import Given
 from peract2_zarr.workers import memory_cap
 from tests.factories import change_demo
 

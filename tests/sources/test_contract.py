@@ -11,7 +11,7 @@ import pyarrow.parquet as parquet
 import pytest
 
 from peract2_zarr import DataError, Settings, audit, inspect_keyframes, open_store, validate, view
-from peract2_zarr.sources.readers import RLBENCH, TABLE_READERS
+from peract2_zarr.sources.registry import RLBENCH, TABLE_READERS
 from peract2_zarr.store.writing.builder import StoreBuilder
 from tests import rigs
 from tests.factories import TASKS, episode_folder, make_tree

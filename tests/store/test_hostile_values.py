@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import DataError, open_store
-from peract2_zarr.sources.garbage import one_recording
+from peract2_zarr.sources.gc_pause import one_recording
 from tests.factories import TASKS, episode_folder, make_episode, make_tree
 from tests.stores import TEN, add_array, arrays, convert, open_for_writing
 

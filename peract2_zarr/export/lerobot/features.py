@@ -93,7 +93,9 @@ def choose_pictures(rows: ExportTable, frames: Frames, depth: bool) -> list[Pict
 def label_rows(rows: ExportTable) -> tuple[list[str], Array]:
     """The distinct instructions, and for each row the index of its own."""
     store = rows.store
-    labelled = [own.labels for own in store.metadata.signals if own.labels and own.name in store]
+    labelled = [
+        signal.labels for signal in store.metadata.signals if signal.labels and signal.name in store
+    ]
     table = list(labelled[0] if labelled and rows.space == "recorded" else source_of(rows).tasks)
     texts = {text: at for at, text in reversed(list(enumerate(table)))}
     indices = np.empty(len(store), np.int64)
@@ -162,8 +164,14 @@ def _with_poses(rows: ExportTable) -> Iterator[tuple[str, _Numbers]]:
 def _as_recorded(rows: ExportTable) -> Iterator[tuple[str, _Numbers]]:
     """A LeRobot dataset gets its own features back. Other sources get LeRobot's two main names."""
     store = rows.store
-    signals = [own for own in store.metadata.signals if own.name in (*store.arrays, *_MAIN)]
-    keys = {own.recorded_as[0] for own in signals if own.feature and len(own.recorded_as) == 1}
+    signals = [
+        signal for signal in store.metadata.signals if signal.name in (*store.arrays, *_MAIN)
+    ]
+    keys = {
+        signal.recorded_as[0]
+        for signal in signals
+        if signal.feature and len(signal.recorded_as) == 1
+    }
     for signal in signals:
         values = store.read(signal.name)
         if signal.feature is not None and signal.recorded_as:
@@ -182,6 +190,8 @@ def _calibration(rows: ExportTable) -> Iterator[tuple[str, _Numbers]]:
     store = rows.store
     for name in CALIBRATION:
         matrices = store.read(name).astype(np.float32).swapaxes(0, 1)
-        for camera, key, own in zip(rows.cameras, camera_keys(rows.cameras), matrices, strict=True):
+        for camera, key, matrix in zip(
+            rows.cameras, camera_keys(rows.cameras), matrices, strict=True
+        ):
             if camera not in store.cameras_without(name):
-                yield f"{name}.{key}", _Numbers(_flat(own))
+                yield f"{name}.{key}", _Numbers(_flat(matrix))

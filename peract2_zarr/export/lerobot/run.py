@@ -12,9 +12,9 @@ from typing_extensions import Unpack
 from peract2_zarr.export.lerobot import features, meta
 from peract2_zarr.export.lerobot.features import Frames
 from peract2_zarr.export.lerobot.files import PATHS, DatasetWriter, Version
-from peract2_zarr.export.lerobot.rate import choose_rate
+from peract2_zarr.export.lerobot.meta import choose_rate
 from peract2_zarr.export.lerobot.statistics import describe
-from peract2_zarr.export.suiting import describe_policies
+from peract2_zarr.export.policy_advice import describe_policies
 from peract2_zarr.export.table import choose_table, exported_folder, write_provenance
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.extras import require

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from peract2_zarr.config.files import local_path
 from peract2_zarr.export.replay.format import read_manifest, read_records
 from peract2_zarr.filetree.documents import Json
+from peract2_zarr.filetree.user_files import local_path
 from peract2_zarr.geometry import slerp
 from peract2_zarr.messages.errors import DataError, UsageError
 

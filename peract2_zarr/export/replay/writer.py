@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import Episodes
 from peract2_zarr.export.replay import format as form
 from peract2_zarr.export.selection import NOMINAL_SECONDS, chosen_episodes, times_of
 from peract2_zarr.filetree.documents import Json
@@ -22,6 +20,8 @@ from peract2_zarr.messages.errors import DataError
 from peract2_zarr.rows.opening import open_collection
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
+from peract2_zarr.selection.names import Episodes
+from peract2_zarr.settings.load import Config, GivenSettings
 from peract2_zarr.sources.protocol import Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import Kind, is_litter
@@ -69,7 +69,7 @@ def export_replay(
     Returns:
         The folder, which `open_replay` reads.
     """
-    collection = open_collection(source, Given.read(config, settings), rule)
+    collection = open_collection(source, GivenSettings.read(config, settings), rule)
     listed = []
     bounds = np.array(form.BOUNDS)
     step_seconds = np.inf

@@ -64,15 +64,15 @@ def judge_stillness(episodes: Sequence[Stillness]) -> Iterator[tuple[int, Proble
     changing = Counter[str]()
     unchanged = Counter[str]()
     stalled = Counter[str]()
-    for own in episodes:
-        changing.update(own.changing)
-        unchanged.update(own.unchanged.keys())
-        stalled.update(own.stalled.keys())
-    for at, own in enumerate(episodes):
-        for camera, problem in own.unchanged.items():
+    for episode in episodes:
+        changing.update(episode.changing)
+        unchanged.update(episode.unchanged.keys())
+        stalled.update(episode.stalled.keys())
+    for at, episode in enumerate(episodes):
+        for camera, problem in episode.unchanged.items():
             if changing[camera] >= unchanged[camera]:
                 yield at, problem._replace(cameras=[camera])
-        for camera, problem in own.stalled.items():
+        for camera, problem in episode.stalled.items():
             if stalled[camera] <= max(changing[camera] / 3, 1):
                 yield at, problem._replace(cameras=[camera])
 
@@ -134,10 +134,10 @@ def _depth_buffer(seen: Sequence[Seen], fixed: bool, is_likely: bool = False) ->
     values = values[values > 0]
     if not len(values) or values.max() > 1 or values.min() == values.max():
         return
-    hands = [project(*own) for own in seen if can_project(own[1])]
+    hands = [project(*view) for view in seen if can_project(view[1])]
     distances = []
-    for own in hands:
-        distances.extend(own.depths[own.are_in_frame].tolist())
+    for hand in hands:
+        distances.extend(hand.depths[hand.are_in_frame].tolist())
     hides_the_hands = fixed and bool(distances) and np.median(distances) > 1.1
     if values.min() > 0.9 or hides_the_hands or (is_likely and np.median(values) > 0.8):
         yield Problem(

@@ -26,7 +26,7 @@ def wrong_directions(moments: Sequence[Moment], cameras: Sequence[str]) -> Itera
     groups: defaultdict[tuple[bool, str | None], list[str]] = defaultdict(list)
     lost = [camera for camera in cameras if _has_lost_the_hands(moments, camera)]
     causes = {camera: _causes(moments, camera) for camera in lost}
-    shared = [cause for cause in MISTAKES if all(cause in own for own in causes.values())]
+    shared = [cause for cause in MISTAKES if all(cause in found for found in causes.values())]
     for camera in lost:
         is_behind = _farthest_hand(moments, camera) < _BEHIND
         has_depth = _gaps(moments, camera) is not None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from peract2_zarr.config.selection import spread
 from peract2_zarr.geometry.poses import POSITION
 from peract2_zarr.inspection.audit.dead_cameras import Stillness
 from peract2_zarr.inspection.audit.findings import Problem
@@ -27,7 +26,8 @@ from peract2_zarr.rows.habits import SAMPLES, Habits
 from peract2_zarr.rows.shots import shots_at
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Flaw
-from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
+from peract2_zarr.selection.filters import spread
+from peract2_zarr.store.duplicates import Contents, Traits, digest_of, keyframes_digest
 
 
 @dataclass
@@ -85,12 +85,16 @@ def examine(collection: EpisodeCollection, habits: Habits | None, position: int)
     fingers = measure_fingers(rows)
     if pace is not None:
         checks.add("steps")
-        named = {(own.kind, *own.cameras) for own in of_steps}
+        named = {(problem.kind, *problem.cameras) for problem in of_steps}
         if any(kind == "camera_black" for kind, *_ in named):  # A black picture does not change.
             named |= {
-                ("camera_frozen", *own.cameras) for own in of_steps if own.kind == "camera_black"
+                ("camera_frozen", *problem.cameras)
+                for problem in of_steps
+                if problem.kind == "camera_black"
             }
-        problems = [own for own in problems if (own.kind, *own.cameras) not in named] + of_steps
+        problems = [
+            problem for problem in problems if (problem.kind, *problem.cameras) not in named
+        ] + of_steps
     if mounts:
         checks.add("mounts")
     if fingers is not None:
@@ -111,7 +115,7 @@ def examine(collection: EpisodeCollection, habits: Habits | None, position: int)
             digest,
             former_identities=episode.former_identities,
         ),
-        contents=None if rows.episode.cameras.filmed else _contents_of(rows),
+        contents=None if rows.episode.cameras.with_frames else _contents_of(rows),
         shape=measure_shape(rows),
         mounts=mounts,
         fingers=fingers,
@@ -155,7 +159,7 @@ def read_contents(collection: EpisodeCollection, position: int) -> Contents:
 def _contents_of(rows: EpisodeRows) -> Contents:
     """The grippers and frames of its rows, as far as those can be read."""
     contents: dict[Hashable, object] = {}
-    has_frames = bool(rows.episode.cameras.filmed)
+    has_frames = bool(rows.episode.cameras.with_frames)
     with contextlib.suppress(DataError):
         for at in rows.observed.tolist():
             moment = _moment_of(rows, at)

@@ -9,10 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from peract2_zarr.config.exclude_file import line_for
-from peract2_zarr.config.names import MARK_LENGTH
-from peract2_zarr.config.selection import several
-from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.options import as_flags, worded
 from peract2_zarr.messages.text import (
@@ -24,6 +20,10 @@ from peract2_zarr.messages.text import (
     table,
     unknown,
 )
+from peract2_zarr.selection.exclude_file import line_for
+from peract2_zarr.selection.filters import several
+from peract2_zarr.selection.names import MARK_LENGTH
+from peract2_zarr.settings.settings import SETTING_FLAGS
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 
@@ -238,7 +238,7 @@ class AuditReport:
         for finding in self.findings:
             by_episode[finding.episode].append(finding)
         written = {
-            name: exclude_line(name, own[0].identity, own) for name, own in by_episode.items()
+            name: exclude_line(name, found[0].identity, found) for name, found in by_episode.items()
         }
         lines = [_HEADING, *(written[episode] for episode in self.suspects)]
         if self.unusual:
@@ -305,5 +305,7 @@ class AuditReport:
 
 def exclude_line(episode: str, identity: str | None, findings: Sequence[Finding]) -> str:
     """For an exclude file, with the findings as its comment."""
-    reasons = [f"{own.severity}: {as_flags(own.message, SETTING_FLAGS)}" for own in findings]
+    reasons = [
+        f"{finding.severity}: {as_flags(finding.message, SETTING_FLAGS)}" for finding in findings
+    ]
     return line_for(episode, identity and identity[:MARK_LENGTH], " ".join(reasons))

@@ -44,7 +44,9 @@ class Overlap(NamedTuple):
     @property
     def agrees(self) -> bool:
         """One clear moment counts for much, since a wrist camera is at times inside an object."""
-        is_clear = any(own.on_surface >= ENOUGH and own.conflict < 0.15 for own in self.moments)
+        is_clear = any(
+            moment.on_surface >= ENOUGH and moment.conflict < 0.15 for moment in self.moments
+        )
         return is_clear and self.counts.conflict < 2 / 3 and not self._conflicts_from_the_start
 
     @property

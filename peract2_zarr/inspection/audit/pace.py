@@ -76,7 +76,7 @@ def judge_paces(paces: Sequence[Pace | None]) -> Iterator[tuple[int, Problem]]:
         late = [t for t in judged if pace.lags[t] - usual[t] >= max(3, 0.1 * fps, 0.75 * usual[t])]
         if len(late) >= max(2, 0.3 * len(judged)):
             found, expected = (
-                float(np.median([own[t] for t in late])) for own in (pace.lags, usual)
+                float(np.median([lags[t] for t in late])) for lags in (pace.lags, usual)
             )
             message = (
                 f"{listing(late, 4)} follows its command {_duration(found, pace.fps)} late, where "
@@ -107,8 +107,8 @@ def overview_of(
         hours = sum((steps or 0) / (fps or 1) for steps, fps in lengths) / 3600
     lags = [(lag, pace.fps) for pace in paces for lag in pace.lags.values()]
     seconds = [lag / fps for lag, fps in lags if fps]
-    moving = {title for own in liveliness for title, share in own.items() if share}
-    titles = dict.fromkeys(title for own in liveliness for title in own)
+    moving = {title for shares in liveliness for title, share in shares.items() if share}
+    titles = dict.fromkeys(title for shares in liveliness for title in shares)
     return {
         "steps": sum(steps or 0 for steps, _ in lengths) or None,
         "hours": hours,

@@ -139,7 +139,7 @@ def _stuck(steps: Steps) -> Iterator[Problem]:
         titles = steps.titles(np.array(measured)[is_dead])
         yield _problem("dead_sensor", steps, titles, [(0, len(values))], text)
     if is_frozen.any():
-        text = "{columns} stays the same at {steps}, while its command goes on. The reading froze."
+        text = "The reading of {columns} is frozen at {steps}, while the command goes on."
         titles = steps.titles(np.array(measured)[is_frozen.any(axis=0)])
         yield _problem("state_frozen", steps, titles, runs_of(is_frozen.sum(axis=1) > 0), text)
 
@@ -232,16 +232,16 @@ def judge_sensors(
 ) -> Iterator[tuple[int, Problem]]:
     """A column that never changes in one episode, and at nearly every step in all the others."""
     by_title = defaultdict(list)
-    for own in episodes:
-        for title, share in own.items():
+    for episode in episodes:
+        for title, share in episode.items():
             by_title[title].append(share)
     lively = set()
     for title, shares in by_title.items():
         others = [share for share in shares if share]
         if len(others) >= max(2, 0.6 * len(shares)) and np.quantile(others, 0.1) > 0.8:
             lively.add(title)
-    for at, own in enumerate(episodes):
-        dead = [title for title, share in own.items() if title in lively and not share]
+    for at, episode in enumerate(episodes):
+        dead = [title for title, share in episode.items() if title in lively and not share]
         dead = [title for title in dead if not title.startswith(f"{COMMAND}[")]
         if dead:
             message = f"{listing(dead, 4)} never changes, unlike in the other episodes."

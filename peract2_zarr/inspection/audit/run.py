@@ -6,8 +6,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import unique_suffixes
 from peract2_zarr.inspection.audit.dead_cameras import judge_stillness
 from peract2_zarr.inspection.audit.episode import Examination, examine, habits_in, read_contents
 from peract2_zarr.inspection.audit.findings import (
@@ -29,8 +27,10 @@ from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.model.signals import STATE
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.opening import StoresOrSources, open_each
+from peract2_zarr.selection.names import unique_suffixes
+from peract2_zarr.settings.load import Config, GivenSettings
 from peract2_zarr.sources.protocol import EpisodeRef
-from peract2_zarr.store.sameness import Contents, Traits, repeats, same_motions
+from peract2_zarr.store.duplicates import Contents, Traits, repeats, same_motions
 from peract2_zarr.workers.pool import in_parallel
 
 _CHECKS = {
@@ -72,7 +72,7 @@ def audit(
         An `AuditReport` with `overview`, `findings`, `suspects` and `ok`.
     """
     wanted = None if kinds is None else checked_kinds(kinds)
-    given = Given.read(config, settings)
+    given = GivenSettings.read(config, settings)
     inputs = open_each(source, given, rule, thorough=True)
     report, _ = audit_collections(inputs, given.settings.workers, progress)
     if wanted is not None:
@@ -109,7 +109,7 @@ def audit_collections(
         found += [(at, problem) for problem in joined(examination.problems)]
     found += _repeats(inputs, names, _with_contents(inputs, examined, workers))
     found.sort(key=lambda entry: (entry[1].kind not in FAULT_KINDS, entry[0]))
-    oddities, milder = judge_shapes([own.shape for own in examined])
+    oddities, milder = judge_shapes([episode.shape for episode in examined])
     found += [
         (oddity.at, oddity.problem)
         for oddity in oddities
@@ -120,9 +120,9 @@ def audit_collections(
     findings = []
     for at, problem in found:
         findings.append(Finding.of(problem, names[at], refs[at].task, examined[at].traits.identity))
-    paces = [own.pace for own in examined if own.pace]
-    lengths = [own.length for own in examined if own.shape]
-    overview = overview_of(lengths, paces, [own.liveliness for own in examined])
+    paces = [episode.pace for episode in examined if episode.pace]
+    lengths = [episode.length for episode in examined if episode.shape]
+    overview = overview_of(lengths, paces, [episode.liveliness for episode in examined])
     return AuditReport(len(refs), findings, notes, overview), [at for at, _ in found]
 
 
@@ -130,12 +130,14 @@ def _what_is_unchecked(
     collection: EpisodeCollection, examined: Sequence[Examination]
 ) -> Iterator[str]:
     done = set()
-    for own in examined:
-        done |= own.checks
+    for episode in examined:
+        done |= episode.checks
     undone = [text for name, text in _CHECKS.items() if name not in done]
-    if all(own.shape and not own.shape.pattern for own in examined):  # They have no poses.
+    if all(
+        episode.shape and not episode.shape.pattern for episode in examined
+    ):  # They have no poses.
         undone = [] if "signals" in done else [_CHECKS["signals"]]
-    if not any(own.shape for own in examined):
+    if not any(episode.shape for episode in examined):
         yield f"Nothing could be checked in {collection.title}, since it gives no row."
     elif undone:
         yield f"Not checked in {collection.title}: {listing(undone)}."
@@ -146,22 +148,24 @@ def _what_is_unchecked(
 def _judge_together(examined: Sequence[Examination], are_episodes: bool) -> None:
     """Add the faults that only the other episodes of one input show."""
     found = [
-        *judge_mounts([own.mounts for own in examined]),
-        *judge_fingers([own.fingers for own in examined]),
-        *judge_stillness([own.stillness for own in examined]),
+        *judge_mounts([episode.mounts for episode in examined]),
+        *judge_fingers([episode.fingers for episode in examined]),
+        *judge_stillness([episode.stillness for episode in examined]),
     ]
-    spans = [own.pace.span if own.pace else (0, 0) for own in examined]
-    for at, problem in judge_sensors([own.liveliness for own in examined], spans):
-        named = {column for own in examined[at].problems for column in own.columns}
+    spans = [episode.pace.span if episode.pace else (0, 0) for episode in examined]
+    for at, problem in judge_sensors([episode.liveliness for episode in examined], spans):
+        named = {column for problem in examined[at].problems for column in problem.columns}
         if not (named >= set(problem.columns) or STATE in named):
             found.append((at, problem))
     for at, problem in found:
         if not any(
-            (own.kind, own.cameras) == (problem.kind, problem.cameras) and own.steps and own.cameras
-            for own in examined[at].problems
+            (other.kind, other.cameras) == (problem.kind, problem.cameras)
+            and other.steps
+            and other.cameras
+            for other in examined[at].problems
         ):
             examined[at].problems.append(problem)
-    for at, problem in judge_paces([own.pace for own in examined]):
+    for at, problem in judge_paces([episode.pace for episode in examined]):
         if not _has_wrong_readings(examined[at]):
             examined[at].problems.append(problem)
     if are_episodes:
@@ -174,7 +178,7 @@ def _judge_together(examined: Sequence[Examination], are_episodes: bool) -> None
 
 def _has_wrong_readings(examination: Examination) -> bool:
     """Then those account for whatever else is unusual in its motion."""
-    return any(own.kind in FAULT_KINDS and own.columns for own in examination.problems)
+    return any(problem.kind in FAULT_KINDS and problem.columns for problem in examination.problems)
 
 
 def _names(inputs: Sequence[EpisodeCollection]) -> list[str]:
@@ -185,14 +189,14 @@ def _names(inputs: Sequence[EpisodeCollection]) -> list[str]:
     if len(inputs) > 1:
         suffixes = unique_suffixes(named)
     else:
-        suffixes = [own.suffix for own in named]
+        suffixes = [entry.suffix for entry in named]
     # A copy's number means something only within one store.
     names = []
-    for own, suffix in zip(named, suffixes, strict=True):
-        if own.suffix or "." in suffix:
-            names.append(own.name)
+    for entry, suffix in zip(named, suffixes, strict=True):
+        if entry.suffix or "." in suffix:
+            names.append(entry.name)
         else:
-            names.append(own.path + suffix)
+            names.append(entry.path + suffix)
     return names
 
 
@@ -200,8 +204,8 @@ def _with_contents(
     inputs: Sequence[EpisodeCollection], examined: Sequence[Examination], workers: int | None
 ) -> list[Traits]:
     """Each episode's traits. All its frames are read only if another episode has its motion."""
-    traits = [own.traits for own in examined]
-    contents = [own.contents for own in examined]
+    traits = [episode.traits for episode in examined]
+    contents = [episode.contents for episode in examined]
     twins = set()
     for at, earlier in same_motions(traits):
         twins.update([at, *earlier])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peract2_zarr.config.settings import Settings
 from peract2_zarr.inspection.audit.findings import Problem, UnusualKind
 from peract2_zarr.keyframes.detect import find_keyframes
 from peract2_zarr.keyframes.quality import motion, path_error
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
+from peract2_zarr.settings.settings import Settings
 
 FEWEST_TO_JUDGE = 3
 _ONE_IN = 15

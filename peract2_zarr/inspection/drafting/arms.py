@@ -14,8 +14,8 @@ from peract2_zarr.inspection.drafting.names import Column
 from peract2_zarr.inspection.drafting.survey import ArmDraft, Surveyed, is_near
 from peract2_zarr.messages.text import listing, one_line
 from peract2_zarr.schema import Array
-from peract2_zarr.sources.robot.form import TO_FILL_IN
-from peract2_zarr.sources.robot.kinematics import Model
+from peract2_zarr.sources.robot_file.keys import TO_FILL_IN
+from peract2_zarr.sources.robot_file.models import Model
 
 TODO = f'"{TO_FILL_IN}"'
 _MOST_RADIANS = 7.0
@@ -120,7 +120,9 @@ class ArmLines:
         values = np.nan_to_num(self.state.of(arm.joints))
         low, high = values.min(), values.max()
         largest = max(-low, high)
-        fitting = [unit for unit, own in _UNITS.items() if self._fits(values, joints, *own)]
+        fitting = [
+            unit for unit, conversion in _UNITS.items() if self._fits(values, joints, *conversion)
+        ]
         seen = f"They run from {low:.4g} to {high:.4g}"
         is_lerobots = all(str(column).endswith(".pos") for column in arm.joints)
         is_beyond_100 = 100.5 < largest <= 360 and (is_lerobots or joints)
@@ -162,9 +164,9 @@ class ArmLines:
             keys.append(f"position_scale = {TODO}")
         if self.command is not None and self._commanded(arm.pose) is None:
             has_poses = any(
-                names.kind_of(own) in ("pose", "unknown")
-                and names.side_of(own) == names.side_of(arm.pose[0])
-                for own in self.command.columns
+                names.kind_of(column) in ("pose", "unknown")
+                and names.side_of(column) == names.side_of(arm.pose[0])
+                for column in self.command.columns
             )
             keys.append(f"command_columns = {TODO if has_poses else '[]'}")
         else:

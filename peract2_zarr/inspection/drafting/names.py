@@ -84,8 +84,8 @@ def namesake(name: Column, others: Iterable[Column]) -> Column | None:
     key = key_of(name)
     keys = {other: key_of(other) for other in others}
     for found in (
-        [other for other, own in keys.items() if own == key],
-        [other for other, own in keys.items() if own[-len(key) :] == key],
+        [other for other, other_key in keys.items() if other_key == key],
+        [other for other, other_key in keys.items() if other_key[-len(key) :] == key],
     ):
         if found and isinstance(name, str) and key:
             return found[0] if len(found) == 1 else None

@@ -8,17 +8,17 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal
 
-from peract2_zarr.config.files import local_path
+from peract2_zarr.filetree.user_files import local_path
 from peract2_zarr.inspection.drafting import survey
 from peract2_zarr.inspection.drafting.arms import TODO, ArmLines, comment, toml
 from peract2_zarr.inspection.drafting.survey import ArmDraft
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import counted, one_line, printable, unknown
 from peract2_zarr.model.signals import COMMAND, STATE
-from peract2_zarr.sources.readers import table_reader_of
-from peract2_zarr.sources.robot import kinematics
-from peract2_zarr.sources.robot.form import TO_FILL_IN
-from peract2_zarr.sources.robot.table import Table
+from peract2_zarr.sources.registry import table_reader_of
+from peract2_zarr.sources.robot_file import models
+from peract2_zarr.sources.robot_file.keys import TO_FILL_IN
+from peract2_zarr.sources.tables.table import Table
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
 
@@ -116,7 +116,7 @@ def _lines(
     yield "# The manual's page on robot files has every key, also for poses, depth and calibration."
     yield "# To take every step as it was recorded, delete the model and the arms."
     yield ""
-    loaded = None if model is None else kinematics.load_model(model)
+    loaded = None if model is None else models.load_model(model)
     if model is not None and loaded is not None:
         yield f"model = {toml(os.path.relpath(model, folder))}"
         yield from comment(f"Its joints: {', '.join(loaded.joints)}")

@@ -13,8 +13,8 @@ from peract2_zarr.inspection.drafting.names import Column
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
-from peract2_zarr.sources.robot.signals import BOOKKEEPING, by_step, named_numbers, usual_arrays
-from peract2_zarr.sources.robot.table import Table
+from peract2_zarr.sources.tables.signals import BOOKKEEPING, by_step, named_numbers, usual_arrays
+from peract2_zarr.sources.tables.table import Table
 
 _MOST_JOINTS = 8  # Of one arm.
 _ALOHA = "observations/qpos"  # Six joints and a gripper from 0 to 1, left and then right.
@@ -72,11 +72,11 @@ def is_next_state(command: Surveyed, state: Surveyed) -> bool:
 
 def is_followed(command: Surveyed, state: Surveyed) -> bool:
     """Whether many of its columns lie near one of the state, as no relative command's do."""
-    told, was = (np.nan_to_num(own.values) for own in (command, state))
+    told, was = (np.nan_to_num(vector.values) for vector in (command, state))
     if len(told) != len(was):
         return False
     moving = [column for column in told.T if np.ptp(column)]
-    lags = [np.abs(was - own[:, None]).mean(axis=0).min() / own.std() for own in moving]
+    lags = [np.abs(was - column[:, None]).mean(axis=0).min() / column.std() for column in moving]
     return 3 * sum(lag < 0.5 for lag in lags) >= max(len(moving), 1)
 
 
@@ -104,16 +104,16 @@ def arms_in(state: Surveyed) -> tuple[dict[str, ArmDraft], bool]:
     """And whether it is sure how many there are."""
     columns = [column for column in state.columns if names.kind_of(column) != "unrelated"]
     sides = {side: [c for c in columns if names.side_of(c) == side] for side in ("left", "right")}
-    sided = {names.kind_of(column) for own in sides.values() for column in own}
+    sided = {names.kind_of(column) for columns in sides.values() for column in columns}
     kinds = Counter(map(names.kind_of, columns))
     are_fingers_of_one = sided <= {"gripper", "finger"} and 0 < kinds["joint"] <= _MOST_JOINTS
     if all(sides.values()) and not are_fingers_of_one:
-        return {side: _by_names(own) for side, own in sides.items()}, True
+        return {side: _by_names(columns) for side, columns in sides.items()}, True
     if (state.name, len(columns)) == (_ALOHA, 14):
         why = "ALOHA has six joints and a gripper, left and then right"
         halves = {"left": columns[:7], "right": columns[7:]}
         return {
-            s: ArmDraft(own[:6], own[6:], [], None, why, True) for s, own in halves.items()
+            s: ArmDraft(half[:6], half[6:], [], None, why, True) for s, half in halves.items()
         }, True
     if (kinds["gripper"] == 1 or (sided and are_fingers_of_one)) and kinds["joint"] <= _MOST_JOINTS:
         return {"arm": _by_names(columns)}, True

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import KeyframeSettings, Preset, Settings
-from peract2_zarr.config.load import Config, load_settings
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.inspection.audit.unusual import gripper_pattern
 from peract2_zarr.inspection.keyframes.report import KeyframeReport
@@ -24,8 +22,10 @@ from peract2_zarr.model.signals import HOW_TO_GET_POSES
 from peract2_zarr.rows.from_source import load_with_rows
 from peract2_zarr.rows.opening import is_store
 from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.settings import KeyframeSettings, Preset, Settings
+from peract2_zarr.settings.load import Config, load_settings
 from peract2_zarr.sources.protocol import EpisodeRef, Source, source_paths
-from peract2_zarr.sources.readers import with_proven_units
+from peract2_zarr.sources.registry import with_proven_units
 from peract2_zarr.sources.select import find_episodes
 from peract2_zarr.store.publishing.paths import check_apart, output_path
 from peract2_zarr.workers.pool import local_workers

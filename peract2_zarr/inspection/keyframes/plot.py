@@ -37,15 +37,15 @@ def plot_episode(
     places = np.unique(np.linspace(0, len(steps) - 1, _MOST_COLUMNS).round().astype(int))
     shown = [steps[at] for at in places]
     shots = {step: shots_at(rows, step) for step in shown}
-    filmed = any(shot.rgb is not None for row in shots.values() for shot in row)
+    has_frames = any(shot.rgb is not None for row in shots.values() for shot in row)
     cell = min(13 / len(shown), 2.0)
-    sheet = (len(shots[shown[0]]) * cell + 0.6) if filmed else 0
+    sheet = (len(shots[shown[0]]) * cell + 0.6) if has_frames else 0
 
     figure = Figure((14, 5.5 + sheet), layout="constrained")
     title = f"{one_line(rows.name)}: {counted(len(steps), 'keyframe')} in {len(rows.episode)} steps"
     figure.suptitle(title, parse_math=False)
     top: Any = figure
-    if filmed:
+    if has_frames:
         top, bottom = top.subfigures(2, 1, height_ratios=[5.5, sheet])
         _contact_sheet(bottom, rows, shots)
     grid = top.add_gridspec(3, 2, width_ratios=[2, 1.1], height_ratios=[1.2, 2.5, 1.2])

@@ -51,7 +51,7 @@ def curves_of(rows: EpisodeRows) -> tuple[Array, list[dict[str, Any]]]:
     values = np.full((len(episode), len(curves.columns)), np.nan)
     for at, column in enumerate(curves.columns):
         values[: len(column), at] = column
-    return values, [{"name": name, "curves": own} for name, own in curves.groups.items()]
+    return values, [{"name": name, "curves": members} for name, members in curves.groups.items()]
 
 
 def _short(title: str) -> str:
@@ -98,6 +98,6 @@ def _add_hands(curves: _Curves, rows: EpisodeRows) -> None:
         told = None if grippers is None else grippers[:, hand]
         curves.add("hands", f"{name} gripper", episode.gripper_open[:, hand], told)
         if episode.joint_positions is not None:
-            for at, own in enumerate(episode.joint_positions[:, hand].T):
+            for at, angles in enumerate(episode.joint_positions[:, hand].T):
                 told = None if joints is None else joints[:, hand, at]
-                curves.add("joints", f"{name} joint {at + 1}", own, told)
+                curves.add("joints", f"{name} joint {at + 1}", angles, told)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from peract2_zarr.config.selection import spread
 from peract2_zarr.inspection.viewer.payload import as_script, deflated
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.extras import require
@@ -16,6 +15,7 @@ from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.shots import Shot, shots_at
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array
+from peract2_zarr.selection.filters import spread
 
 MOST_PIXELS = 320  # Longer sides are reduced to this.
 _FEWEST_ROWS = 12  # With fewer frames, an episode does not show what happens.
@@ -47,10 +47,12 @@ def shares_of(wishes: Sequence[Wish], room: int) -> list[int]:
         least = min(wish.rows, _FEWEST_ROWS) * wish.row_bytes
         shares.append(least if least <= room else room if room >= wish.row_bytes else 0)
         room -= shares[-1]
-    lacking = [wish.rows * wish.row_bytes - own for wish, own in zip(wishes, shares, strict=True)]
+    lacking = [
+        wish.rows * wish.row_bytes - share for wish, share in zip(wishes, shares, strict=True)
+    ]
     weights = [
-        own * (_FLAGGED if wish.is_flagged else 1)
-        for own, wish in zip(lacking, wishes, strict=True)
+        lack * (_FLAGGED if wish.is_flagged else 1)
+        for lack, wish in zip(lacking, wishes, strict=True)
     ]
     left = sum(weights)
     for at in sorted(range(len(wishes)), key=lambda at: not wishes[at].is_flagged):

@@ -10,12 +10,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TextIO
 
-from peract2_zarr.config import KeyframeSettings, Settings
-from peract2_zarr.config.exclude_file import Line, line_for
-from peract2_zarr.config.load import Config, Given
-from peract2_zarr.config.names import Episodes, given_names
-from peract2_zarr.config.selection import first_of_each_task, ranks_in_task
-from peract2_zarr.config.settings import SETTING_FLAGS
 from peract2_zarr.inspection.audit.findings import Finding, exclude_line
 from peract2_zarr.inspection.audit.run import audit_collections
 from peract2_zarr.inspection.viewer.frames import Wish, frames_within, row_bytes, shares_of
@@ -29,6 +23,12 @@ from peract2_zarr.messages.text import byte_size, counted, listing, one_line, pr
 from peract2_zarr.rows.collection import EpisodeCollection
 from peract2_zarr.rows.opening import open_collection, open_each
 from peract2_zarr.rows.view import EpisodeRows
+from peract2_zarr.selection.exclude_file import Line, line_for
+from peract2_zarr.selection.filters import first_of_each_task, ranks_in_task
+from peract2_zarr.selection.names import Episodes, given_names
+from peract2_zarr.settings import KeyframeSettings, Settings
+from peract2_zarr.settings.load import Config, GivenSettings
+from peract2_zarr.settings.settings import SETTING_FLAGS
 from peract2_zarr.sources.protocol import EpisodeRef, Source
 from peract2_zarr.store.publishing import publishing
 from peract2_zarr.store.publishing.kinds import signed_file
@@ -113,7 +113,7 @@ def view(
     """
     if not max_mb > 0:
         raise UsageError(f"`max_mb` is {max_mb}, but has to be above 0.")
-    given = Given.read(config, settings)
+    given = GivenSettings.read(config, settings)
     chosen = given.settings
     collection = open_collection(source, given, rule)
     refs = collection.choose(episodes, None)
@@ -179,7 +179,7 @@ class _Page:
         """False if there is no room for them."""
         try:
             rows = self.collection.load(ref)
-            cameras = rows.cameras, rows.episode.cameras.filmed, len(rows.observed) // 50 > 0
+            cameras = rows.cameras, rows.episode.cameras.with_frames, len(rows.observed) // 50 > 0
             if cameras not in self._row_bytes:
                 self._row_bytes[cameras] = row_bytes(rows)
         except DataError as error:
@@ -320,7 +320,9 @@ def _index(collection: EpisodeCollection, settings: Settings, rule: Rule | None)
 def _excluded_lines(settings: Settings) -> list[dict[str, str]]:
     """What the page was written without stays out in the file that it saves."""
     lines = [
-        own for own in given_names(settings.exclude, settings.exclude_file) if isinstance(own, Line)
+        given
+        for given in given_names(settings.exclude, settings.exclude_file)
+        if isinstance(given, Line)
     ]
     kept = [line for line in lines if line.readings and not line.is_comment]
     return [{"name": line.readings[-1], "line": one_line(line.readings[0])} for line in kept]
@@ -346,7 +348,7 @@ def _selection(
             here = sum(bool(listed["findings"]) for listed in shown)
             text += f" Flagged ones go first: {here:,} of {flagged:,} are here."
     if index["unreadable"]:
-        text += f" Unreadable: {listing([own['name'] for own in index['unreadable']], 4)}."
+        text += f" Unreadable: {listing([entry['name'] for entry in index['unreadable']], 4)}."
     if not collection.has_episodes:
         text += " The store's episodes are unknown, so each row stands alone."
     if frames["some"]:

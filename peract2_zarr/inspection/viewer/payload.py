@@ -143,11 +143,11 @@ def _reasons(rows: EpisodeRows, keys: Array) -> dict[int, list[str]]:
     found = {}
     for at, before in zip(marked, [marked[0], *marked], strict=False):
         grips = list(_grip_words(rows, directions, before, at))
-        others = [own.replace("_", " ") for own in rows.keyframes[at]]
+        others = [reason.replace("_", " ") for reason in rows.keyframes[at]]
         if not others and at in (marked[0], marked[-1]):
             others = ["first" if at == before else "last"]
-        words = [*grips, *(own for own in others if own != "gripper" or not grips)]
-        words = [own for own in words or ["reason not recorded"] if own != "stride"]
+        words = [*grips, *(other for other in others if other != "gripper" or not grips)]
+        words = [word for word in words or ["reason not recorded"] if word != "stride"]
         if words:
             found[int(keys.searchsorted(at))] = words
     return found

@@ -12,25 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.groups.readers import RobotSettings
-from peract2_zarr.config.selection import spread
-from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import listing
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.selection.filters import spread
+from peract2_zarr.selection.splits import SPLITS
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.groups.readers import RobotSettings
 from peract2_zarr.sources.folders import is_lerobot_dataset, place, walk
 from peract2_zarr.sources.hdf5.table import Hdf5Table, open_file, reading
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
-from peract2_zarr.sources.robot.episodes import (
+from peract2_zarr.sources.robot_file.load import RobotFile, read_robot
+from peract2_zarr.sources.tables.episodes import (
     SAMPLES,
     check_fit,
     episode_from_table,
 )
-from peract2_zarr.sources.robot.file import RobotFile, read_robot
-from peract2_zarr.sources.robot.table import Table
+from peract2_zarr.sources.tables.table import Table
 
 _NO_MATCH = "episodes in the robot file matches none of its groups"
 _SUFFIXES = (".hdf5", ".h5")
@@ -105,11 +105,11 @@ class Hdf5Reader:
     def samples(self, path: Path) -> tuple[list[Table], str | None]:
         places = []
         pattern = None
-        for own in spread(list(_files_in(path)), SAMPLES):
-            with open_file(own) as file, reading(own):
+        for sample in spread(list(_files_in(path)), SAMPLES):
+            with open_file(sample) as file, reading(sample):
                 pattern = pattern or _usual_pattern(file)
                 groups = _matching(file, pattern) if pattern else [""]
-            places += [(own, group) for group in groups]
+            places += [(sample, group) for group in groups]
         return [Hdf5Table(*place, _folder_of(path)) for place in spread(places, SAMPLES)], pattern
 
 

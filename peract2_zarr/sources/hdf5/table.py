@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.files import read_json_file
+from peract2_zarr.filetree.user_files import read_json_file
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import byte_size, one_line, unknown
@@ -20,10 +20,10 @@ from peract2_zarr.schema import Array, Mend
 from peract2_zarr.sources import limits, pictures
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.hdf5.storage import Storage, check_written
-from peract2_zarr.sources.robot.form import Camera, Instructions
-from peract2_zarr.sources.robot.frames import LEAST_SIDE, ArrayFrames, WantedFrames
-from peract2_zarr.sources.robot.signals import steps_before_zeros
-from peract2_zarr.sources.robot.table import MisfitError, Texts
+from peract2_zarr.sources.robot_file.keys import CameraKeys, Instructions
+from peract2_zarr.sources.tables.frames import LEAST_SIDE, ArrayFrames, WantedFrames
+from peract2_zarr.sources.tables.signals import steps_before_zeros
+from peract2_zarr.sources.tables.table import MisfitError, Texts
 from peract2_zarr.sources.values import as_texts
 
 # Where ALOHA, LeRobot, RoboTwin, its later layout, and robomimic keep a camera's colour.
@@ -130,7 +130,9 @@ class Hdf5Table:
             storage = Storage(path, folder)
             self._group = storage.member(file, group, group) if group else file["/"]
             self._datasets = storage.datasets_in(self._group)
-            self._files = [name for name, own in self._datasets.items() if _holds_files(own)]
+            self._files = [
+                name for name, dataset in self._datasets.items() if _holds_files(dataset)
+            ]
         self._numbers: dict[str, Array] = {}
         self.picture_arrays = []
         self.number_arrays = []
@@ -158,9 +160,13 @@ class Hdf5Table:
                 continue
             columns = np.concatenate([dataset[()] for dataset in datasets], axis=1, dtype=float)
             written = steps_before_zeros(np.nan_to_num(columns))
-            filmed = [self._datasets[name] for name in self.picture_arrays]
-            filmed = [own for own in filmed if _size_of_a_step(own) <= limits.ARRAY_BYTES]
-            if written and all(_is_blank(own, written) for own in filmed if len(own) == reserved):
+            pictures = [self._datasets[name] for name in self.picture_arrays]
+            pictures = [
+                dataset for dataset in pictures if _size_of_a_step(dataset) <= limits.ARRAY_BYTES
+            ]
+            if written and all(
+                _is_blank(dataset, written) for dataset in pictures if len(dataset) == reserved
+            ):
                 found[reserved] = written
         return found
 
@@ -168,12 +174,12 @@ class Hdf5Table:
         return self._written.get(len(dataset), len(dataset))
 
     @property
-    def usual_cameras(self) -> dict[str, Camera]:
+    def usual_cameras(self) -> dict[str, CameraKeys]:
         cameras = {}
         for array in self.picture_arrays:
             match = _USUAL_COLOUR.fullmatch(array)
             if match and "depth" not in array.lower():
-                cameras[match[match.lastindex or 0]] = Camera(rgb=array)
+                cameras[match[match.lastindex or 0]] = CameraKeys(rgb=array)
         return cameras
 
     @property
@@ -209,7 +215,7 @@ class Hdf5Table:
     def labels(self, name: str) -> None:
         return None
 
-    def dataset(self, cameras: Mapping[str, Camera]) -> None:
+    def dataset(self, cameras: Mapping[str, CameraKeys]) -> None:
         return None
 
     def column_names(self, name: str) -> None:

@@ -199,7 +199,7 @@ def _with_checked_clips(entries: list[Entry], info: Info) -> list[Entry]:
         for at in places:
             clip = checked[entries[at].index]
             clips[at][key] = dataclasses.replace(clip, file_end=file_end, may_go_on=may_go_on)
-    return [dataclasses.replace(e, clips=own) for e, own in zip(entries, clips, strict=True)]
+    return [dataclasses.replace(e, clips=clip) for e, clip in zip(entries, clips, strict=True)]
 
 
 def _claims(entries: list[Entry], key: str, fps: float) -> dict[int, Clip]:

@@ -8,19 +8,19 @@ import deflate
 import msgspec
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.schema import POSE_NAMES, Array
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.lerobot.entries import Entry
 from peract2_zarr.sources.lerobot.metadata import read_document
 from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.quaternions import with_unit_quaternions
-from peract2_zarr.sources.robot.cameras import read_cameras
-from peract2_zarr.sources.robot.form import Camera
-from peract2_zarr.sources.robot.signals import named_numbers
-from peract2_zarr.sources.robot.table import Texts
+from peract2_zarr.sources.robot_file.keys import CameraKeys
+from peract2_zarr.sources.tables.cameras import read_cameras
+from peract2_zarr.sources.tables.signals import named_numbers
+from peract2_zarr.sources.tables.table import Texts
 
 PROVENANCE = "meta/peract2_zarr.json"
 
@@ -60,7 +60,7 @@ class ExportEntry:
     """What the export knows of one episode."""
 
     label: Label
-    cameras: dict[str, Camera]
+    cameras: dict[str, CameraKeys]
     commanded: tuple[str, ...]
     is_timed: bool
     rate: float | None
@@ -83,7 +83,7 @@ def exported_episodes(dataset: DatasetFolder, entries: list[Entry]) -> list[Expo
     ]
 
 
-def _cameras(dataset: DatasetFolder, names: list[str]) -> dict[str, Camera]:
+def _cameras(dataset: DatasetFolder, names: list[str]) -> dict[str, CameraKeys]:
     arrays = {*dataset.picture_arrays, *(dataset.info.features.keys() - dataset.info.videos)}
 
     def present(array: str) -> str | None:
@@ -93,7 +93,7 @@ def _cameras(dataset: DatasetFolder, names: list[str]) -> dict[str, Camera]:
 
     cameras = {}
     for name, key in zip(names, camera_keys(names), strict=True):
-        camera = Camera(
+        camera = CameraKeys(
             rgb=present(f"observation.images.{key}"),
             depth=present(f"observation.depth.{key}"),
             depth_scale=1,

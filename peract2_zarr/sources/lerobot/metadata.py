@@ -16,7 +16,7 @@ from peract2_zarr.messages.text import listing
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.lerobot import parquet
 from peract2_zarr.sources.lerobot.video import DepthCoding
-from peract2_zarr.sources.robot.frames import LEAST_SIDE
+from peract2_zarr.sources.tables.frames import LEAST_SIDE
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from peract2_zarr.messages.text import byte_size, one_line
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
-from peract2_zarr.sources.open_files import kept_open
-from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
+from peract2_zarr.sources.lerobot.open_files import kept_open
+from peract2_zarr.sources.tables.frames import ArrayFrames, WantedFrames
 
 _PICTURES_AT_ONCE = 8
 _FOOTER = b"PAR1"

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.groups.readers import RobotSettings
-from peract2_zarr.config.selection import spread
-from peract2_zarr.config.splits import SPLITS
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.selection.filters import spread
+from peract2_zarr.selection.splits import SPLITS
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.groups.readers import RobotSettings
 from peract2_zarr.sources.folders import Placing, is_lerobot_dataset, place, walk
 from peract2_zarr.sources.lerobot.entries import Entry, read_entries
 from peract2_zarr.sources.lerobot.exported import (
@@ -27,13 +27,13 @@ from peract2_zarr.sources.lerobot.metadata import read_info, read_tasks, split_o
 from peract2_zarr.sources.lerobot.parquet import DataFile
 from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.protocol import EpisodeRef, OwnTexts
-from peract2_zarr.sources.robot.episodes import (
+from peract2_zarr.sources.robot_file.load import RobotFile, read_robot
+from peract2_zarr.sources.tables.episodes import (
     SAMPLES,
     check_fit,
     episode_from_table,
 )
-from peract2_zarr.sources.robot.file import RobotFile, read_robot
-from peract2_zarr.sources.robot.table import Table
+from peract2_zarr.sources.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +133,8 @@ class LeRobotReader:
         dataset, entries = _open_dataset(root)
         exported = None if robot.path else exported_episodes(dataset, entries)
         if exported is not None:
-            for entry, own in zip(entries, exported, strict=True):
-                yield _placing_of(own.label).ref(LeRobotEpisode(dataset, entry, own), source)
+            for entry, labels in zip(entries, exported, strict=True):
+                yield _placing_of(labels.label).ref(LeRobotEpisode(dataset, entry, labels), source)
             return
         level = settings.task_level or robot.form.task_level
         tasks = read_tasks(root, dataset.info)

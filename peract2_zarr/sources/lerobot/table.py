@@ -16,10 +16,10 @@ from peract2_zarr.sources.lerobot.entries import Entry
 from peract2_zarr.sources.lerobot.metadata import MODALITY, Info, read_document, read_tasks
 from peract2_zarr.sources.lerobot.parquet import EpisodeSteps, TablePictures
 from peract2_zarr.sources.lerobot.video import Video
-from peract2_zarr.sources.robot.form import Camera, Instructions
-from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
-from peract2_zarr.sources.robot.signals import by_step
-from peract2_zarr.sources.robot.table import MisfitError, Texts
+from peract2_zarr.sources.robot_file.keys import CameraKeys, Instructions
+from peract2_zarr.sources.tables.frames import ArrayFrames, WantedFrames
+from peract2_zarr.sources.tables.signals import by_step
+from peract2_zarr.sources.tables.table import MisfitError, Texts
 
 _PREFIXES = ("observation.images.", "observation.")
 _SAME_RATE = 0.02
@@ -83,11 +83,11 @@ class LeRobotTable:
         return [name for name in others if not self._features[name].is_grey]
 
     @property
-    def usual_cameras(self) -> dict[str, Camera]:
+    def usual_cameras(self) -> dict[str, CameraKeys]:
         colour = self.colour_arrays
         short = list(map(_without_prefix, colour))
         names = short if len(set(short)) == len(short) else colour
-        return {name: Camera(rgb=array) for name, array in zip(names, colour, strict=True)}
+        return {name: CameraKeys(rgb=array) for name, array in zip(names, colour, strict=True)}
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
@@ -116,7 +116,7 @@ class LeRobotTable:
             return ()
         return tuple(tasks[index] for index in range(len(tasks)))
 
-    def dataset(self, cameras: Mapping[str, Camera]) -> Dataset:
+    def dataset(self, cameras: Mapping[str, CameraKeys]) -> Dataset:
         root = self._dataset.root
         return Dataset(
             robot_type=self._dataset.info.robot_type
@@ -147,7 +147,9 @@ class LeRobotTable:
             if other in self.number_arrays and feature.column_names == names:
                 theirs = by_step(self.numbers(other))
                 if theirs.shape[1] == len(names):
-                    return all(_is_nearest(values, at, own) for at, own in enumerate(theirs.T))
+                    return all(
+                        _is_nearest(values, at, column) for at, column in enumerate(theirs.T)
+                    )
         return False
 
     def frames(self, wanted: WantedFrames) -> ArrayFrames:

@@ -22,8 +22,8 @@ from peract2_zarr.messages.text import one_line
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
-from peract2_zarr.sources.open_files import kept_open
-from peract2_zarr.sources.robot.frames import ArrayFrames, WantedFrames
+from peract2_zarr.sources.lerobot.open_files import kept_open
+from peract2_zarr.sources.tables.frames import ArrayFrames, WantedFrames
 
 # When a packet is shown, when it is decoded, and whether decoding can start at it.
 _PACKET = np.dtype([("pts", "i8"), ("dts", "i8"), ("is_key", "?"), ("checksum", "u4")])

@@ -10,13 +10,13 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.episode import Findings
 from peract2_zarr.model.fields import IMAGE_ARRAYS
 from peract2_zarr.model.frames import Cameras
 from peract2_zarr.schema import BIMANUAL_CAMERAS, Array, Flaw, Mend
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.frames import as_frame, describe_open_unit, metric_depth, scaled_depth
 from peract2_zarr.sources.rlbench.depth import (
     could_be_modulo,
@@ -60,8 +60,8 @@ class RecordedCameras:
     def uncalibrated(self) -> list[str]:
         """Cameras that have a folder of frames, but are not among `names`."""
         folders = self._files.folders if self._files else ()
-        filmed = {name.removesuffix("_rgb") for name in folders if name.endswith("_rgb")}
-        return sorted(filmed - set(self.names))
+        with_colour = {name.removesuffix("_rgb") for name in folders if name.endswith("_rgb")}
+        return sorted(with_colour - set(self.names))
 
     def _misc(self, camera: str, what: str, step: int, shape: tuple[int, ...]) -> Array:
         key = f"{camera}_camera_{what}"

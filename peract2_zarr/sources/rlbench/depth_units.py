@@ -4,11 +4,11 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from peract2_zarr.config import Settings
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.frames import describe_open_unit
-from peract2_zarr.sources.garbage import one_recording
+from peract2_zarr.sources.gc_pause import one_recording
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.cameras import RecordedFrames
 from peract2_zarr.sources.rlbench.recording import EpisodeFolder
@@ -27,7 +27,9 @@ def with_proven_units(
     by_source = defaultdict(list)
     for ref in own:
         by_source[ref.source].append(ref)
-    metric = {source: _prove(own, settings, every_camera) for source, own in by_source.items()}
+    metric = {
+        source: _prove(its_refs, settings, every_camera) for source, its_refs in by_source.items()
+    }
     proven = []
     for ref in refs:
         if isinstance(ref.recording, EpisodeFolder):

@@ -6,15 +6,15 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from peract2_zarr.config import Settings
-from peract2_zarr.config.groups.readers import RLBenchSettings
-from peract2_zarr.config.tasks import current_name
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree, open_tree
 from peract2_zarr.filetree.formats import other_format
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import counted, listing
+from peract2_zarr.selection.tasks import current_name
+from peract2_zarr.settings import Settings
+from peract2_zarr.settings.groups.readers import RLBenchSettings
 from peract2_zarr.sources.folders import walk as walk_folders
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.paths import Placed, place, with_splits

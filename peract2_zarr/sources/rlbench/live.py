@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config import Settings
 from peract2_zarr.geometry.backend import unit
 from peract2_zarr.geometry.poses import POSITION, QUATERNION
 from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.schema import Array
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources.rlbench.cameras import RecordedCameras
 from peract2_zarr.sources.rlbench.demo import episode_from_demo
 from peract2_zarr.sources.rlbench.observations import mapping_of, with_attributes

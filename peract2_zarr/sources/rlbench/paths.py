@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from peract2_zarr.config.splits import SPLITS, is_split_name
-from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import listing
+from peract2_zarr.selection.splits import SPLITS, is_split_name
+from peract2_zarr.selection.tasks import TASKS, current_name
 from peract2_zarr.sources.protocol import EpisodeRef
 from peract2_zarr.sources.rlbench.recording import EpisodeFolder
 

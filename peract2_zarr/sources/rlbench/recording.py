@@ -10,12 +10,12 @@ from typing import Any
 
 import deflate
 
-from peract2_zarr.config import Settings
 from peract2_zarr.filetree import FolderTree, Tree, open_tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.episode import Episode
+from peract2_zarr.settings import Settings
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.protocol import OwnTexts
 from peract2_zarr.sources.rlbench.demo import episode_from_demo, variation_in

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from peract2_zarr.config.splits import is_split_name
-from peract2_zarr.config.tasks import TASKS
 from peract2_zarr.filetree import ARCHIVE_SUFFIXES, FolderTree, Tree
 from peract2_zarr.filetree.base import cannot_read
 from peract2_zarr.filetree.places import Url
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.progress import notice
+from peract2_zarr.selection.splits import is_split_name
+from peract2_zarr.selection.tasks import TASKS
 from peract2_zarr.sources.folders import STRAY_FOLDERS
 from peract2_zarr.sources.rlbench.paths import EPISODE_NAME
 from peract2_zarr.sources.rlbench.recording import RECORDING

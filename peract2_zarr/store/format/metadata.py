@@ -8,9 +8,6 @@ from typing import Any
 
 import msgspec
 
-from peract2_zarr.config.instructions import Label
-from peract2_zarr.config.names import Named, parts_of, unique_suffixes
-from peract2_zarr.config.tasks import current_name
 from peract2_zarr.messages.text import counted, listing, one_line
 from peract2_zarr.model.episode import Dataset, Grip
 from peract2_zarr.model.fields import IMAGE_ARRAYS, LABEL_ARRAYS
@@ -18,6 +15,9 @@ from peract2_zarr.model.robot import Robot
 from peract2_zarr.model.row_spec import RowSpec, Spacing
 from peract2_zarr.model.signals import POSE_ARRAYS, STATE, Signal
 from peract2_zarr.schema import IMAGE_SIZE, MEND_TEXTS, ArraySpec
+from peract2_zarr.selection.instructions import Label
+from peract2_zarr.selection.names import Named, parts_of, unique_suffixes
+from peract2_zarr.selection.tasks import current_name
 
 ATTRIBUTE = "peract2_zarr"
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from peract2_zarr.config.names import MARK_LENGTH
-from peract2_zarr.config.recorded import ROBOT_FILE, for_live_depth
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.keyframes.gripper import looks_like_a_width
 from peract2_zarr.model.robot import Arm, ArmColumns, GripperColumns, Robot
 from peract2_zarr.model.row_spec import Spacing, are_alike
 from peract2_zarr.schema import SATURATED, Array, Flaw
+from peract2_zarr.selection.names import MARK_LENGTH
+from peract2_zarr.settings.settings import ROBOT_FILE, for_live_depth
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 
 RECIPE_VERSION_KEY = "peract2_zarr_recipe"
@@ -146,14 +146,14 @@ def _upgraded_record(record: EpisodeRecord, settings: Sequence[Json]) -> Episode
     changes: dict[str, Any] = {}
     if record.fingerprint and not record.identity:
         changes["identity"] = record.fingerprint[:MARK_LENGTH]
-    rates = [own["fps"] for own in settings]
+    rates = [recorded["fps"] for recorded in settings]
     if record.fps is None and rates and rates[0] and rates.count(rates[0]) == len(rates):
         changes["fps"] = rates[0]
     if record.warnings and record.flaws is None:
         texts = [text for text in record.warnings if not text.startswith("no task wayp")]
         changes["warnings"] = texts or None
         changes["flaws"] = [_flaw_in(text).value for text in texts] or None
-    is_of_a_robot = any(ROBOT_FILE in own for own in settings)
+    is_of_a_robot = any(ROBOT_FILE in recorded for recorded in settings)
     if is_of_a_robot and record.identity and record.former_identities is None:
         changes["former_identities"] = []
     if changes:
@@ -243,7 +243,11 @@ def flaws_in_rows(
 
 
 def _scales(settings: Sequence[Json]) -> set[float]:
-    return {own["depth_scale"] for own in settings if isinstance(own["depth_scale"], int | float)}
+    return {
+        recorded["depth_scale"]
+        for recorded in settings
+        if isinstance(recorded["depth_scale"], int | float)
+    }
 
 
 def _depth(
@@ -315,9 +319,11 @@ def _rows_of(layout: Json, arrays: Json) -> Json:
     lacking["depth"] = layout.get("without_depth")
     return {
         "arrays": arrays,
-        "lacking": {name: own for name, own in lacking.items() if own and name in arrays},
+        "lacking": {
+            name: cameras for name, cameras in lacking.items() if cameras and name in arrays
+        },
         "commanded": layout.get("commanded", []),
-        "first_side": layout.get("first_side"),
+        "reference_quaternion": layout.get("first_side"),
         **{key: layout[key] for key in ("hands", "cameras", "size", "blank")},
     }
 
@@ -344,7 +350,7 @@ def upgraded_recipe(state: Mapping[str, Any]) -> Json:
         keys = ("settings", "gripper", "gripper_ranges_differ", "task_grippers", "id_dtype")
         old = {key: old[key] for key in keys if key in old}
     rows["spacing"] = _one_spacing(form.get("spacings", []))
-    rows["first_side"] = state.pop("first_side", None)
+    rows["reference_quaternion"] = state.pop("first_side", None)
     state["why_not_live"] = state.pop("why_no_rows", None)
     return state | {RECIPE_VERSION_KEY: RECIPE_VERSION, "rows": rows, "live": old}
 

@@ -14,7 +14,7 @@ from peract2_zarr.store.format.metadata import Instructions, unite_instructions
 from peract2_zarr.store.instructions import FILE_NAME, read_instructions
 from peract2_zarr.store.publishing.staging import Staging
 from peract2_zarr.store.publishing.swap import publish
-from peract2_zarr.store.reading.beside import tables_in, texts_of_store
+from peract2_zarr.store.reading.instructions_file import tables_in, texts_of_store
 
 
 def check_instructions_file(folder: Path) -> Instructions:

@@ -3,16 +3,18 @@
 import contextlib
 import copy
 import functools
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import deflate
 import numpy as np
 
 from peract2_zarr.filetree import Tree, for_each
 from peract2_zarr.filetree.places import Place, Url
-from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import spans
 from peract2_zarr.model.fields import CAMERA_ARRAYS
 from peract2_zarr.model.signals import POSE_ARRAYS
@@ -20,7 +22,34 @@ from peract2_zarr.schema import Array
 from peract2_zarr.store.format import jpeg
 from peract2_zarr.store.format.array_meta import CHECKSUM_FILE, MOST_ROWS, ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
-from peract2_zarr.store.reading.cache import ChunkCache
+
+
+class ChunkCache:
+    """It fills up and then keeps what it has.
+
+    In shuffled epochs every chunk is as likely as any other, so replacing one would gain nothing.
+    """
+
+    def __init__(self, megabytes: float) -> None:
+        if not megabytes >= 0:
+            raise UsageError(f"`cache_mb` is {megabytes}, but has to be 0 or more.")
+        self._megabytes = megabytes
+        self._room = megabytes * 1e6
+        self._lock = threading.Lock()
+        self._chunks: dict[tuple[str, int], bytes] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChunkCache, (self._megabytes,)
+
+    def get(self, array: str, chunk: int) -> bytes | None:
+        return self._chunks.get((array, chunk))
+
+    def offer(self, array: str, chunk: int, data: bytes) -> None:
+        with self._lock:
+            if len(data) <= self._room and (array, chunk) not in self._chunks:
+                self._chunks[array, chunk] = data
+                self._room -= len(data)
+
 
 PUBLISHING = "publishing"  # In the staging folder while an output is being moved into place.
 _NO_CHUNK = 2**64 - 1

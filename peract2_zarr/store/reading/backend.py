@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from peract2_zarr.config.instructions import Supplied
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.schema import Array, ArraySpec, Flaw
+from peract2_zarr.selection.instructions import SuppliedInstructions
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.single import ReadOptions, SingleStore
 
@@ -84,7 +84,9 @@ def row_spec_of(backend: Backend, names: Iterable[str], cameras: Sequence[str]) 
     return backend.metadata.row_spec(arrays, backend.hands, cameras)
 
 
-def instructions_of(backend: Backend, supplied: Supplied | None, row: int) -> tuple[str, ...]:
+def instructions_of(
+    backend: Backend, supplied: SuppliedInstructions | None, row: int
+) -> tuple[str, ...]:
     """Those that were given to `open_store` come first."""
     if supplied is None:
         return backend.instructions(row)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from peract2_zarr.config.tasks import TASKS, current_name
 from peract2_zarr.filetree.documents import Json
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.model.fields import CAMERA_ARRAYS, FIELDS, IMAGE_ARRAYS, dimension_names
 from peract2_zarr.schema import BIMANUAL_CAMERAS, MOST_TASKS
+from peract2_zarr.selection.tasks import TASKS, current_name
 from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.metadata import Instructions, StoreMetadata
 from peract2_zarr.store.reading.arrays import StoredArray
@@ -61,8 +61,11 @@ def assumed_metadata(
     hands = 2
     if len(shapes.get("action", ())) == 3:
         hands = shapes["action"][1]
-    filmed = [*CAMERA_ARRAYS, *(name for name in _CAMERA_WISE if len(shapes.get(name, ())) == 4)]
-    count = next((min(shapes[name][0], 1000) for name in filmed if shapes.get(name)), 0)
+    names = [
+        *CAMERA_ARRAYS,
+        *(name for name in _CAMERA_WISE if len(shapes.get(name, ())) == 4),
+    ]
+    count = next((min(shapes[name][0], 1000) for name in names if shapes.get(name)), 0)
     documented = BIMANUAL_CAMERAS if hands == 2 else None
     lists = [*(_names(attributes.get(key)) for key in ("camera_names", "cameras")), documented]
     cameras = next((list(names) for names in lists if names and len(names) == count), None)

@@ -7,14 +7,14 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.filetree.places import Place
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.text import bullets, listing
 from peract2_zarr.model.fields import ID_ARRAYS
 from peract2_zarr.model.row_spec import RowSpec, row_differences
 from peract2_zarr.schema import Array, ArraySpec, Flaw
+from peract2_zarr.selection.instructions import SuppliedInstructions
+from peract2_zarr.selection.tasks import extend_tasks
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata
 from peract2_zarr.store.reading.backend import array_spec, instructions_of, read_rows, row_spec_of
 from peract2_zarr.store.reading.episodes import next_keyframes
@@ -24,7 +24,7 @@ from peract2_zarr.store.reading.single import ReadOptions, SingleStore
 class Member(NamedTuple):
     files: SingleStore
     cameras: tuple[str, ...]
-    supplied: Supplied | None
+    supplied: SuppliedInstructions | None
 
 
 def check_alike(paths: Sequence[Place], specs: Sequence[RowSpec]) -> None:
@@ -77,7 +77,7 @@ class JoinedStores:
         for member, start in zip(self.members, self.starts, strict=False):
             for flaw, ids in member.files.flaws.items():
                 first = int(self.episode_ids()[start : start + member.files.rows].min())
-                found.setdefault(flaw, []).extend(first + own for own in ids)
+                found.setdefault(flaw, []).extend(first + numbers for numbers in ids)
         return found
 
     def spec(self, name: str) -> ArraySpec:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peract2_zarr.config.recorded import binding
 from peract2_zarr.model.robot import Robot
 from peract2_zarr.schema import Array
+from peract2_zarr.settings.settings import binding
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions
 from peract2_zarr.store.reading.joined import JoinedStores, Member, check_alike
 from peract2_zarr.store.reading.provenance import records_of, still_removed, without_settings
@@ -37,10 +37,12 @@ def _in_order_of(first: Store, store: Store) -> Store:
 
 def with_what_all_share(metadata: StoreMetadata, known: Sequence[StoreMetadata]) -> StoreMetadata:
     """For rows that go together. Their robots may differ, and some may not know their spacing."""
-    spacings = [own.spacing for own in known if own.spacing is not None]
-    spacing = next((own for own in spacings if own != "steps"), next(iter(spacings), None))
-    jpeg = max((own.jpeg for own in known), key=len)
-    robots = [own.robot for own in known]
+    spacings = [metadata.spacing for metadata in known if metadata.spacing is not None]
+    spacing = next(
+        (spacing for spacing in spacings if spacing != "steps"), next(iter(spacings), None)
+    )
+    jpeg = max((metadata.jpeg for metadata in known), key=len)
+    robots = [metadata.robot for metadata in known]
     robot = robots[0] if robots.count(robots[0]) == len(robots) else Robot(arms=(), is_one=False)
     return dataclasses.replace(metadata, spacing=spacing, robot=robot, jpeg=jpeg)
 
@@ -57,17 +59,17 @@ def _metadata(parts: Sequence[Store]) -> StoreMetadata:
     removed: list[EpisodeRecord] = []
     skipped = []
     left_out: list[str] = []
-    for own in known:
-        inputs += [{"settings": settings} for settings in own.known_settings()]
-        removed += own.removed or ()
-        skipped += own.skipped
-        left_out += own.left_out or ()
-    are_alike = all(binding(own.settings) == binding(known[0].settings) for own in known)
+    for member in known:
+        inputs += [{"settings": settings} for settings in member.known_settings()]
+        removed += member.removed or ()
+        skipped += member.skipped
+        left_out += member.left_out or ()
+    are_alike = all(binding(metadata.settings) == binding(known[0].settings) for metadata in known)
     joined = dataclasses.replace(
         known[0],
         cameras=list(parts[0].cameras),
         settings=known[0].settings if are_alike else None,
-        instructions=unite_instructions(own.instructions for own in known),
+        instructions=unite_instructions(metadata.instructions for metadata in known),
         episodes=records,
         removed=still_removed(removed, records),
         skipped=skipped,

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from peract2_zarr.config.instructions import InstructionsLike, Label, Supplied
-from peract2_zarr.config.names import Episodes, FilePath
-from peract2_zarr.config.selection import Choice, Names, Numbers, several
 from peract2_zarr.messages.errors import UsageError
 from peract2_zarr.messages.progress import notice
 from peract2_zarr.messages.text import unknown
+from peract2_zarr.selection.filters import Choice, Names, Numbers, several
+from peract2_zarr.selection.instructions import InstructionsLike, Label, SuppliedInstructions
+from peract2_zarr.selection.names import Episodes, FilePath
 from peract2_zarr.store.format.metadata import label_of
-from peract2_zarr.store.reading.family import episodes_beside
 from peract2_zarr.store.reading.group import open_group
 from peract2_zarr.store.reading.joining import join
 from peract2_zarr.store.reading.provenance import labels_of
+from peract2_zarr.store.reading.sibling_splits import episodes_beside
 from peract2_zarr.store.reading.single import ReadOptions, SingleStore
 from peract2_zarr.store.reading.store import Store, StoreLike, StoresLike
 
@@ -82,7 +82,7 @@ def open_store(
         raise UsageError("The list of stores is empty. Give one or more.")
     names = None if task_names is None else several(task_names)
     options = ReadOptions(fill_missing, (cache_mb or 0) / len(paths), names)
-    stores = [_open_one(own, options, own_arrays) for own in paths]
+    stores = [_open_one(path, options, own_arrays) for path in paths]
     stores = [store.select(arrays=arrays, cameras=cameras) for store in stores]
     store = stores[0] if len(stores) == 1 else join(stores)
     store = store.select(
@@ -127,13 +127,13 @@ def with_instructions(
     """With these texts wherever they have an entry. They may also speak of the stores `beside`."""
     others = []
     tasks: list[str] = []
-    for whole in (own.whole() for own in (store, *beside)):
+    for whole in (member.whole() for member in (store, *beside)):
         others += labels_of(whole)
         others += map(label_of, whole.metadata.removed or ())
         absent = [*whole.metadata.absent_episodes(), *episodes_beside(whole.path)[0]]
         others += [Label("", named, lambda: None) for named in absent]
         tasks += whole.tasks
-    supplied = Supplied.read(instructions).matched(labels_of(store), others, tasks)
+    supplied = SuppliedInstructions.read(instructions).matched(labels_of(store), others, tasks)
     return store.replaced(supplied=supplied)
 
 

@@ -7,9 +7,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from peract2_zarr.config.instructions import Label
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.model.fields import IMAGE_ARRAYS
+from peract2_zarr.selection.instructions import Label
+from peract2_zarr.store.duplicates import Contents, Traits, digest_of, keyframes_digest
 from peract2_zarr.store.format.metadata import (
     EpisodeRecord,
     Instructions,
@@ -19,7 +20,6 @@ from peract2_zarr.store.format.metadata import (
 )
 from peract2_zarr.store.reading.episodes import StoredEpisode
 from peract2_zarr.store.reading.store import Store
-from peract2_zarr.store.sameness import Contents, Traits, digest_of, keyframes_digest
 
 
 def records_of(store: Store) -> list[EpisodeRecord]:

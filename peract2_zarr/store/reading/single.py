@@ -18,9 +18,7 @@ from peract2_zarr.schema import MOST_TASKS, Array, ArraySpec, Flaw
 from peract2_zarr.store.format.metadata import EpisodeRecord, Instructions, unite_instructions
 from peract2_zarr.store.format.upgrade import flaws_in_rows
 from peract2_zarr.store.instructions import read_instructions
-from peract2_zarr.store.reading.arrays import StoredArray
-from peract2_zarr.store.reading.beside import point_out_edits
-from peract2_zarr.store.reading.cache import ChunkCache
+from peract2_zarr.store.reading.arrays import ChunkCache, StoredArray
 from peract2_zarr.store.reading.episodes import (
     distinct_episode_ids,
     group_rows,
@@ -29,6 +27,7 @@ from peract2_zarr.store.reading.episodes import (
 )
 from peract2_zarr.store.reading.foreign import camera_wise
 from peract2_zarr.store.reading.group import Group
+from peract2_zarr.store.reading.instructions_file import point_out_edits
 from peract2_zarr.store.reading.structure import check_readable
 
 # So many chunks of an array are read in a few hundredths of a second.

@@ -10,9 +10,6 @@ from typing import Any
 import deflate
 import numpy as np
 
-from peract2_zarr.config.instructions import Supplied
-from peract2_zarr.config.names import EpisodeNames, Episodes, FilePath, Named
-from peract2_zarr.config.selection import Candidates, Choice, Labels, Names, Numbers, several
 from peract2_zarr.filetree.places import Place, Url
 from peract2_zarr.messages.errors import DataError, EpisodesUnknownError, UsageError
 from peract2_zarr.messages.text import listing, unknown
@@ -20,10 +17,13 @@ from peract2_zarr.model.episode import identity_of
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import HOW_TO_GET_POSES, STATE
 from peract2_zarr.schema import Array, ArraySpec, Flaw
+from peract2_zarr.selection.filters import Candidates, Choice, Labels, Names, Numbers, several
+from peract2_zarr.selection.instructions import SuppliedInstructions
+from peract2_zarr.selection.names import EpisodeNames, Episodes, FilePath, Named
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, usual_alias
 from peract2_zarr.store.reading.backend import Backend, array_spec, instructions_of, row_spec_of
 from peract2_zarr.store.reading.episodes import StoredEpisode, group_rows
-from peract2_zarr.store.reading.family import episodes_beside
+from peract2_zarr.store.reading.sibling_splits import episodes_beside
 from peract2_zarr.store.reading.single import SingleStore
 from peract2_zarr.store.reading.structure import misshapen_arrays
 
@@ -55,7 +55,7 @@ class Store:
         rows: Array | None = None,
         arrays: Sequence[str] | None = None,
         cameras: Sequence[str] | None = None,
-        supplied: Supplied | None = None,
+        supplied: SuppliedInstructions | None = None,
     ) -> None:
         self.path: Place = backend.path
         self.metadata: StoreMetadata = backend.metadata

@@ -9,8 +9,8 @@ from pathlib import Path
 import deflate
 import numpy as np
 
-from peract2_zarr.config.tasks import extend_tasks
 from peract2_zarr.filetree.documents import Json
+from peract2_zarr.selection.tasks import extend_tasks
 from peract2_zarr.store.format.array_meta import ArrayMeta
 from peract2_zarr.store.format.codec import ChunkCodec
 from peract2_zarr.store.format.metadata import EpisodeRecord, StoreMetadata, unite_instructions

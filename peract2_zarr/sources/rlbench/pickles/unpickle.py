@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from peract2_zarr.messages.errors import DataError
-from peract2_zarr.sources.garbage import keep_to_the_end, one_recording
+from peract2_zarr.sources.gc_pause import keep_to_the_end, one_recording
 from peract2_zarr.sources.rlbench.pickles.inert import (
     PickledArray,
     PickledBuffer,

@@ -1,0 +1,1 @@
+"""Name and choose tasks, episodes and instructions."""

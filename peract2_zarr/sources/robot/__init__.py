@@ -1,1 +1,0 @@
-"""Episodes from named arrays, by a robot file that says what they mean."""

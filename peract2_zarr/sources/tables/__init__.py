@@ -1,0 +1,1 @@
+"""Episodes from named arrays, which is how LeRobot and HDF5 hold them."""
