@@ -6,6 +6,7 @@ Only that package's model is used, so nothing is rendered. The recordings are AC
 
 import importlib.util
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import peract2_zarr
 from peract2_zarr import geometry
 from peract2_zarr.schema import Array
 
+EPISODE_STEPS = 400
 _FPS = 50
 _FINGER_METRES = (0.01844, 0.058)  # Closed and open.
 _START = (0, -0.96, 1.16, 0, -0.3, 0, 0.02239, -0.02239)  # Each arm's joints and fingers.
@@ -31,7 +33,7 @@ class CubeTransfer:
         xml = Path(package.origin).with_name("assets") / "bimanual_viperx_transfer_cube.xml"
         self._model = mujoco.MjModel.from_xml_path(str(xml))
         self._data = mujoco.MjData(self._model)
-        self._cubes = json.loads((recordings / "cube_poses.json").read_text())
+        self.cubes = json.loads((recordings / "cube_poses.json").read_text())
         self.episodes = {p.stem: self._read(p) for p in sorted(recordings.glob("*/*.hdf5"))}
 
     def _read(self, path: Path) -> dict[str, Any]:
@@ -71,7 +73,7 @@ class CubeTransfer:
         for at, record in enumerate(store.metadata.episodes):
             rows = store.episode(at)
             durations = np.diff(rows["frame_id"], append=record.last_step or 0)
-            self._reset(self._cubes[record.origin])
+            self._reset(self.cubes[record.origin])
             now = rows["proprioception_joints"][0, 0]
             for target, steps in zip(rows["action_joints"][:, 0], durations, strict=True):
                 if not grips_while_moving and steps > 1:
@@ -83,6 +85,18 @@ class CubeTransfer:
             self._go(now, now, _FPS // 2)
             successes += self._is_handed_over()
         return successes
+
+    def try_policy(self, act: Callable[[int, Array], Array], cube: list[float]) -> bool:
+        """`act` gets the step and the robot's state, and gives the commands for the next steps."""
+        self._reset(cube)
+        step = 0
+        while step < EPISODE_STEPS:
+            arms = self._data.qpos[:16].reshape(2, 8)
+            grippers = (arms[:, 6] - _FINGER_METRES[0]) / np.ptp(_FINGER_METRES)
+            for command in act(step, np.column_stack([arms[:, :6], grippers]).ravel()):
+                self._go(command.reshape(2, 7), command.reshape(2, 7), 1)
+                step += 1
+        return self._is_handed_over()
 
     def _reset(self, cube: list[float]) -> None:
         mujoco.mj_resetData(self._model, self._data)

@@ -8,6 +8,7 @@ from benchmarks.workspace import Workspace
 from peract2_zarr.settings import Preset
 
 _DEMOS = 40
+_TRIALS = 50
 
 
 def _choices() -> dict[str, dict[str, Any]]:
@@ -22,7 +23,7 @@ def replay(space: Workspace) -> None:
     _lift(space)
     if space.aloha is None:
         raise Unavailable("gym-aloha's cube transfer needs recordings, given with --aloha")
-    need("gym_aloha", "h5py")
+    need("gym_aloha", "h5py", "torch")
     _cube_transfer(space)
 
 
@@ -49,6 +50,7 @@ def _lift(space: Workspace) -> None:
 
 def _cube_transfer(space: Workspace) -> None:
     from benchmarks.aloha import CubeTransfer
+    from benchmarks.aloha_policy import successes
 
     assert space.aloha is not None
     task = CubeTransfer(space.aloha)
@@ -60,3 +62,7 @@ def _cube_transfer(space: Workspace) -> None:
         print(
             f"    {name:<20}{during:>4} and {after} succeed, with {min(rows)} to {max(rows)} rows"
         )
+    count = successes(task, space.aloha, space.folder / "replay.zarr", _TRIALS)
+    print(
+        f"  A policy trained on them with no robot file succeeds on {count} of {_TRIALS} placements"
+    )

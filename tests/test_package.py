@@ -101,3 +101,4 @@ def test_installed_outside_the_checkout(way, tmp_path):
     run("env/bin/peract2-zarr", "sample", "raw", "--size", "32", "--episodes", "1")
     assert "2 episodes" in run("env/bin/peract2-zarr", "convert", "raw", "-o", "s.zarr")
     assert "Shows all" in run("env/bin/peract2-zarr", "view", "s.zarr", "-o", "s.html")
+    assert (site / "peract2_zarr/robots/aloha.toml").is_file()

@@ -60,3 +60,14 @@ def test_the_closed_loop_learns_to_lift(out):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout.partition("The policy lifts it in ")[2].split()[0]) >= 5
+
+
+@pytest.mark.slow
+def test_a_policy_without_a_robot_file_hands_the_cube_over(shared, out):
+    if importlib.util.find_spec("gym_aloha") is None:
+        pytest.skip("gym-aloha is absent")
+    from benchmarks.aloha import CubeTransfer
+    from benchmarks.aloha_policy import successes
+
+    recordings = shared / "data/robots/aloha_states"
+    assert successes(CubeTransfer(recordings), recordings, out, 5) >= 4

@@ -60,8 +60,10 @@ def with_renamed_cameras(part: Part, names: Mapping[str, str]) -> Part:
             for entry in edit.get("inputs", ())
         ]
         edits.append(edit | {"inputs": inputs})
+    robot = metadata.robot
     renamed = dataclasses.replace(
         metadata,
+        robot=robot and dataclasses.replace(robot, turns=_keyed(robot.turns, names)),
         cameras=cameras,
         lacking={name: listed(cameras) for name, cameras in (metadata.lacking or {}).items()}
         or None,

@@ -129,12 +129,27 @@ class States(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Turn:
+    """What makes a camera's frames upright."""
+
+    flip: Literal["vertical", "horizontal"] | None = None
+    rotate: int | None = None  # Degrees clockwise, after any flip.
+
+    def upright(self, frames: Array, axis: int = 0) -> Array:
+        """`axis` is that of the rows, which the columns follow."""
+        if self.flip is not None:
+            frames = np.flip(frames, axis + (self.flip == "horizontal"))
+        return np.rot90(frames, -(self.rotate or 0) // 90, (axis, axis + 1))
+
+
+@dataclass(frozen=True)
 class Robot:
     """A robot file, as it applies to the recorded signals."""
 
     arms: tuple[Arm, ...] = ()
     widths: dict[str, int] = field(default_factory=dict)  # Of the signals that the arms lie in.
     relative_columns: tuple[str | int, ...] = ()  # Of the command, if the file names them.
+    turns: dict[str, Turn] = field(default_factory=dict)  # By camera.
     is_one: bool = True  # False for the rows of several robots, of which nothing else is known.
 
     @property

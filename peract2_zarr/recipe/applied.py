@@ -154,6 +154,9 @@ def _from_options(store: Store, options: dict[str, Any], seed: int) -> AppliedRe
         store.spec(COMMAND)  # Says that it is absent.
     if options.get("action_space") in ("poses", "joints"):
         store.check_has_poses(f"`action_space={options['action_space']!r}`")
+    for step in several(options.get("augment") or ()):
+        if getattr(step, "moves_the_hands", False):
+            store.check_has_poses(type(step).__name__)
     options.setdefault("action_space", "poses" if store.hands else "recorded")
     pipeline = Pipeline(**_resolved(options, options["action_space"], store))
     if pipeline.relative_actions:

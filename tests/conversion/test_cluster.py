@@ -129,3 +129,11 @@ def test_the_other_readers_give_the_same_bytes_too(client, tmp_path, out, kind):
     convert(source, out, robot=robot, scheduler=client)
     convert(source, tmp_path / "local.zarr", robot=robot)
     assert files(out) == files(tmp_path / "local.zarr")
+
+
+@pytest.mark.parametrize("frames", ["blosc", "jpeg"])
+def test_without_a_robot_file(client, tmp_path, out, frames):
+    root = rigs.write_lerobot(tmp_path / "fold", "3.0")
+    convert(root, tmp_path / "s.zarr", preset="dense", frames=frames)
+    convert(root, out, preset="dense", frames=frames, scheduler=client.scheduler.address)
+    assert files(out) == files(tmp_path / "s.zarr")

@@ -113,3 +113,17 @@ def test_a_hand_that_comes_to_rest_while_it_closes_has_no_half_closed_target():
     recording = episode(signal((0, 0), (45, 0.2), (70, 0.2)), fps=20)
     recording.gripper_open[:, 1] = signal((0, 1), (40, 1), (52, 0), (70, 0))
     assert found(recording) == {0: "first", 40: "gripper", 52: "gripper rest"}
+
+
+def test_a_hand_is_closed_when_it_has_finished_closing():
+    twitch = signal((0, 0.87), (70, 0.87), (74, 0.71), (92, 0.71), (101, 0.1), (130, 0.1))
+    states = states_at([find_grip(twitch, KeyframeSettings())], np.array([74, 90, 101, 130]))
+    assert states.is_open[:, 0].tolist() == [True, True, False, False]
+
+
+def test_stairs_are_one_move():
+    stairs = np.concatenate([np.ones(30), np.repeat([0.8, 0.6, 0.4, 0.2], 6), np.zeros(40)])
+    recording = episode(np.zeros(len(stairs)), arrivals=())
+    recording.gripper_open[:, 0] = stairs
+    recording.poses[:, 0, 0] = np.linspace(0, 0.1, len(stairs))
+    assert found(recording) == {0: "first", 29: "gripper", 54: "gripper", 93: "last"}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from peract2_zarr import open_store
+from peract2_zarr.export import export_lerobot
 from tests import rigs
 from tests.stores import convert
 
@@ -122,3 +123,24 @@ def test_its_recorder_is_killed_in_a_second_session(tmp_path, out):
     report = convert(tmp_path / "fold", out, robot=robot, on_error="skip")
     assert report.episodes == 2
     assert [line[:19] for line in report.skipped] == ["fold/episode_000002", "fold/episode_000003"]
+
+
+@pytest.mark.parametrize("dtype", ["video", "image"])
+def test_a_round_trip_gives_it_the_same_tables(tmp_path, out, dtype):
+    source = record(tmp_path / "fold", dtype)
+    convert(tmp_path / "fold", out, preset="dense")
+    frames = "video" if dtype == "video" else "lossless"
+    back = opened(export_lerobot(out, tmp_path / "back", frames=frames))
+    assert (back.fps, len(back), set(back.features)) == (
+        source.fps,
+        len(source),
+        set(source.features),
+    )
+    for name in ("observation.state", "action"):
+        assert back.features[name] == source.features[name]
+    for at in range(len(source)):
+        ours, theirs = back[at], source[at]
+        assert ours.keys() == theirs.keys() and ours.pop("task") == theirs["task"]
+        np.testing.assert_allclose(ours.pop(TOP), theirs[TOP], atol=(dtype == "video") * 0.03)
+        for name, values in ours.items():
+            np.testing.assert_array_equal(values, theirs[name], name, strict=True)

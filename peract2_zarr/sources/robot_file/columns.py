@@ -44,8 +44,10 @@ def robot_of(file: RobotFile, series: Series) -> Robot | None:
     ]
     series.check_finite(columns)
     widths = {name: by_step(series.values[name]).shape[1] for name, _ in columns}
-    if arms or file.form.relative_columns:
-        return Robot(tuple(arms), widths, file.form.relative_columns or ())
+    cameras = file.form.cameras or {}
+    turns = {name: keys.turn for name, keys in cameras.items() if keys.flip or keys.rotate}
+    if arms or turns or file.form.relative_columns:
+        return Robot(tuple(arms), widths, file.form.relative_columns or (), turns)
     return None
 
 

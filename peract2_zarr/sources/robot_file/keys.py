@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from peract2_zarr.model.kinematics import Numbers
-from peract2_zarr.model.robot import Rotation
+from peract2_zarr.model.robot import Rotation, Turn
 
 Arrays = tuple[str, ...]  # The names of arrays, whose columns are put side by side.
 Columns = tuple[str | int, ...]
@@ -86,6 +86,10 @@ class CameraKeys:
     mounted_on: Literal["left", "right", "arm"] | None = None
     rotate: Literal[90, 180, 270] | None = None  # Degrees clockwise, after any flip.
     flip: Literal["vertical", "horizontal"] | None = None
+
+    @property
+    def turn(self) -> Turn:
+        return Turn(self.flip, self.rotate)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import deflate
-import numpy as np
 
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.schema import Array
@@ -85,21 +84,13 @@ class ArrayFrames(abc.ABC):
             picture = pictures.Picture(recorded.transpose(1, 2, 0))
         else:
             picture = pictures.Picture(recorded)
-        frame = _upright(as_frame(picture.pixels, kind, what), camera)
+        frame = camera.turn.upright(as_frame(picture.pixels, kind, what))
         if kind == "depth":
             return _metres(frame, camera, what)
         is_marked = bool(camera.rgb_if_comment and camera.rgb_if_comment in picture.comment)
         if camera.colour_order == "bgr" and not is_marked:
             return frame[..., ::-1]
         return frame
-
-
-def _upright(frame: Array, camera: CameraKeys) -> Array:
-    if camera.flip is not None:
-        frame = np.flip(frame, 0 if camera.flip == "vertical" else 1)
-    if camera.rotate is not None:
-        frame = np.rot90(frame, -camera.rotate // 90)
-    return frame
 
 
 def _metres(depth: Array, camera: CameraKeys, what: str) -> Array:

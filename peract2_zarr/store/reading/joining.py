@@ -43,7 +43,10 @@ def with_what_all_share(metadata: StoreMetadata, known: Sequence[StoreMetadata])
     )
     jpeg = max((metadata.jpeg for metadata in known), key=len)
     robots = [metadata.robot for metadata in known]
-    robot = robots[0] if robots.count(robots[0]) == len(robots) else Robot(arms=(), is_one=False)
+    robot = robots[0]
+    if robots.count(robot) < len(robots):
+        turns = [robot.turns if robot else {} for robot in robots]
+        robot = Robot(turns=turns[0] if turns.count(turns[0]) == len(turns) else {}, is_one=False)
     return dataclasses.replace(metadata, spacing=spacing, robot=robot, jpeg=jpeg)
 
 
