@@ -8,7 +8,7 @@ from pathlib import Path
 
 from peract2_zarr.conversion.job import Converted, Failed
 from peract2_zarr.conversion.plan import make_plans
-from peract2_zarr.settings.load import Given
+from peract2_zarr.settings.load import GivenSettings
 from peract2_zarr.workers import memory_cap
 from tests.factories import change_demo
 
@@ -35,7 +35,8 @@ def main(folder, guard, rounds=300):
     if guard == "memory cap":
         memory_cap.claim_process()
     assert memory_cap.is_usable() == (guard == "memory cap")
-    (plan,) = make_plans(folder, folder.parent / "unused.zarr", Given.read(None, {}), None, True)
+    given = GivenSettings.read(None, {})
+    (plan,) = make_plans(folder, folder.parent / "unused.zarr", given, None, True)
     chance, outcomes = random.Random(guard), Counter()
     tracemalloc.start()
     # Chance seldom finds the worst damage: a memo index for which the unpickler fills a gigabyte.

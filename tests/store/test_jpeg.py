@@ -57,6 +57,7 @@ def psnr(one, other):
 def test_only_the_colours_change_and_any_program_decodes_them(sample, lossy):
     exact, found = arrays(sample.store), open_store(lossy)[:]
     assert_same(found, exact, set(exact) - {"rgb"})
+    assert open_store(lossy).metadata.format_version == 2
     assert 30 < psnr(found["rgb"], exact["rgb"]) < 60
     first = jpeg.files_in((lossy / "rgb/0.0.0.0.0").read_bytes())[0]
     by_pillow = np.array(Image.open(io.BytesIO(first))).transpose(2, 0, 1)

@@ -122,8 +122,9 @@ class StoreMetadata:
 
     @property
     def format_version(self) -> int:
-        """Readers of version 1 need poses, and give an episode's first text to all its rows."""
-        if "action" in self.absent or any(record.text_changes for record in self.episodes):
+        """Readers of version 1 need poses and Blosc, and give all rows their episode's text."""
+        has_text_changes = any(record.text_changes for record in self.episodes)
+        if "action" in self.absent or self.jpeg or has_text_changes:
             return 2
         return 1
 
