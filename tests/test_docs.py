@@ -6,9 +6,11 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import peract2_zarr
+from tests import rigs
 from tests.conftest import ROOT
 
 BLOCK = re.compile(
@@ -63,3 +65,28 @@ def test_the_examples_print_what_the_page_shows(page, demo_folder):
             continue
         shown = example["output"] or ""
         assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+
+
+def test_the_readme_leads_from_a_dataset_to_the_robot(tmp_path, cli, monkeypatch):
+    blocks = list(BLOCK.finditer((ROOT / "README.md").read_text()))
+    command, program = (block["code"] for block in blocks if "data/mine.zarr" in block["code"])
+    monkeypatch.chdir(tmp_path)
+    rigs.write_lerobot(tmp_path / "my_dataset")
+    assert cli(*command.split()[1:]).status == 0
+
+    batches, sent = [], []
+    robot = SimpleNamespace(
+        state=lambda: rigs.states(0)[3],
+        frames=lambda: {"top": rigs.frames(0)[3]},
+        send=sent.append,
+    )
+
+    def policy(item):
+        """Repeat the action that was trained on for this very state."""
+        for states, _, actions in batches:
+            for state, action in zip(states, actions, strict=True):
+                if state.equal(item["state"]):
+                    return action
+
+    exec(program, {"train": lambda *batch: batches.append(batch), "policy": policy, "robot": robot})
+    np.testing.assert_allclose(sent, [rigs.commands(0)[3]], atol=1e-4)

@@ -183,7 +183,9 @@ def texts_at(
 
 def identity_of(checksum: int, motion: Array) -> str:
     """The checksum, which stores have always recorded, and then a digest of the motion alone."""
-    digest = hashlib.blake2b(np.ascontiguousarray(motion, "<f4").tobytes(), digest_size=8)
+    with np.errstate(over="ignore"):  # The episode refuses such values, and names their step.
+        values = np.ascontiguousarray(motion, "<f4")
+    digest = hashlib.blake2b(values.tobytes(), digest_size=8)
     return f"{checksum:08x}{digest.hexdigest()}"
 
 

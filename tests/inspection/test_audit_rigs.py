@@ -123,10 +123,10 @@ def test_a_camera_that_never_sees_anything_move_is_not_frozen(tmp_path):
 def test_real_robots_have_faults_only_in_the_first_episode_of_cloth(shared, out, name):
     source, robot = (shared / "data/robots" / own for own in (name, f"{name}.toml"))
     convert(source, out, robot=robot, size=96, on_error="skip")  # Most of g1 has no video here.
-    expected = []
-    if name == "cloth":  # While cam0 is black, cam1 gives one new frame a second.
-        expected = [("camera_black", "0", ("cam0",)), ("camera_frozen", "0", ("cam1",))]
-    for report in (audit(source, robot=robot), audit(out)):
+    black = [("camera_black", "0", ("cam0",))] if name == "cloth" else []
+    # There cam1 gives one new frame a second, which keyframes are too few to show.
+    stalled = [("camera_frozen", "0", ("cam1",))] if name == "cloth" else []
+    for report, expected in ((audit(source, robot=robot), black + stalled), (audit(out), black)):
         assert [(f.kind, f.episode[-1], f.cameras) for f in report.faults] == expected
 
 
