@@ -50,10 +50,11 @@ class _Track:
 
 def _smoothed(frame: Array) -> Array:
     """Means of four pixels, in which the noise of a video's codec does not count as a change."""
+    planes = frame.transpose(2, 0, 1).astype(np.int16, order="C")  # Long lines add up faster.
     if min(frame.shape[:2]) < _LEAST_TO_SMOOTH:
-        return frame.astype(np.int16)
-    lines = np.add(frame[:-1:2], frame[1::2], dtype=np.int16)
-    return (lines[:, :-1:2] + lines[:, 1::2]) >> 2
+        return planes
+    lines = planes[:, :-1:2] + planes[:, 1::2]
+    return (lines[..., :-1:2] + lines[..., 1::2]) >> 2
 
 
 def check_every_frame(steps: Steps, stillness: Stillness) -> list[Problem]:

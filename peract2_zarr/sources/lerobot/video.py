@@ -121,7 +121,8 @@ class _VideoFile:
         if not keys_before:
             return None
         key_pts, key_dts, *_ = self._keys[keys_before - 1].item()
-        is_on_the_way = key_pts <= self._last_pts + 1 and self._last_pts < wanted
+        is_next = number > 0 and self._last_pts == self.packets["pts"][number - 1]
+        is_on_the_way = is_next or key_pts <= self._last_pts < wanted
         self._last_pts = math.inf  # Until the frame has been found.
         if not is_on_the_way:
             self._decoded = _frames_from(self._stream, key_pts, key_dts)
