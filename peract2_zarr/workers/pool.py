@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import ctypes
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -31,7 +32,11 @@ from peract2_zarr.workers import memory_cap
 T = TypeVar("T")
 R = TypeVar("R")
 
+_JOBS_BETWEEN_TRIMS = 32
+
 _shared: Any = None  # In a worker process, what it was given when it started.
+_malloc_trim: Any = None  # Only in a process of our own.
+_jobs = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Workers:
 
         try:
             for item in items:
-                queue.append(self.executor.submit(_with_traffic, job, item))
+                queue.append(self.executor.submit(_run_job, job, item))
                 self._flying.add(queue[-1])
                 if len(queue) > 3 * self.count:
                     yield take()
@@ -86,7 +91,10 @@ def usable_cores() -> int:
     return loky.cpu_count()
 
 
-def _with_traffic(job: Callable[[T], R], item: T) -> tuple[R, int]:
+def _run_job(job: Callable[[T], R], item: T) -> tuple[R, int]:
+    """With the bytes that it fetched."""
+    if _malloc_trim is not None and next(_jobs) % _JOBS_BETWEEN_TRIMS == 0:
+        _malloc_trim(0)  # A video decoder's aligned buffers leave holes that glibc never fills.
     return job(item), traffic.take()
 
 
@@ -166,11 +174,14 @@ def _exit_with(parent: int) -> None:
 
 def prepare_process() -> None:
     """Tune a process that does nothing but work on episodes."""
+    global _malloc_trim
     if sys.platform != "linux":
         return
     memory_cap.claim_process()
     # Stop glibc from returning each frame's buffers to the kernel, only to fault them in again.
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    libc = ctypes.CDLL(None)
+    _malloc_trim = getattr(libc, "malloc_trim", None)
+    mallopt = getattr(libc, "mallopt", None)
     if mallopt is not None:
         mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD
