@@ -13,11 +13,18 @@ _JPEG = ("--preset", "dense", "--frames", "jpeg")
 
 
 def video(space: Workspace) -> None:
-    """Keyframes."""
+    """Keyframes, and the audit of every step."""
     if space.dataset is None or space.robot is None:
         raise Unavailable("it needs a LeRobot 2.x dataset with video: pass --dataset and --robot")
     need("pyarrow", "av", "mujoco")
     _converting(space, space.episodes, "--robot", space.robot)
+    corpus = _corpus(space, space.episodes)
+    jobs = {
+        "decode": lambda: run(sys.executable, *_TOOLS, "decode", corpus),
+        "audit": lambda: run(*TOOL, "audit", corpus, statuses=(0, 1)),
+    }
+    found = in_turns(jobs, space.repeats, [corpus])
+    report("audit over decoding", found["audit"].seconds / found["decode"].seconds)
 
 
 def dense(space: Workspace) -> None:
@@ -67,13 +74,6 @@ def dense(space: Workspace) -> None:
             "JPEG over the faster peer", rates["JPEG"] / max(rates["torchcodec"], rates["lance"])
         )
         report("augmented, ours over LeRobot's", rates["ours, augmented"] / rates["augmented"])
-
-    jobs = {
-        "decode": lambda: run(sys.executable, *_TOOLS, "decode", corpus),
-        "audit": lambda: run(*TOOL, "audit", corpus, statuses=(0, 1)),
-    }
-    found = in_turns(jobs, space.repeats, [corpus])
-    report("audit over decoding", found["audit"].seconds / found["decode"].seconds)
 
 
 def _converting(space: Workspace, episodes: int, *options: object) -> None:

@@ -13,6 +13,11 @@ Calibration = Callable[[int], tuple[Array, Array]]
 """From a step to camera to world (4, 4) and the camera matrix (3, 3)."""
 
 
+def thinning_stride(height: int, width: int) -> int:
+    """For a frame of about 128 pixels a side, which shows whether a camera runs."""
+    return max(max(height, width) // 128, 1)
+
+
 class FrameSource(Protocol):
     """One camera's frames of one kind: rgb, depth or mask. Each is read only when it is used."""
 
@@ -23,10 +28,10 @@ class FrameSource(Protocol):
     def describe_missing(self, steps: Sequence[int]) -> str | None:
         """Name the frames among `steps` that are absent, if any are."""
 
-    def frame(self, step: int, half: bool = False) -> Array:
+    def frame(self, step: int, rough: bool = False) -> Array:
         """rgb (H, W, 3) uint8, depth (H, W) float64 in metres, or mask (H, W) handles.
 
-        With `half`, depth may come already rounded to float16, which is faster.
+        With `rough`, depth may come rounded to float16 and colour thinned, where that is faster.
         """
 
     def checksum(self, step: int) -> int:
@@ -71,8 +76,8 @@ class Cameras:
             )
         return self.sources[camera, kind]
 
-    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
-        return self.source(camera, kind).frame(step, half)
+    def frame(self, camera: str, kind: str, step: int, rough: bool = False) -> Array:
+        return self.source(camera, kind).frame(step, rough)
 
 
 def calibration_by_step(camera: str, camera_to_world: Array, intrinsics: Array) -> Calibration:

@@ -45,7 +45,7 @@ def frame_rows(
     for step in announced(episode, spec, kind, steps):
         for camera in spec.cameras_with(kind):
             out = row[0, spec.cameras.index(camera)]
-            frame = episode.cameras.frame(camera, kind, step, half=array.dtype == np.float16)
+            frame = episode.cameras.frame(camera, kind, step, rough=array.dtype == np.float16)
             what = f"{camera}_{kind} at step {step}"
             size = frame.shape[:2]
             if sizes.setdefault(camera, size) != size:

@@ -252,7 +252,7 @@ class _StoredFrames:
             return "the store's frames are blank"
         return "not in the store"
 
-    def frame(self, step: int, half: bool = False) -> Array:
+    def frame(self, step: int, rough: bool = False) -> Array:
         frame = self.chunks.frames(self.kind, step)[self.camera]
         if self.kind == "rgb":
             return frame.transpose(1, 2, 0)

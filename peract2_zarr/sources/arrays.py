@@ -60,7 +60,7 @@ class _GivenFrames:
             raise DataError(f"{self._name} is not an array of numbers. Correct it.")
         return array
 
-    def frame(self, step: int, half: bool = False) -> Array:
+    def frame(self, step: int, rough: bool = False) -> Array:
         what = f"{self._name} at step {step}"
         given = self._given(step)
         if isinstance(given, bytes):

@@ -10,6 +10,9 @@ import pytest
 
 from peract2_zarr import DataError, UsageError, open_store
 from peract2_zarr.sources.lerobot import parquet as our_parquet
+from peract2_zarr.sources.lerobot.video import Clip, Video
+from peract2_zarr.sources.robot_file.keys import CameraKeys
+from peract2_zarr.sources.tables.frames import WantedFrames
 from tests import rigs
 from tests.stores import assert_same, convert
 
@@ -244,3 +247,16 @@ def test_a_shared_file_is_not_read_anew_for_each_episode(tmp_path, robot, monkey
         convert(root, tmp_path / f"{episodes}.zarr", robot=robot)
         counts.append(len(opened))
     assert counts[0] == counts[1] > 0
+
+
+@pytest.mark.parametrize(("height", "width", "stride"), [(480, 640, 5), (270, 394, 3), (32, 48, 1)])
+def test_a_rough_frame_shows_the_same_picture(tmp_path, height, width, stride):
+    lines, columns = np.mgrid[:height, :width]
+    picture = np.stack([200 * lines / height, 200 * columns / width, 0 * lines + 60], axis=-1)
+    rigs.write_video(tmp_path / "a.mp4", [picture.astype(np.uint8)] * 3)
+    wanted = WantedFrames(KEY, "rgb", CameraKeys(), steps=3)
+    video = Video(wanted, tmp_path, Clip("a.mp4"), rigs.FPS, None)
+    rough = video.frame(1, rough=True)
+    assert rough.shape == (height // stride // 2 * 2, width // stride // 2 * 2, 3)
+    expected = picture[::stride, ::stride][: len(rough), : rough.shape[1]]
+    assert np.abs(rough - expected).max() < 12

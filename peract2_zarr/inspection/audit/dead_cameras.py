@@ -17,6 +17,7 @@ from peract2_zarr.inspection.audit.moments import (
     of_camera,
     project,
 )
+from peract2_zarr.model.frames import thinning_stride
 from peract2_zarr.rows.shots import Shot
 from peract2_zarr.schema import Array
 
@@ -26,7 +27,6 @@ _FEWEST_CHANGED = 0.0005  # As shares of a frame's pixels.
 _FEWEST_WITH_DEPTH = 0.01
 _FAR_MOVE = 0.1  # Metres.
 _FEWEST_PIXELS = 3  # By which a hand has to move in the frame.
-_SIDE = 128  # Frames are thinned to about so many pixels a side.
 
 Seen = tuple[Array, Shot]  # The hands, and what one camera has.
 
@@ -78,7 +78,7 @@ def judge_stillness(episodes: Sequence[Stillness]) -> Iterator[tuple[int, Proble
 
 
 def thinned(frame: Array) -> Array:
-    stride = max(max(frame.shape[:2]) // _SIDE, 1)
+    stride = thinning_stride(*frame.shape[:2])
     return frame[::stride, ::stride]
 
 

@@ -65,7 +65,7 @@ def check_every_frame(steps: Steps, stillness: Stillness) -> list[Problem]:
     tracks = {c: _Track() for c in whole if not cameras.describe_missing(c, "rgb", every)}
     for step in every:
         for camera, track in tracks.items():
-            track.add(cameras.frame(camera, "rgb", step))
+            track.add(cameras.frame(camera, "rgb", step, rough=True))
     progress = steps.habits.progress(steps.motion)
     problems = []
     for camera, track in tracks.items():

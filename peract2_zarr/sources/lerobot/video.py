@@ -19,11 +19,12 @@ import numpy as np
 from peract2_zarr.messages.errors import DataError
 from peract2_zarr.messages.extras import require
 from peract2_zarr.messages.text import one_line
+from peract2_zarr.model.frames import thinning_stride
 from peract2_zarr.schema import Array
 from peract2_zarr.sources import limits
 from peract2_zarr.sources.folders import describe_unreadable
 from peract2_zarr.sources.lerobot.open_files import kept_open
-from peract2_zarr.sources.tables.frames import ArrayFrames, WantedFrames
+from peract2_zarr.sources.tables.frames import LEAST_SIDE, ArrayFrames, WantedFrames
 
 # When a packet is shown, when it is decoded, and whether decoding can start at it.
 _PACKET = np.dtype([("pts", "i8"), ("dts", "i8"), ("is_key", "?"), ("checksum", "u4")])
@@ -146,6 +147,19 @@ def _frames_from(stream: Any, key_pts: int, key_dts: int) -> Iterator[Any]:
             yield from (frame for frame in packet.decode() if frame.pts is not None)
 
 
+def _thinned(frame: Any) -> Any:
+    """Picking pixels from the usual planes is several times as fast as any of FFmpeg's scalers."""
+    stride = thinning_stride(frame.height, frame.width)
+    height, width = (side // (2 * stride) * 2 for side in (frame.height, frame.width))
+    if frame.format.name != "yuv420p" or stride == 1 or min(height, width) < LEAST_SIDE:
+        return frame
+    planes = []
+    for plane, factor in zip(frame.planes, (1, 2, 2), strict=True):
+        lines = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)
+        planes.append(lines[::stride, ::stride][: height // factor, : width // factor])
+    return frame.from_ndarray(np.concatenate(planes, axis=None).reshape(-1, width), "yuv420p")
+
+
 class Video(ArrayFrames):
     """With a `depth` coding, its pictures are metres."""
 
@@ -225,15 +239,24 @@ class Video(ArrayFrames):
 
     def read(self, step: int) -> Array:
         with self._reading():
-            frame = self._file.frame(self._numbers[step])
-            if frame is None:
-                raise DataError(
-                    f"{self._clip.member} is damaged at step {step}. If you have a whole copy, put "
-                    "that in its place."
-                )
+            frame = self._decoded(step)
             if self._depth is not None:
                 return self._metres(frame, self._depth)
-            return self._colour(frame)
+            return self._colour(frame, frame)
+
+    def thinned(self, step: int) -> Array:
+        with self._reading():
+            frame = self._decoded(step)
+            return self._colour(_thinned(frame), frame)
+
+    def _decoded(self, step: int) -> Any:
+        frame = self._file.frame(self._numbers[step])
+        if frame is None:
+            raise DataError(
+                f"{self._clip.member} is damaged at step {step}. If you have a whole copy, put "
+                "that in its place."
+            )
+        return frame
 
     @functools.cached_property
     def _converter(self) -> Any:
@@ -243,14 +266,14 @@ class Video(ArrayFrames):
             return functools.partial(reformat, threads=1)
         return reformat
 
-    def _colour(self, frame: Any) -> Array:
+    def _colour(self, frame: Any, tags: Any) -> Array:
         """Before version 17, PyAV follows a frame's tags only if it is told them."""
         return self._converter(
             frame,
             format="rgb24",
-            src_colorspace=frame.colorspace if frame.colorspace in _OTHER_MATRICES else _BT601,
+            src_colorspace=tags.colorspace if tags.colorspace in _OTHER_MATRICES else _BT601,
             dst_colorspace=_BT601,
-            src_color_range=_FULL_RANGE if frame.color_range == _FULL_RANGE else _LIMITED_RANGE,
+            src_color_range=_FULL_RANGE if tags.color_range == _FULL_RANGE else _LIMITED_RANGE,
             dst_color_range=_LIMITED_RANGE,
         ).to_ndarray()
 

@@ -152,13 +152,13 @@ class RecordedCameras:
             return files.checksum(name, step)
         return deflate.adler32(self._embedded_array(name, step).tobytes())
 
-    def frame(self, camera: str, kind: str, step: int, half: bool = False) -> Array:
+    def frame(self, camera: str, kind: str, step: int, rough: bool = False) -> Array:
         array, is_png = self._values(f"{camera}_{kind}", step)
         what = f"{camera}_{kind} at step {step}"
         if kind != "depth":
             return as_frame(array, kind, what)
         if is_png:
-            return self._packed_depth(array, camera, step, half)
+            return self._packed_depth(array, camera, step, half=rough)
         depth = as_frame(array, kind, what)
         unit = "scaled"
         if depth.dtype.kind == "f":
@@ -315,8 +315,8 @@ class RecordedFrames:
     def describe_missing(self, steps: Sequence[int]) -> str | None:
         return self.recorded.describe_missing(self.camera, self.kind, steps)
 
-    def frame(self, step: int, half: bool = False) -> Array:
-        return self.recorded.frame(self.camera, self.kind, step, half)
+    def frame(self, step: int, rough: bool = False) -> Array:
+        return self.recorded.frame(self.camera, self.kind, step, rough)
 
     def checksum(self, step: int) -> int:
         return self.recorded.checksum(self.camera, self.kind, step)

@@ -67,17 +67,21 @@ class ArrayFrames(abc.ABC):
         self._checksums[step] = deflate.adler32(data)
         return recorded
 
+    def thinned(self, step: int) -> Array | bytes:
+        """As `recorded`, but a format may leave out pixels."""
+        return self.recorded(step)
+
     def checksum(self, step: int) -> int:
         self.check_count()
         if step not in self._checksums:
             self.recorded(step)
         return self._checksums[step]
 
-    def frame(self, step: int, half: bool = False) -> Array:
+    def frame(self, step: int, rough: bool = False) -> Array:
         self.check_count()
         array, kind, camera, *_ = self.wanted
         what = f"{array} at step {step}"
-        recorded = self.recorded(step)
+        recorded = self.thinned(step) if rough and kind == "rgb" else self.recorded(step)
         if isinstance(recorded, bytes):
             picture = pictures.decode(recorded, kind, what)
         elif recorded.ndim == 3 and recorded.shape[0] < LEAST_SIDE <= recorded.shape[2]:
