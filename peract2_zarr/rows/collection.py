@@ -31,6 +31,11 @@ class EpisodeCollection:
     def title(self) -> str:
         return listing((path.name for path in self.paths), 3)
 
+    @property
+    def skips_bad_episodes(self) -> bool:
+        """Damage to a store is never skipped."""
+        return not self.is_store and self.settings.on_error == "skip"
+
     def named(self) -> list[Named]:
         return [ref.named(self.settings, ref.number) for ref in self.refs]
 
@@ -51,7 +56,7 @@ class EpisodeCollection:
             try:
                 rows = self.load(ref)
             except DataError as error:
-                if self.is_store or self.settings.on_error != "skip":
+                if not self.skips_bad_episodes:
                     raise
                 notice(f"Skipped {error}")
                 continue

@@ -19,7 +19,7 @@ _STILL = 0.01  # Of a column's span.
 _STILL_SECONDS = 0.5
 _FOLLOWS = 0.85  # A correlation.
 _NAMESAKE_FOLLOWS = 0.6
-_MOST_COLUMNS = 512
+MOST_COLUMNS = 512
 
 
 class Motion(NamedTuple):
@@ -59,7 +59,7 @@ def motion_of(episode: Episode) -> Motion:
     measured = len(titles)
     for signal in commanded:
         values = episode.signals[signal.name]
-        if values[0].size <= _MOST_COLUMNS:
+        if values[0].size <= MOST_COLUMNS:
             parts.append(values.reshape(len(values), -1))
             titles += titles_of(signal, values[0].size)
     steps = min(map(len, parts))

@@ -10,7 +10,7 @@ from peract2_zarr.inspection.audit.steps import Run, Steps, runs_of
 from peract2_zarr.messages.text import counted, listing
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.signals import COMMAND, STATE
-from peract2_zarr.rows.habits import namesakes, titles_of
+from peract2_zarr.rows.habits import MOST_COLUMNS, namesakes, titles_of
 from peract2_zarr.schema import Array
 
 _CLOCKS = ("timestamp", "timestamps", "time")
@@ -18,7 +18,6 @@ _TURNS = np.array([2 * np.pi, 360, 4096])  # By which a reading wraps around.
 _LONGEST_GLITCH = 3
 _FROZEN_SECONDS = 0.4
 _LAG_SECONDS = 0.25
-_MOST_COLUMNS = 512
 _FAR = 10  # Tolerances, and so a tenth of a column's span.
 
 
@@ -219,7 +218,7 @@ def liveliness(episode: Episode) -> dict[str, float]:
     shares: dict[str, float] = {}
     for signal in episode.declared:
         values = episode.signals[signal.name].reshape(len(episode.signals[signal.name]), -1)
-        if len(values) > 1 and values.shape[1] <= _MOST_COLUMNS and signal.name not in _CLOCKS:
+        if len(values) > 1 and values.shape[1] <= MOST_COLUMNS and signal.name not in _CLOCKS:
             is_new = (values[1:] != values[:-1]) & (values[1:] == values[1:])
             shares |= zip(
                 titles_of(signal, values.shape[1]), is_new.mean(axis=0).tolist(), strict=True

@@ -7,11 +7,9 @@ import numpy as np
 
 from peract2_zarr.geometry.poses import GRIPPER
 from peract2_zarr.model.signals import COMMAND, STATE, Signal
-from peract2_zarr.rows.habits import Habits, motion_of, namesakes, titles_of
+from peract2_zarr.rows.habits import MOST_COLUMNS, Habits, motion_of, namesakes, titles_of
 from peract2_zarr.rows.view import EpisodeRows
 from peract2_zarr.schema import Array, hand_names
-
-_MOST_COLUMNS = 512
 
 
 class _Curves:
@@ -43,7 +41,7 @@ def curves_of(rows: EpisodeRows) -> tuple[Array, list[dict[str, Any]]]:
     for name, series in episode.signals.items():
         signal = declared.get(name, Signal(name))
         is_shown = name in (STATE, COMMAND) and STATE in episode.signals
-        if not is_shown and series[0].size <= _MOST_COLUMNS:
+        if not is_shown and series[0].size <= MOST_COLUMNS:
             columns = series.reshape(len(series), -1).T
             for title, own in zip(titles_of(signal, len(columns)), columns, strict=True):
                 pair = (None, own) if signal.is_target else (own, None)

@@ -76,7 +76,7 @@ def frames_within(collection: EpisodeCollection, job: tuple[int, int]) -> Frames
         for row in spread(every, len(every) if len(every) <= _FEWEST_ROWS else max(count, 1)):
             scripts[row] = _row_script(rows, row)
     except DataError as error:
-        if collection.is_store or collection.settings.on_error != "skip":
+        if not collection.skips_bad_episodes:
             raise
         fault = str(error)
     kept = list(scripts)

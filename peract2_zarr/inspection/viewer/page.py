@@ -183,7 +183,7 @@ class _Page:
             if cameras not in self._row_bytes:
                 self._row_bytes[cameras] = row_bytes(rows)
         except DataError as error:
-            if self.collection.is_store or self.collection.settings.on_error != "skip":
+            if not self.collection.skips_bad_episodes:
                 raise
             self._add_unreadable(ref, str(error))
             return True

@@ -53,6 +53,7 @@ def episode_payload(rows: EpisodeRows) -> dict[str, Any]:
     keys = np.union1d(seen, targets)
     times = np.arange(len(episode)) if rows.steps is None else rows.steps
     values, groups = curves_of(rows)
+    directions = _directions(rows)
     is_dense = every_step_of(rows) is not None and len(seen) > np.ptp(times) / 6
     payload = {
         "hands": hand_names(episode.hands),
@@ -63,7 +64,7 @@ def episode_payload(rows: EpisodeRows) -> dict[str, Any]:
         "has_steps": rows.steps is not None,
         "is_dense": bool(is_dense),
         "fps": episode.fps,
-        "reasons": _reasons(rows, keys),
+        "reasons": _reasons(rows, keys, directions),
         "rows": None if rows.numbers is None else _runs_from(rows.numbers),
         "idle": _packed(rows.are_idle),
         "groups": groups,
@@ -72,7 +73,7 @@ def episode_payload(rows: EpisodeRows) -> dict[str, Any]:
         "lanes": [],
     }
     if episode.hands:
-        payload |= _hands(rows, keys, times)
+        payload |= _hands(rows, keys, times, directions)
     else:
         payload["gripper_steps"] = times[_gripper_moves(values, groups[0]["curves"])].tolist()
     return payload
@@ -94,16 +95,16 @@ def _runs_from(numbers: Array) -> list[tuple[int, int]]:
     return list(zip(starts.tolist(), numbers[starts].tolist(), strict=True))
 
 
-def _hands(rows: EpisodeRows, keys: Array, times: Array) -> dict[str, Any]:
+def _hands(rows: EpisodeRows, keys: Array, times: Array, directions: Array) -> dict[str, Any]:
     episode = rows.episode
     is_open = rows.is_open
-    directions = _directions(rows) * (rows.grip_progress % 1 > 0)
+    under_way = directions * (rows.grip_progress % 1 > 0)
     metres, degrees = motion(episode.states[rows.observed], rows.target_states)
     changes = np.append([[True] * episode.hands], is_open[1:] != is_open[:-1], axis=0)
 
     def shown(states: Array, places: Array) -> dict[str, Any]:
         """Each pose, whether its gripper is open, its value, and which way that is going."""
-        parts = [states[..., POSE], is_open[places], states[..., GRIPPER], directions[places]]
+        parts = [states[..., POSE], is_open[places], states[..., GRIPPER], under_way[places]]
         return _packed(np.dstack(parts))
 
     joints = episode.joint_positions
@@ -136,10 +137,9 @@ def _directions(rows: EpisodeRows) -> Array:
     return directions
 
 
-def _reasons(rows: EpisodeRows, keys: Array) -> dict[int, list[str]]:
+def _reasons(rows: EpisodeRows, keys: Array, directions: Array) -> dict[int, list[str]]:
     """By place, why it is a keyframe. Some stores know only of the grippers and of the two ends."""
     marked = list(rows.keyframes)
-    directions = _directions(rows)
     found = {}
     for at, before in zip(marked, [marked[0], *marked], strict=False):
         grips = list(_grip_words(rows, directions, before, at))
