@@ -135,11 +135,12 @@ class Turn:
     flip: Literal["vertical", "horizontal"] | None = None
     rotate: int | None = None  # Degrees clockwise, after any flip.
 
-    def upright(self, frames: Array, axis: int = 0) -> Array:
-        """`axis` is that of the rows, which the columns follow."""
+    def upright(self, frame: Array) -> Array:
         if self.flip is not None:
-            frames = np.flip(frames, axis + (self.flip == "horizontal"))
-        return np.rot90(frames, -(self.rotate or 0) // 90, (axis, axis + 1))
+            frame = np.flip(frame, 0 if self.flip == "vertical" else 1)
+        if self.rotate is not None:
+            frame = np.rot90(frame, -self.rotate // 90)
+        return frame
 
 
 @dataclass(frozen=True)

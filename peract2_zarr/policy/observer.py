@@ -12,7 +12,6 @@ from peract2_zarr.messages.text import counted, listing, unknown
 from peract2_zarr.model.episode import Episode
 from peract2_zarr.model.fields import CAMERA_ARRAYS, FIELDS, LIVE_ARRAYS
 from peract2_zarr.model.kinematics import far_outside
-from peract2_zarr.model.robot import Turn
 from peract2_zarr.model.row_spec import RowSpec
 from peract2_zarr.model.signals import BUILT_IN, STATE
 from peract2_zarr.recipe import Recipe
@@ -119,7 +118,6 @@ class Observer:
             return episode_from_observation(observation, self._settings, with_depth)
         settings = self._for_arrays
         arrays = _one_step({name: value for name, value in arrays.items() if value is not None})
-        arrays |= _upright(arrays, spec.robot.turns if spec.robot else {})
         needs_arms = self._needs_poses or any(
             signal.dtype for signal in spec.signals if signal.setting
         )
@@ -136,7 +134,8 @@ class Observer:
             arrays[STATE] = np.nan_to_num(own[STATE])
         elif arrays.get("poses") is None and not self._needs_poses:  # No item shows these.
             arrays["poses"] = [[_ANY_POSE] * spec.hands]
-        return episode_from_arrays(settings, task="", variation=0, **arrays)
+        turns = spec.robot.turns if spec.robot else None
+        return episode_from_arrays(settings, task="", variation=0, turns=turns, **arrays)
 
     def _check(self, episode: Episode, spec: RowSpec) -> None:
         if episode.hands not in (0, spec.hands):
@@ -205,18 +204,6 @@ def _as_in_a_batch(name: str, values: Array, spec: RowSpec) -> Array:
     if name == STATE:
         return values.astype(np.float32)
     return values.astype(np.int64 if dtype.kind == "u" and dtype.itemsize > 1 else dtype)
-
-
-def _upright(arrays: dict[str, Any], turns: Mapping[str, Turn]) -> dict[str, Any]:
-    """The frames of one step, turned as the robot file turned the recorded ones."""
-    turned = {}
-    for kind in ("rgb", "depth"):
-        if turns and isinstance(arrays.get(kind), Mapping):
-            turned[kind] = dict(arrays[kind])
-            for camera in turns.keys() & arrays[kind].keys():
-                if np.ndim(arrays[kind][camera]) > 2:  # Anything else is refused later.
-                    turned[kind][camera] = turns[camera].upright(arrays[kind][camera], axis=1)
-    return turned
 
 
 def _one_step(value: Any) -> Any:

@@ -12,6 +12,7 @@ from peract2_zarr.messages.errors import DataError, UsageError
 from peract2_zarr.messages.text import listing, spans, unknown
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
 from peract2_zarr.model.frames import Cameras, calibration_by_step
+from peract2_zarr.model.robot import Turn
 from peract2_zarr.model.signals import COMMAND, STATE, Signal
 from peract2_zarr.schema import Array
 from peract2_zarr.settings import Settings
@@ -34,6 +35,7 @@ class _GivenFrames:
     kind: str
     settings: Settings
     findings: Findings
+    turn: Turn
     exists = True
 
     @property
@@ -65,7 +67,7 @@ class _GivenFrames:
         given = self._given(step)
         if isinstance(given, bytes):
             given = pictures.decode(given, self.kind, what).pixels
-        frame = as_frame(given, self.kind, what)
+        frame = self.turn.upright(as_frame(given, self.kind, what))
         if self.kind != "depth":
             return frame
         unit = self.settings.depth_unit(self.camera)
@@ -88,6 +90,7 @@ def array_cameras(
     steps: int,
     settings: Settings,
     findings: Findings,
+    turns: Mapping[str, Turn],
     extrinsics: ByCamera = None,
     intrinsics: ByCamera = None,
     **videos: ByCamera,
@@ -116,7 +119,8 @@ def array_cameras(
         for camera, frames in (given or {}).items():
             if len(frames) != steps:
                 raise UsageError(f"{kind}[{camera!r}] needs {steps} frames, but has {len(frames)}.")
-            sources[camera, kind] = _GivenFrames(frames, camera, kind, settings, findings)
+            turn = turns.get(camera, Turn())
+            sources[camera, kind] = _GivenFrames(frames, camera, kind, settings, findings, turn)
     poses = each_step("extrinsics", extrinsics, 4)
     matrices = each_step("intrinsics", intrinsics, 3)
     calibrations = {name: calibration_by_step(name, poses[name], matrices[name]) for name in poses}
@@ -148,8 +152,9 @@ def episode_from_arrays(
     fps: float | None = None,
     finger_positions: Any = None,
     command: Any = None,
+    turns: Mapping[str, Turn] | None = None,
 ) -> Episode:
-    """Shapes are given in `StoreWriter.add_arrays`."""
+    """Shapes are given in `StoreWriter.add_arrays`. `turns` make the cameras' frames upright."""
     vectors = {STATE: state, COMMAND: None if isinstance(command, Mapping) else command}
     recorded, values = _recorded_signals(vectors, signals, commanded_signals, columns)
     if poses is None and (state is None or gripper_open is not None):
@@ -191,7 +196,15 @@ def episode_from_arrays(
     collisions = optional("ignore_collisions", ignore_collisions)
     findings = Findings()
     cameras = array_cameras(
-        steps, settings, findings, extrinsics, intrinsics, rgb=rgb, depth=depth, mask=mask
+        steps,
+        settings,
+        findings,
+        turns or {},
+        extrinsics,
+        intrinsics,
+        rgb=rgb,
+        depth=depth,
+        mask=mask,
     )
     gripper = shaped("gripper_open", gripper_open, (steps, hands))
     joints = optional("joint_positions", joint_positions, "joints")

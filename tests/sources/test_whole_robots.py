@@ -148,8 +148,9 @@ def test_frames_are_turned_in_the_store_and_live(tmp_path, keys, turn):
     out = recorded(tmp_path, text, q=waves(2), top=frames)
     stored = open_store(out)[3]["rgb"]
     np.testing.assert_array_equal(stored[0].transpose(1, 2, 0), turn(frames[3]))
-    item = PolicyAdapter(out).encode(state=waves(2)[3], rgb={"top": frames[3]})
-    np.testing.assert_array_equal(item["rgb"], stored)
+    for live in (frames[3], rigs.encoded(frames[3], "PNG")):
+        item = PolicyAdapter(out).encode(state=waves(2)[3], rgb={"top": live})
+        np.testing.assert_array_equal(item["rgb"], stored)
 
 
 def test_relative_joints_start_from_the_newest_state_and_go_the_short_way(tmp_path):
