@@ -38,3 +38,16 @@ def test_it_is_stored_chunked_normalised_exported_and_live(out, tmp_path):
     (name,) = [name for name in table.column_names if name.endswith("touch")]
     np.testing.assert_array_equal(table[name].to_pylist(), touch[:-1])
     assert '"thumb"' in (root / "meta/info.json").read_text()
+
+
+def test_an_export_that_is_read_as_poses_names_what_it_leaves_out(out, tmp_path, cli):
+    touch = np.linspace(0, 1, 60, dtype=np.float32).reshape(30, 2)
+    with StoreWriter(out, preset="dense", fps=10) as writer:
+        writer.add_arrays("t", **wandering(0, filmed=False), signals={"touch": touch})
+    root = export_lerobot(out, tmp_path / "export", progress=False)
+    assert "touch is left out" in cli("convert", root, "-o", tmp_path / "poses.zarr").out
+
+    (robot := tmp_path / "robot.toml").write_text('state = "observation.state"')
+    kept = tmp_path / "kept.zarr"
+    assert cli("convert", root, "-o", kept, "--preset", "dense", "--robot", robot).status == 0
+    np.testing.assert_array_equal(open_store(kept).read("touch"), touch[:-1])

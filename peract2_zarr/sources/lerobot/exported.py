@@ -10,7 +10,9 @@ import numpy as np
 
 from peract2_zarr.geometry.poses import GRIPPER, POSITION
 from peract2_zarr.messages.errors import DataError
+from peract2_zarr.messages.text import listing
 from peract2_zarr.model.episode import Command, Episode, Findings, identity_of
+from peract2_zarr.model.fields import CALIBRATION
 from peract2_zarr.schema import POSE_NAMES, Array
 from peract2_zarr.settings import Settings
 from peract2_zarr.sources.lerobot.entries import Entry
@@ -19,10 +21,11 @@ from peract2_zarr.sources.lerobot.table import DatasetFolder, LeRobotTable
 from peract2_zarr.sources.quaternions import with_unit_quaternions
 from peract2_zarr.sources.robot_file.keys import CameraKeys
 from peract2_zarr.sources.tables.cameras import read_cameras
-from peract2_zarr.sources.tables.signals import named_numbers
+from peract2_zarr.sources.tables.signals import BOOKKEEPING, named_numbers
 from peract2_zarr.sources.tables.table import Texts
 
 PROVENANCE = "meta/peract2_zarr.json"
+_OF_ROWS = ("observation.state", "action", "timestamp", "step", "variation")
 
 
 def camera_keys(cameras: Sequence[str]) -> list[str]:
@@ -147,6 +150,20 @@ def episode_from_export(
         command=command,
         keyposes=keyposes,
         findings=findings,
+        notes=_describe_left_out(table),
+    )
+
+
+def _describe_left_out(table: LeRobotTable) -> tuple[str, ...]:
+    """The last target is a step here, and no series has a value for that."""
+    known = (*BOOKKEEPING, *_OF_ROWS)
+    others = [name for name in table.number_arrays if name not in known]
+    others = [name for name in others if name.partition(".")[0] not in CALIBRATION]
+    if not others:
+        return ()
+    return (
+        f"{listing(others, 12)} is left out, since an export is read as poses. To keep it, pass "
+        "`preset='dense'` and a robot file with just state = \"observation.state\"",
     )
 
 
