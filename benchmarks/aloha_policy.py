@@ -52,11 +52,14 @@ def _loader(task: CubeTransfer, recordings: Path, path: Path) -> Loader:
 def _trained(loader: Loader) -> Policy:
     policy = Policy()
     optimiser = torch.optim.Adam(policy.parameters(), lr=0.1)
+    # At a constant rate it never settles, and rounding decides which grasps succeed.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _EPOCHS)
     for _ in range(_EPOCHS):
         for batch in loader:
             optimiser.zero_grad()
             (policy(batch["step"], batch["cube"]) - batch["action"]).square().sum().backward()
             optimiser.step()
+        schedule.step()
     return policy
 
 

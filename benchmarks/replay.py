@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 import peract2_zarr
-from benchmarks.measure import Unavailable, need
+from benchmarks.measure import Unavailable, need, remove
 from benchmarks.workspace import Workspace
 from peract2_zarr.settings import Preset
 
@@ -62,7 +62,9 @@ def _cube_transfer(space: Workspace) -> None:
         print(
             f"    {name:<20}{during:>4} and {after} succeed, with {min(rows)} to {max(rows)} rows"
         )
-    count = successes(task, space.aloha, space.folder / "replay.zarr", _TRIALS)
+    remove(space.out)  # It gets arrays of its own, so no conversion would replace it.
+    count = successes(task, space.aloha, space.out, _TRIALS)
+    remove(space.out)
     print(
         f"  A policy trained on them with no robot file succeeds on {count} of {_TRIALS} placements"
     )
